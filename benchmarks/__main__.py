@@ -1,0 +1,54 @@
+"""Times the functions beside their peers: python -m benchmarks [PATTERN] [--seed N]."""
+
+import argparse
+import importlib
+import pkgutil
+import re
+import sys
+import warnings
+
+from benchmarks import cases
+from benchmarks.harness import Case, Result, measure
+
+HEADER = """| Job | Data | Peer | Ours, ms | Peer, ms | Ratio | Target | Fit alone | Peak MB, ours / peer | Quality |
+|---|---|---|--:|--:|--:|--:|--:|--:|---|"""
+
+
+def all_cases() -> list[Case]:
+    modules = [
+        importlib.import_module(f"{cases.__name__}.{found.name}") for found in pkgutil.iter_modules(cases.__path__)
+    ]
+    return [case for module in modules for case in module.CASES]
+
+
+def line(result: Result) -> str:
+    case, ours, peer = result.case, result.ours, result.peer
+    cells = [
+        case.job,
+        str(case.data),
+        case.peer_name,
+        *(f"{side.seconds * 1000:,.{1 if side.seconds < 0.1 else 0}f}" for side in (ours, peer)),
+        f"{result.ratio:.1f}" + (" (miss)" if result.ratio < case.target else ""),
+        f"{case.target:g}",
+        f"{peer.core / ours.core:.1f}" if ours.core else "",
+        f"{ours.peak_mb:,.0f} / {peer.peak_mb:,.0f}",
+        result.quality,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="run the cases whose 'job, data' this matches")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the tables")
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    results = []
+    for case in all_cases():
+        if re.search(args.pattern, f"{case.job}, {case.data}"):
+            results.append(measure(case, args.seed))
+            print(line(results[-1]), file=sys.stderr)
+    print(HEADER, *map(line, sorted(results, key=lambda r: r.ratio / r.case.target)), sep="\n")
+
+
+main()

@@ -1,0 +1,175 @@
+"""Times one job through SQL beside a peer's best pipeline, from a DuckDB table back into DuckDB."""
+
+import contextlib
+import ctypes
+import gc
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+import duckclust
+from benchmarks import tables
+from duckclust.bridge.job import Job
+
+
+@dataclass(frozen=True)
+class Data:
+    """The shape of the table `t`. A `kind` of "file" takes the first numeric columns of --data."""
+
+    kind: str
+    n: int
+    d: int
+    k: int = 8
+    extras: tuple[str, ...] = ()
+
+    @property
+    def features(self) -> list[str]:
+        return [f"x{j}" for j in range(self.d)]
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.kind} {self.n:,} x {self.d}", *(f"+{extra}" for extra in self.extras)])
+
+
+class Peer:
+    """What a peer's pipeline is built from."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection, data: Data) -> None:
+        self.con, self.data, self.core = con, data, 0.0
+
+    def fetch(self, *others: str) -> tuple[np.ndarray, ...]:
+        """The feature matrix, then the other columns."""
+        got = self.con.sql(f"SELECT {', '.join([*self.data.features, *others])} FROM t").to_arrow_table()
+        return np.column_stack([got[name].to_numpy() for name in self.data.features]), *(
+            got[o].to_numpy() for o in others
+        )
+
+    def scaled(self, *others: str) -> tuple[np.ndarray, ...]:
+        x, *rest = self.fetch(*others)
+        x -= x.mean(axis=0)
+        x /= np.sqrt(np.einsum("ij,ij->j", x, x) / len(x))
+        return x, *rest
+
+    @contextlib.contextmanager
+    def fitting(self) -> Iterator[None]:
+        """Marks the fit alone, for the core-only ratio."""
+        start = time.perf_counter()
+        yield
+        self.core += time.perf_counter() - start
+
+    def hand_back(self, per_row: bool = True, **columns: Any) -> None:
+        """Consume results in DuckDB: beside the source's rows, or as a table of their own."""
+        self.con.register("result", pa.table(columns))
+        self.con.execute(consuming("t POSITIONAL JOIN result" if per_row else "result")).fetchall()
+
+
+@dataclass(frozen=True)
+class Case:
+    job: str
+    data: Data
+    call: str  # The table function call. {features} stands for the list of features.
+    peer_name: str
+    peer: Callable[[Peer], Any]
+    quality: Callable[[duckdb.DuckDBPyRelation, Any], str] = lambda ours, theirs: ""  # From both results.
+    target: float = 2.0
+
+    @property
+    def sql(self) -> str:
+        return self.call.replace("{features}", str(self.data.features))
+
+
+@dataclass
+class Timing:
+    seconds: float = np.inf
+    core: float = np.inf
+    peak_mb: float = 0.0
+
+
+@dataclass
+class Result:
+    case: Case
+    ours: Timing = field(default_factory=Timing)
+    peer: Timing = field(default_factory=Timing)
+    quality: str = ""
+
+    @property
+    def ratio(self) -> float:
+        return self.peer.seconds / self.ours.seconds
+
+
+def consuming(source: str) -> str:
+    """A query that reads every column of every row."""
+    return f"SELECT max(COLUMNS(*)) FROM {source}"
+
+
+def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
+    """Each side runs warm, at least twice if it takes under three seconds, and until `patience` is spent."""
+    con, data = duckclust.connect(), case.data
+    con.from_arrow(tables.table(data.kind, data.n, data.d, data.k, seed, data.extras)).create("t")
+    theirs: list[Any] = []
+
+    def ours() -> float:
+        with _timing_fits() as fits:
+            con.execute(consuming(case.sql)).fetchall()
+        return sum(fits)
+
+    def peer() -> float:
+        pipeline = Peer(con, data)
+        theirs[:] = [case.peer(pipeline)]
+        return pipeline.core
+
+    con.execute(consuming(case.sql)).fetchall()  # Compiles, so that the peak below is the query's own.
+    result = Result(case, best_of(ours, patience), best_of(peer, patience))
+    result.quality = case.quality(con.sql(f"FROM {case.sql}"), theirs[0])
+    con.close()
+    return result
+
+
+def best_of(run: Callable[[], float], patience: float) -> Timing:
+    best, spent, runs = Timing(), 0.0, 0
+    base = reset_peak()
+    while spent < patience or (runs < 3 and best.seconds < 3):
+        start = time.perf_counter()
+        core = run()
+        seconds = time.perf_counter() - start
+        best.seconds, best.core = min(best.seconds, seconds), min(best.core, core)
+        best.peak_mb = best.peak_mb if runs else memory_mb("VmHWM") - base
+        spent, runs = spent + seconds, runs + 1
+    return best
+
+
+def reset_peak() -> float:
+    """Give free memory back and restart Linux's record of the peak. Returns the present size."""
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return memory_mb("VmRSS")
+
+
+def memory_mb(kind: str) -> float:
+    return int(re.findall(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+@contextlib.contextmanager
+def _timing_fits() -> Iterator[list[float]]:
+    """The time between the last row in and the first row out: decoding, scaling, fitting and scoring."""
+    fits: list[float] = []
+    fit = Job.fit
+
+    def timed(job: Job, counted: int) -> None:
+        start = time.perf_counter()
+        fit(job, counted)
+        fits.append(time.perf_counter() - start)
+
+    Job.fit = timed
+    try:
+        yield fits
+    finally:
+        Job.fit = fit

@@ -1,0 +1,1 @@
+"""Carries a SQL call to the core and back, applying the rules that all functions share."""

@@ -1,0 +1,109 @@
+"""Single columns between Arrow and NumPy.
+
+These go through buffers because `pa.array` and `to_numpy` import pandas, which doubles start-up.
+"""
+
+import functools
+import uuid
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from duckclust.core.arrays import Flags, Floats
+
+
+def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
+    """Numbers, without a copy. The Arrow array keeps `values` alive."""
+    mask = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    buffers = [mask, pa.py_buffer(np.ascontiguousarray(values))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def from_texts(texts: Iterable[str | None]) -> pa.Array:
+    given = list(texts)
+    encoded = [text.encode() if text else b"" for text in given]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    mask = np.packbits(np.array([text is not None for text in given], bool), bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (mask, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(given), buffers)
+
+
+def raw(array: pa.Array) -> np.ndarray:
+    """A read-only view of integers or floats. What stands in the place of a NULL is arbitrary."""
+    dtype = _dtype(array.type)
+    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def flags(array: pa.Array) -> Flags:
+    return raw(array.cast(pa.uint8())).view(np.bool_)
+
+
+def filled(array: pa.Array, blank: float) -> np.ndarray:
+    """Integers or floats with `blank` for NULL."""
+    return np.where(flags(array.is_valid()), raw(array), np.array(blank)) if array.null_count else raw(array)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return any(
+        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    )
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view))
+
+
+def is_vector(kind: pa.DataType) -> bool:
+    lists = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list, pa.types.is_list_view
+    return any(test(kind) for test in (*lists, pa.types.is_large_list_view))
+
+
+def numbers(array: pa.Array) -> np.ndarray:
+    """Any number column, with NaN for NULL. Integers stay integers when none is missing."""
+    if pa.types.is_decimal(array.type):
+        array = from_numpy(_decimals(array), flags(array.is_valid()))
+    elif pa.types.is_boolean(array.type):
+        array = array.cast(pa.uint8())
+    elif pa.types.is_null(array.type):
+        return np.full(len(array), np.nan)
+    return filled(array, np.nan)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """DuckDB's extension types, and its optional string layouts, as ordinary Arrow types."""
+    if is_text(array.type):
+        return array.cast(pa.large_string())
+    if not isinstance(array.type, pa.BaseExtensionType):
+        return array
+    match getattr(array.type, "type_name", array.type.extension_name):
+        case "arrow.bool8":
+            return array.storage.cast(pa.bool_())
+        case "hugeint":
+            return array.storage.view(pa.decimal128(38, 0))
+        case "uhugeint":
+            return pa.array([v and float(int.from_bytes(v, "little")) for v in array.storage.to_pylist()], pa.float64())
+        case "bignum":
+            return pa.array([v and _bignum(v) for v in array.storage.to_pylist()], pa.float64())
+        case "arrow.uuid":
+            return plain(from_texts(v and str(uuid.UUID(bytes=v)) for v in array.storage.to_pylist()))
+    return plain(array.storage)
+
+
+@functools.cache
+def _dtype(kind: pa.DataType) -> np.dtype:
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return np.dtype(f"{letter}{kind.byte_width}")
+
+
+def _decimals(array: pa.Array) -> Floats:
+    """Dividing the stored integer gives the double nearest the decimal; Arrow's cast can be one off."""
+    array = array.cast(pa.decimal128(38, array.type.scale)) if array.type.byte_width != 16 else array
+    low, high = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
+    return (low + (high.astype(np.float64) + (low < 0)) * 2.0**64) / 10.0**array.type.scale
+
+
+def _bignum(stored: bytes) -> float:
+    """Three bytes of header, then the digits; a negative number has all its bits flipped."""
+    digits = int.from_bytes(stored[3:], "big")
+    return float(digits if stored[0] & 0x80 else digits - (256 ** (len(stored) - 3) - 1))

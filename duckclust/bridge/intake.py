@@ -1,0 +1,76 @@
+"""Collects the vectors that DuckDB sends into shards of equal size."""
+
+import threading
+from concurrent.futures import Future
+
+import pyarrow as pa
+
+from duckclust.bridge import arrow
+from duckclust.bridge.declaration import Call
+from duckclust.bridge.fields import encoded
+from duckclust.bridge.layout import Shard
+from duckclust.bridge.params import fold
+from duckclust.core.kernels import threads
+from duckclust.core.parts import LocalParts
+from duckclust.core.spool import Budget, Kept, Spool
+
+_SHARD_ROWS = 1 << 16
+_GROUPED_SHARD_ROWS = 1 << 19  # Larger, since each group gets only a slice of a shard.
+_SHARD_BYTES = 1 << 26
+
+
+class Intake:
+    def __init__(self, call: Call, budget: Budget, grouped: bool) -> None:
+        self.call, self.spool = call, Spool(budget)
+        self.shard_rows = _GROUPED_SHARD_ROWS if grouped else _SHARD_ROWS
+        self.types: dict[str, pa.DataType] = {}
+        self.received: list[str] = []
+        self.n = 0
+        self._waiting: list[pa.StructArray] = []
+        self._packed: list[Future[Kept[Shard]]] = []
+        self._lock = threading.Lock()  # The branches of a UNION ALL may send at once.
+
+    def add(self, rows: pa.StructArray) -> int:
+        """Take a vector, and return the number of its first row."""
+        with self._lock:
+            if not self.n:
+                self._start(rows)
+            start, room = self.n, self.shard_rows - self.n % self.shard_rows
+            self.n += len(rows)
+            self._waiting.append(rows if len(rows) <= room else rows[:room])
+            if len(rows) >= room:
+                self._hand_over()
+                self._waiting = [rows[room:]] if len(rows) > room else []
+            return start
+
+    def finish(self) -> LocalParts[Shard]:
+        last = [self._pack(self._waiting, len(self._packed))] if self._waiting else []
+        kept = [future.result() for future in self._packed] + last
+        self._waiting, self._packed = [], []
+        return LocalParts(kept, self.spool.budget)
+
+    def _start(self, rows: pa.StructArray) -> None:
+        self.received = [field.name for field in rows.type]
+        for field, column in zip(rows.type, rows[:0].flatten(), strict=True):
+            kind = arrow.plain(column).type
+            if fold(field.name) in self.call.named or arrow.is_number(kind) or arrow.is_text(kind):
+                self.types[field.name] = kind
+        # Going by types, not by the values seen, keeps the size the same for any source of this shape.
+        width = sum(getattr(kind, "list_size", 64 if arrow.is_vector(kind) else 1) for kind in self.types.values())
+        self.shard_rows = min(self.shard_rows, max(_SHARD_BYTES // (8 * width + 1) >> 11, 1) << 11)
+
+    def _hand_over(self) -> None:
+        """Another thread packs the shard while DuckDB scans on. Only one waits, to bound memory."""
+        if self._packed:
+            self._packed[-1].result()
+        self._packed.append(threads.background(self._pack, self._waiting, len(self._packed)))
+
+    def _pack(self, vectors: list[pa.StructArray], number: int) -> Kept[Shard]:
+        rows = pa.concat_arrays(vectors) if len(vectors) > 1 else vectors[0]
+        columns = {name: self._prepare(name, rows.field(name)) for name in self.types}
+        return self.spool.keep(Shard(columns, len(rows), number * self.shard_rows))
+
+    def _prepare(self, name: str, column: pa.Array) -> pa.Array:
+        """Text is hashed once here, not in every pass."""
+        column = arrow.plain(column)
+        return encoded(column) if arrow.is_text(column.type) and fold(name) in self.call.named else column

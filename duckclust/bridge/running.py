@@ -1,0 +1,95 @@
+"""Runs a function on each group, and shapes what it returns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckclust.bridge import results
+from duckclust.bridge.declaration import GROUP, NOTE, Call, Scorer, Summary, sent_columns
+from duckclust.bridge.groups import Group
+from duckclust.bridge.layout import ROW, Layout, Reading, Shard
+from duckclust.bridge.results import Column, Values
+from duckclust.core.arrays import Flags
+from duckclust.core.kernels import threads
+from duckclust.errors import Unfit
+
+
+@dataclass(frozen=True)
+class GroupScorer:
+    score: Scorer
+    unseen: Flags  # A row with a level that the fit never saw gets no result.
+
+
+def table(call: Call, layout: Layout, groups: list[Group]) -> pa.StructArray:
+    outcomes = _each(call, groups)
+    if isinstance(call.output, Summary):
+        pieces = call.output.combine(list(outcomes), call.args)
+    else:
+        pieces = [_common(group) | ({NOTE.name: str(r)} if isinstance(r, Unfit) else r) for group, r in outcomes]
+    columns = sent_columns(call.output)
+    return results.to_struct(columns, results.stack(columns, pieces), layout.keys)
+
+
+def labels(call: Call, layout: Layout, groups: list[Group], n: int) -> pa.StructArray:
+    columns, found = call.output.columns, [r for _, r in _each(call, groups) if not isinstance(r, Unfit)]
+    values = _scatter(columns, n, ((piece[ROW], piece) for piece in found))
+    return results.to_struct(columns, values, layout.keys)
+
+
+def scorers(call: Call, groups: list[Group]) -> dict[int, GroupScorer]:
+    return {g.code: GroupScorer(r, g.unseen) for g, r in _each(call, groups) if not isinstance(r, Unfit)}
+
+
+def score(
+    shard: Shard, layout: Layout, by_group: Mapping[int, GroupScorer], columns: Sequence[Column]
+) -> pa.StructArray:
+    """Rows with a zero weight are scored too, though they took no part in the fit."""
+    reading = Reading(shard, layout)
+
+    def scored() -> Iterator[tuple[Any, Values]]:
+        for group, piece in reading.pieces(reading.complete):
+            if group in by_group:
+                scorer, x, rows = by_group[group], reading.columns(piece), positions[piece]
+                known: Any = slice(len(rows))
+                if scorer.unseen.any():
+                    known = np.flatnonzero(~x[: len(scorer.unseen), known][scorer.unseen].any(axis=0))
+                    piece = rows[known]
+                yield piece, {name: values[known] for name, values in scorer.score(x).items()}
+
+    positions = np.arange(shard.n)
+    return results.to_struct(columns, _scatter(columns, shard.n, scored()), {})
+
+
+def _each(call: Call, groups: list[Group]) -> Iterator[tuple[Group, Any]]:
+    """Each group with its result or, under `per`, its `Unfit`. Finished groups are let go."""
+    total = len(groups)
+    groups.reverse()
+    while groups:
+        group = groups.pop()
+        threads.checkpoint(1 - (len(groups) + 1) / total if total > 1 else None)
+        try:
+            result = call.output.run(group, call.args)
+        except Unfit as problem:
+            if not group.layout.group:
+                raise
+            result = problem.with_traceback(None)
+        yield group, result
+
+
+def _common(group: Group) -> dict[str, Any]:
+    counts = {"n": group.n, "n_skipped": group.n_skipped}
+    return {GROUP.name: group.code, "features": [f.column for f in group.layout.features], **counts}
+
+
+def _scatter(columns: Sequence[Column], n: int, pieces: Iterator[tuple[Any, Values]]) -> Values:
+    out: dict[str, np.ndarray] = {}
+    for rows, values in pieces:
+        if isinstance(rows, slice) and rows == slice(0, n):
+            return values
+        out = out or results.blank_rows(columns, n, values)
+        for name, array in out.items():
+            array[rows] = values[name]
+    return out or results.blank_rows(columns, n, {})

@@ -1,0 +1,121 @@
+"""Distances between rows. Kernels compare gaps and turn them into distances last.
+
+A gap is a sum of squared differences or, with `l1`, of absolute ones. Differences are taken
+directly: expanding the square loses every digit on a column with a large offset. All forms add
+the columns in the same order, so they agree to the last bit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats
+from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.simd import (
+    LANES,
+    Vec,
+    absolute,
+    fma,
+    fused,
+    greater,
+    if_less,
+    item,
+    lesser,
+    load,
+    splat,
+    store,
+)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A distance as a function of the gap, once `scaling` has prepared the rows for it."""
+
+    name: str
+    l1: bool
+    root: bool
+
+    def distance(self, gaps: Floats) -> Floats:
+        return np.sqrt(gaps) if self.root else gaps
+
+
+EUCLIDEAN = Metric("euclidean", l1=False, root=True)
+METRICS = {
+    "euclidean": EUCLIDEAN,
+    "manhattan": Metric("manhattan", l1=True, root=False),
+    "cosine": Metric("cosine", l1=False, root=False),  # On rows of length sqrt(1/2), the gap is 1 - cos.
+    "gower": Metric("gower", l1=True, root=False),
+}
+
+
+@inline
+def gap(a: Floats, i: int, b: Floats, j: int, l1: bool) -> float:
+    """Between row i of a and row j of b, both stored row by row."""
+    total = 0.0
+    for c in range(a.shape[1]):
+        step = item(a, (i, c)) - item(b, (j, c))
+        total = total + abs(step) if l1 else fused(step, step, total)
+    return total
+
+
+@inline
+def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
+    return total + absolute(step) if l1 else fma(step, step, total)
+
+
+@inline
+def gaps(columns: Floats, i: int, points: Floats, p: int, l1: bool) -> Vec:
+    """From rows i to i + 7, stored column by column, to point p, stored row by row."""
+    total = splat(0.0)
+    for c in range(columns.shape[0]):
+        total = _grow(total, load(columns, (c, i)) - splat(item(points, (p, c))), l1)
+    return total
+
+
+@inline
+def gaps4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
+    """`gaps` to points p to p + 3, sharing the loads. Past `stop`, the last point is repeated."""
+    q, r, s = min(p + 1, stop - 1), min(p + 2, stop - 1), min(p + 3, stop - 1)
+    to_p = to_q = to_r = to_s = splat(0.0)
+    for c in range(columns.shape[0]):
+        values = load(columns, (c, i))
+        to_p = _grow(to_p, values - splat(item(points, (p, c))), l1)
+        to_q = _grow(to_q, values - splat(item(points, (q, c))), l1)
+        to_r = _grow(to_r, values - splat(item(points, (r, c))), l1)
+        to_s = _grow(to_s, values - splat(item(points, (s, c))), l1)
+    return to_p, to_q, to_r, to_s
+
+
+@inline
+def _rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[Vec, Vec, Vec]:
+    label = if_less(candidate, best, splat(p), label)
+    return lesser(candidate, best), label, lesser(second, greater(candidate, best))
+
+
+@inline
+def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec, Vec, Vec]:
+    """For eight rows: the least gap to a point, that point (the first, on a tie), and the next gap."""
+    k = len(points)
+    best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
+    for p in range(0, k, 4):
+        to_p, to_q, to_r, to_s = gaps4(columns, i, points, p, k, l1)
+        best, label, second = _rank(best, label, second, to_p, p)
+        if p + 1 < k:
+            best, label, second = _rank(best, label, second, to_q, p + 1)
+        if p + 2 < k:
+            best, label, second = _rank(best, label, second, to_r, p + 2)
+        if p + 3 < k:
+            best, label, second = _rank(best, label, second, to_s, p + 3)
+    return best, label, second
+
+
+@kernel
+def nearest(columns: Floats, points: Floats, l1: bool) -> Floats:
+    """`nearest_two` for all rows, as the three rows of the result."""
+    out = np.empty((3, columns.shape[1]))
+    for i in range(0, columns.shape[1], LANES):
+        best, label, second = nearest_two(columns, i, points, l1)
+        store(out, (0, i), best)
+        store(out, (1, i), label)
+        store(out, (2, i), second)
+    return out

@@ -1,0 +1,58 @@
+"""The decorators that compile kernels, lazily and with a cache that cannot go stale."""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[3]
+_IMPORT = re.compile(r"^from (duckclust\.core[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: F) -> F:
+    """Compile a serial function that releases the GIL. Parallelism comes from `threads.run`."""
+    # numba checks only the kernel's own file, but names cache files after the function. With the
+    # digest in that name, a change to anything the kernel imports misses the cache.
+    function.__qualname__ += "_" + _digest(function.__module__)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, AttributeError):  # No writable folder, or NUMBA_DISABLE_JIT.
+        compiled.enable_caching()
+    return cast(F, compiled)
+
+
+def inline(function: F) -> F:
+    """Compile a helper into the kernels that call it. It may not allocate, or be called from Python."""
+    return cast(F, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    """A hash of the module and of every core module that it reaches through imports."""
+    reached, pending = set(), {module}
+    while pending:
+        reached |= pending
+        pending = {name for known in pending for name in _imports(known)} - reached
+    text = "".join(_source(name) for name in sorted(reached)) + str(numba.config.BOUNDSCHECK)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _imports(module: str) -> set[str]:
+    found = set()
+    for origin, names in _IMPORT.findall(_source(module)):
+        found |= {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
+    return found
+
+
+@functools.cache
+def _source(module: str) -> str:
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if path.is_file() else ""

@@ -1,0 +1,1 @@
+"""k-means: search on a sample, then finish with Lloyd's iterations on all rows."""

@@ -1,0 +1,43 @@
+"""The rule that numbers clusters: by ascending centre, or first by the mean of another column."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from duckclust.core import moments
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.rows import Block, Points, Rows
+
+ORDER_BY = "order_by"  # The tag that holds that column.
+
+
+def order(keys: Floats) -> Ints:
+    """The clusters from first to last, by the first column and then the next, ignoring rounding."""
+    above = keys - keys.min(axis=0)
+    step = np.maximum(1e-11 * above.max(axis=0), 1e-15 * np.abs(keys).max(axis=0))
+    return np.lexsort(np.round(above / np.where(step > 0, step, 1.0)).T[::-1])
+
+
+def order_centers(centers: Floats, rows: Rows, label: Callable[[Floats], Ints], by_tag: bool) -> Ints:
+    """`order` for a method that can label a block's columns, without holding all rows."""
+    if not by_tag:
+        return order(centers)
+    labelled = rows.view(lambda block: block.but(cluster=label(block.x)[: block.n])).tag(ORDER_BY)
+    extent = rows.tag(ORDER_BY).extent
+    means = moments.by_class(labelled.view(Block.but, extent=extent), "cluster", len(centers)).mean[:, 0]
+    return order(np.column_stack([np.where(np.isnan(means), extent.high[0], means), centers]))
+
+
+def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats, Ints]:
+    """Put labels 0..k-1 (-1 for noise) in order. Returns them, the clusters' means, and the old labels in order."""
+    k, inside = int(labels.max(initial=-1)) + 1, labels >= 0
+    if k == 0:
+        return labels, points.x[:0], labels[:0]
+    by = points.tags.get(ORDER_BY)
+    values = points.x if by is None else np.column_stack([by, points.x])
+    kept = slice(None) if inside.all() else inside
+    means = moments.by_class(Rows.of(values[kept], points.w[kept], cluster=labels[kept]), "cluster", k).mean
+    ranking = order(means)
+    place = np.full(k + 1, -1)
+    place[ranking] = np.arange(k)
+    return place[labels], means[ranking, values.shape[1] - points.x.shape[1] :], ranking

@@ -1,0 +1,145 @@
+"""Weighted least squares with classical, robust and clustered errors.
+
+The rows hold the regressors and then the outcome. Weights are survey weights: degrees of freedom
+count rows, so the weights' scale changes nothing. Work is done in the units of `moments.products`,
+on the regressors' orthonormal combinations, and mapped to the users' terms last.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core import moments
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.elimination import eliminate
+from duckclust.core.linear import Linear
+from duckclust.core.rows import Block, Extent, Rows
+from duckclust.errors import Unfit, count
+
+ERRORS = ("classical", "hc0", "hc1", "hc2", "hc3")
+SE_CLUSTER = "se_cluster"  # The tag that holds the clusters' codes.
+
+_EXACT_FIT = 1e-28  # A residual sum of squares below this share of the outcome's is rounding.
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance of the terms is root @ root.T. It is NaN when no degrees of freedom are left."""
+
+    root: Floats
+    df: int
+    clusters: Ints | None = None  # When errors are clustered, the code behind each column of `root`.
+
+    @property
+    def std_error(self) -> Floats:
+        size = np.abs(self.root).max(axis=1, keepdims=True, initial=1e-300)  # Squares could overflow.
+        return np.linalg.norm(self.root / size, axis=1) * size[:, 0]
+
+
+class Regression:
+    """A fit. Arrays over terms start with the intercept; a term that is not `kept` counts as zero."""
+
+    def __init__(self, rows: Rows, wanted: Flags, intercept: bool) -> None:
+        if not intercept:  # With no constant to absorb it, the origin has to stay at zero.
+            extent = Extent(np.minimum(rows.extent.low, 0), np.maximum(rows.extent.high, 0), rows.extent.heaviest)
+            rows = rows.view(Block.but, extent=extent)
+        self.rows, self.intercept = rows, intercept
+        self.sums = sums = moments.products(rows)
+        self.found = found = eliminate(sums, np.concatenate([[intercept], wanted, [False]]))
+        self.kept = found.kept[:-1]
+        self.rank = int(self.kept.sum())
+        if self.rank == 0:
+            raise Unfit(f"every regressor is zero in these {count(rows.n, 'row')}, and there is no intercept.")
+        self.df_residual = rows.n - self.rank
+        self.weight = float(sums.high[0, 0])
+        exact_fit = self.df_residual == 0 or found.left[-1] <= _EXACT_FIT * sums.high[-1, -1]
+        self.squares = 0.0 if exact_fit else float(found.left[-1])
+        self.estimate = self.to_terms(-found.residual[-1:, :-1].T)[:, 0] + 0.0
+        self.estimate[0] += sums.origin[-1]
+
+    def to_terms(self, coefficients: Floats) -> Floats:
+        """Columns of coefficients in working units, as coefficients on the users' columns."""
+        terms = coefficients * self.sums.unit[-1]
+        terms[1:] /= self.sums.unit[:-1, None]
+        terms[0] -= self.sums.origin[:-1] @ terms[1:]
+        return terms
+
+    @property
+    def predictor(self) -> Linear:
+        offset = self.sums.origin[-1] - self.found.residual[-1, 0] * self.sums.unit[-1]
+        return Linear(self.sums.origin[:-1], self.estimate[None, 1:], np.array([offset]))
+
+    @property
+    def r_squared(self) -> float:
+        """About the mean with an intercept, else about zero."""
+        shares = (self.found.mixture[-1] ** 2 * self.found.left)[:-1][self.kept][self.intercept :].sum()
+        return float(shares / (shares + self.squares)) if shares + self.squares > 0 else np.nan
+
+    @property
+    def adj_r_squared(self) -> float:
+        return 1 - (1 - self.r_squared) * (self.rows.n - self.intercept) / (self.df_residual or np.nan)
+
+    @property
+    def rmse(self) -> float:
+        """The residual standard error, with weights scaled to a mean of one."""
+        return float(
+            np.sqrt(self.squares / self.weight * self.rows.n / (self.df_residual or np.nan)) * self.sums.unit[-1]
+        )
+
+    @functools.cached_property
+    def basis(self) -> Floats:
+        """Each row combines the working columns into one of `rank` orthonormal regressors."""
+        return self.found.residual[:-1, :-1][self.kept] / np.sqrt(self.found.left[:-1][self.kept])[:, None]
+
+    def combination(self, rows: Floats) -> Linear:
+        """The map from a block's columns to combinations of the working columns."""
+        width = rows.shape[1] - 1
+        return Linear(self.sums.origin[:width], rows[:, 1:] / self.sums.unit[:width], rows[:, 0].copy())
+
+    def uncertainty(self, kind: str, clustered: bool = False) -> Uncertainty:
+        if self.df_residual == 0:
+            return Uncertainty(np.full((len(self.kept), 1), np.nan), 0)
+        if clustered:
+            return self._clustered(kind)
+        if kind == "classical" or self.squares == 0:
+            inner = np.eye(self.rank) * np.sqrt(self.squares / self.df_residual)
+        else:
+            inner = self._robust(kind) * (np.sqrt(self.rows.n / self.df_residual) if kind == "hc1" else 1.0)
+        return Uncertainty(self.to_terms(self.basis.T @ inner), self.df_residual)
+
+    def _robust(self, kind: str) -> Floats:
+        """A root of the sandwich's filling: cross-products weighted by the squared scores."""
+        power = {"hc2": 1, "hc3": 2}.get(kind, 0)
+        maps = self.combination(self.found.residual[-1:]), self.combination(self.basis) if power else None
+
+        def scored(block: Block) -> Block:
+            return block.but(w=_squared_scores(block, *maps, power))
+
+        extent = self.rows.extent
+        heaviest = self.rows.view(scored).reduce(lambda block: block.w.max(), merge=max)
+        filling = moments.products(self.rows.view(scored, extent=Extent(extent.low, extent.high, heaviest)))
+        parts = eliminate(filling, np.append(self.kept, False), tolerance=1e-12)
+        return self.basis @ (parts.mixture * np.sqrt(parts.left))[:-1, parts.kept]
+
+    def _clustered(self, kind: str) -> Uncertainty:
+        codes = self.rows.codes(SE_CLUSTER)
+        if len(codes) < 2:
+            return Uncertainty(np.full((len(self.kept), 1), np.nan), 0, codes[:1])
+        residual, basis = self.combination(self.found.residual[-1:]), self.combination(self.basis)
+
+        def scores(block: Block) -> Block:
+            return block.but(basis(block.x) * residual(block.x), place=np.searchsorted(codes, block.tags[SE_CLUSTER]))
+
+        sums = moments.by_class(self.rows.view(scores, self.rank), "place", len(codes))
+        factor = len(codes) / (len(codes) - 1) * (self.rows.n - 1) / self.df_residual if kind == "hc1" else 1.0
+        inner = sums.mean.T * sums.weight * np.sqrt(factor) * (self.squares > 0)
+        return Uncertainty(self.to_terms(self.basis.T @ inner), len(codes) - 1, codes)
+
+
+def _squared_scores(block: Block, residual: Linear, basis: Linear | None, power: int) -> Floats:
+    scores = (residual(block.x)[0] * block.w) ** 2
+    if basis is None:
+        return scores
+    room = 1 - block.w * (basis(block.x) ** 2).sum(axis=0)
+    return scores / np.where(room > 1e-10, room, np.inf) ** power  # A row of leverage 1 has no residual.

@@ -1,0 +1,71 @@
+"""The parameters and result columns that functions share."""
+
+from typing import Any
+
+import numpy as np
+
+from duckclust.bridge.declaration import N_SKIPPED, NOTE, N
+from duckclust.bridge.groups import Group
+from duckclust.bridge.params import Choice, Name, Names, Param, Real, Role, Whole
+from duckclust.bridge.results import DOUBLE, INTEGER, ORDINAL, TEXT, TEXT_LIST, Column, Values
+from duckclust.core import numbering
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.kernels.distance import METRICS
+from duckclust.core.scaling import SCALES
+
+MOST_CLUSTERS = 10_000
+
+
+def column(name: str, doc: str, role: Role, **options: Any) -> Param:
+    """A parameter that names one column."""
+    return Param(name, Name("a column name"), doc, role=role, **options)
+
+
+def naming(default: str) -> Param:
+    return Param("name", Name(), "What the added columns are called.", default)
+
+
+SOURCE = Param("source", Name("the name of a table, view, CTE, DataFrame or file"), "The rows.", required=True)
+K = Param("k", Whole(1, MOST_CLUSTERS), "The number of clusters.", required=True)
+FEATURES = Param("features", Names(), "The columns to use. Left out: the numeric ones.", role=Role.FEATURES)
+SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")
+METRIC = Param("metric", Choice(tuple(METRICS)), "The distance between rows.", "euclidean")
+WEIGHTS = column("weights", "Survey weights.", Role.WEIGHTS)
+PER = column("per", "One separate fit for each value of this column.", Role.GROUP)
+LABEL = column("label", "The column that holds the clusters.", Role.KEY, default="cluster")
+ORDER_BY = column(numbering.ORDER_BY, "Number the clusters by their mean of this column.", Role.NUMBER)
+NAME = naming("cluster")
+SEED = Param("seed", Whole(0, 2**63 - 1), "The seed for random choices.", 0)
+MAX_ITER = Param("max_iter", Whole(1), "The most iterations of one run.", 300)
+TOL = Param(
+    "tol", Real(0, inclusive=True), "Stop when the centres' squared movement is this share of the variance.", 1e-4
+)
+
+CLUSTER = Column("{name}", ORDINAL, "The row's cluster, from 1.")
+DISTANCE = Column("{name}_distance", DOUBLE, "The distance to the cluster's centre, in scaled units.")
+FEATURE = Column("feature", TEXT, "A column, or `column=level` for a category.")
+FEATURE_LIST = Column("features", TEXT_LIST, "The columns used.")
+MODEL = Column("model", TEXT, "The fit as JSON, for scoring other rows.")
+CENTER_COLUMNS = (
+    Column("{name}", ORDINAL, "The cluster."),
+    Column("n", N.type, "Its rows."),
+    FEATURE,
+    Column("center", DOUBLE, "The centre, in original units. For a level, its share."),
+)
+
+
+def model_columns(*statistics: Column, scores: bool = True) -> tuple[Column, ...]:
+    """The `model` output of a clustering."""
+    head = Column("k", INTEGER, "The number of clusters."), N, N_SKIPPED, FEATURE_LIST
+    return (*head, *statistics, NOTE, *([MODEL] if scores else []))
+
+
+def center_rows(group: Group, centers: Floats, sizes: Ints) -> Values:
+    """The `centers` output, from centres in original units."""
+    k, d = centers.shape
+    return {
+        "{name}": np.repeat(np.arange(k), d),
+        "n": np.repeat(sizes, d),
+        "feature": np.tile(np.array(group.layout.names, object), k),
+        "center": centers.ravel(),
+    }

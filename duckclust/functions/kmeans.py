@@ -1,0 +1,76 @@
+import numpy as np
+
+from duckclust.bridge import stored
+from duckclust.bridge.declaration import Args, Function, Scored, Scorer, Table
+from duckclust.bridge.groups import Group
+from duckclust.bridge.params import Choice, Param, Whole
+from duckclust.bridge.results import BOOLEAN, DOUBLE, INTEGER, Column, Values
+from duckclust.core import numbering
+from duckclust.core.centers import Centers, label
+from duckclust.core.kmeans import fit
+from duckclust.core.kmeans.lloyd import Solution
+from duckclust.core.rows import Rows
+from duckclust.functions import common
+
+
+def nearest_center(model: Centers) -> Scorer:
+    return lambda x: dict(zip((common.CLUSTER.name, common.DISTANCE.name), model.assign(x), strict=True))
+
+
+def _fit(group: Group, args: Args) -> tuple[Centers, Solution, Rows]:
+    scaling = group.scaling(args.scale)
+    rows = scaling.rows(group.rows).stored()
+    settings = fit.Settings(args.init == "k-means++", args.starts, args.max_iter, args.tol, args.seed)
+    [found] = fit.fit(rows, [args.k], settings)
+    order = numbering.order_centers(found.centers, rows, lambda x: label(x, found.centers), bool(args.order_by))
+    return Centers(scaling, found.centers[order]), found, rows
+
+
+def _centers(group: Group, args: Args) -> Values:
+    model, _, rows = _fit(group, args)
+    sizes = rows.reduce(lambda block: np.bincount(label(block.x, model.centers)[: block.n], minlength=args.k))
+    return common.center_rows(group, model.scaling.undo(model.centers), sizes)
+
+
+def _model(group: Group, args: Args) -> Values:
+    model, found, _ = _fit(group, args)
+    return vars(found) | {"centers": None, "k": args.k, "model": stored.dump("kmeans", group, model)}
+
+
+KMEANS = Function(
+    "kmeans",
+    "Splits the rows into k clusters around their means.",
+    """By default it tries several starts and improves the best by adding and removing centres
+    (breathing k-means). On a large table that search runs on a sample, and Lloyd's iterations on
+    all rows finish it. With one feature the result is exactly optimal.""",
+    (
+        common.SOURCE,
+        common.K,
+        common.FEATURES,
+        Param("init", Choice(("k-means++", "random")), "How a start picks its centres.", "k-means++"),
+        Param("starts", Whole(1, 10_000), "Make this many plain starts and keep the best, with no other search."),
+        common.MAX_ITER,
+        common.TOL,
+        common.SCALE,
+        common.WEIGHTS,
+        common.PER,
+        common.NAME,
+        common.ORDER_BY,
+        common.SEED,
+    ),
+    "FROM kmeans(wages, 3, ['education', 'experience'], output := 'centers')",
+    {
+        "rows": Scored("", (common.CLUSTER, common.DISTANCE), lambda group, args: nearest_center(_fit(group, args)[0])),
+        "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),
+        "model": Table(
+            "A row for each fit.",
+            common.model_columns(
+                Column("inertia", DOUBLE, "The weighted sum of squared distances to the centres."),
+                Column("iterations", INTEGER, "Lloyd's iterations in the winning run."),
+                Column("converged", BOOLEAN, "Whether it met `tol` before `max_iter`."),
+            ),
+            _model,
+        ),
+    },
+    streams=True,
+)

@@ -1,0 +1,107 @@
+import numpy as np
+
+from duckclust.bridge import stored
+from duckclust.bridge.declaration import N_SKIPPED, NOTE, Args, Function, N, Scored, Scorer, Table
+from duckclust.bridge.groups import Group
+from duckclust.bridge.params import Flag, Name, Param, Real
+from duckclust.bridge.results import BIGINT, DOUBLE, Column, Values
+from duckclust.core.arrays import Floats
+from duckclust.core.inference import t_tests
+from duckclust.errors import listing
+from duckclust.functions import common, terms
+
+FITTED = Column("{name_}fitted", DOUBLE, "The fitted value.")
+PREFIX = Param("name", Name(), "Call the added columns `name_fitted` and `name_residual`.")
+
+
+def _terms(group: Group, args: Args) -> Values:
+    found = terms.fit(group, args.intercept)
+    errors = found.uncertainty(args)
+    estimate, std_error = (np.where(found.fit.kept, v, np.nan) for v in (found.fit.estimate, errors.std_error))
+    table = {"term": found.names, "estimate": estimate, "std_error": std_error, "note": found.notes}
+    table |= vars(t_tests(estimate, std_error, errors.df, args.level))
+    if errors.df == 0:
+        cause = "as many terms as rows" if found.fit.df_residual == 0 else f"only one value of {args.se_cluster}"
+        table["note"] = np.array(
+            [terms.join_notes(note, f"no standard errors: {cause}") for note in found.notes], object
+        )
+    return {name: values[found.shown] for name, values in table.items()}
+
+
+def _model(group: Group, args: Args) -> Values:
+    found = terms.fit(group, args.intercept)
+    fit, dropped = found.fit, found.names[found.shown & ~found.fit.kept]
+    return {
+        "r_squared": fit.r_squared,
+        "adj_r_squared": fit.adj_r_squared,
+        "rmse": fit.rmse,
+        "df_residual": fit.df_residual,
+        "note": f"not estimated: {listing(dropped)}" if len(dropped) else None,
+        "model": stored.dump("regress", group, fit.predictor, y=group.layout.matrix[-1].column),
+    }
+
+
+def _scorer(group: Group, args: Args) -> Scorer:
+    predict = terms.fit(group, args.intercept).fit.predictor
+
+    def score(x: Floats) -> Values:
+        [fitted] = predict(x)
+        return {FITTED.name: fitted, "{name_}residual": x[-1] - fitted}
+
+    return score
+
+
+REGRESS = Function(
+    "regress",
+    "Fits a linear regression by least squares, over all rows or in each group.",
+    """Weights are survey weights, so their scale changes nothing. A term that is constant, or
+    collinear with earlier ones, gets a NULL estimate and a note. Tests use the t distribution, with
+    the residual degrees of freedom or, with `se_cluster`, the number of clusters less one.""",
+    (
+        common.SOURCE,
+        terms.Y,
+        terms.X,
+        common.PER,
+        common.WEIGHTS,
+        terms.SE,
+        terms.SE_CLUSTER,
+        Param("intercept", Flag(), "Whether to fit an intercept.", True),
+        Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95),
+        PREFIX,
+    ),
+    "SELECT cluster, term, estimate, std_error FROM regress(segments, 'log_wage', ['education', 'sex'], per := 'cluster')",
+    {
+        "terms": Table(
+            "A row for each term.",
+            (
+                terms.TERM,
+                terms.ESTIMATE,
+                terms.STD_ERROR,
+                Column("statistic", DOUBLE, "The t statistic."),
+                Column("p_value", DOUBLE, "Two-sided."),
+                Column("conf_low", DOUBLE, "The interval's lower end."),
+                Column("conf_high", DOUBLE, "Its upper end."),
+                N,
+                NOTE,
+            ),
+            _terms,
+        ),
+        "model": Table(
+            "A row for each fit.",
+            (
+                N,
+                N_SKIPPED,
+                Column("r_squared", DOUBLE, "About the mean or, with no intercept, about zero."),
+                Column("adj_r_squared", DOUBLE, "Adjusted for the number of terms."),
+                Column("rmse", DOUBLE, "The residual standard error, on `df_residual` degrees of freedom."),
+                Column("df_residual", BIGINT, "Rows less estimated terms."),
+                NOTE,
+                common.MODEL,
+            ),
+            _model,
+        ),
+        "rows": Scored("", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that.")), _scorer),
+    },
+    check=terms.check,
+    streams=True,
+)

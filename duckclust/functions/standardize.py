@@ -1,0 +1,27 @@
+from duckclust.bridge.declaration import Args, Function, Replaced, Scorer
+from duckclust.bridge.fields import Levels, Number
+from duckclust.bridge.groups import Group
+from duckclust.bridge.results import DOUBLES, Column
+from duckclust.errors import DuckclustError
+from duckclust.functions import common
+
+
+def _scorer(group: Group, args: Args) -> Scorer:
+    for field in group.layout.features:
+        if isinstance(field, Levels):
+            raise DuckclustError(f"column {field.column!r} is a category, which has no scale. Leave it out.")
+        if isinstance(field, Number) and field.mark and not args.features:  # Its type was fixed before it was read.
+            raise DuckclustError(f"column {field.column!r} holds numbers as text. Name it in features, or cast it.")
+    scaling = group.scaling(args.scale)
+    return lambda x: {"features": scaling.columns(x).T}
+
+
+STANDARDIZE = Function(
+    "standardize",
+    "Replaces numeric columns by their scaled values.",
+    "A constant column becomes 0. A row that misses any of the features gets NULL in all of them.",
+    (common.SOURCE, common.FEATURES, common.SCALE, common.WEIGHTS, common.PER),
+    "SELECT id, wage, education FROM standardize(wages, ['wage', 'education']) LIMIT 3",
+    {"rows": Replaced("", (Column("features", DOUBLES, "The scaled features."),), _scorer)},
+    streams=True,
+)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Choice, Param, Role, fold
@@ -59,6 +59,7 @@ class Summary(Output):
 @dataclass(frozen=True, eq=False)
 class Function:
     name: str
+    section: Literal["Cluster", "Judge", "Prepare", "Explain", "Reuse"]
     summary: str
     details: str
     params: tuple[Param, ...]

@@ -1,18 +1,14 @@
-"""One declaration for each SQL function. To add a function, add its module and list it here."""
+"""One declaration for each SQL function: the module `kmeans` declares `KMEANS`, and is found here."""
 
-from duckclust.functions.cluster_profile import CLUSTER_PROFILE
-from duckclust.functions.cluster_quality import CLUSTER_QUALITY
-from duckclust.functions.kmeans import KMEANS
-from duckclust.functions.lda import LDA
-from duckclust.functions.regress import REGRESS
-from duckclust.functions.sample_wages import SAMPLE_WAGES
-from duckclust.functions.silhouette import SILHOUETTE
-from duckclust.functions.standardize import STANDARDIZE
+import importlib
+import pkgutil
 
-SECTIONS = {
-    "Cluster": (KMEANS,),
-    "Judge": (SILHOUETTE, CLUSTER_QUALITY),
-    "Prepare": (STANDARDIZE, LDA, SAMPLE_WAGES),
-    "Explain": (REGRESS, CLUSTER_PROFILE),
-}
-FUNCTIONS = tuple(function for section in SECTIONS.values() for function in section)
+from duckclust.bridge.declaration import Function
+
+_MODULES = {found.name: importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)}
+
+FUNCTIONS: tuple[Function, ...] = tuple(
+    getattr(module, name.upper())
+    for name, module in _MODULES.items()
+    if isinstance(getattr(module, name.upper(), None), Function)
+)

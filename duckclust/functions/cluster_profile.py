@@ -33,6 +33,7 @@ def _combine(outcomes: list[tuple[Group, profile.Description | Unfit]], args: Ar
 
 CLUSTER_PROFILE = Function(
     "cluster_profile",
+    "Explain",
     "Describes each cluster, feature by feature, against all the rows.",
     "Sort by `abs(std_diff)` to see what sets a cluster apart.",
     (common.SOURCE, common.FEATURES, changed(common.LABEL, role=Role.GROUP), common.WEIGHTS),

@@ -53,6 +53,7 @@ def _scorer(group: Group, args: Args) -> Scorer:
 
 REGRESS = Function(
     "regress",
+    "Explain",
     "Fits a linear regression by least squares, over all rows or in each group.",
     """Weights are survey weights, so their scale changes nothing. A term that is constant, or
     collinear with earlier ones, gets a NULL estimate and a note. Tests use the t distribution, with
@@ -69,7 +70,8 @@ REGRESS = Function(
         Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95),
         PREFIX,
     ),
-    "SELECT cluster, term, estimate, std_error FROM regress(segments, 'log_wage', ['education', 'sex'], per := 'cluster')",
+    "SELECT cluster, term, estimate, std_error "
+    "FROM regress(segments, 'log_wage', ['education', 'sex'], per := 'cluster')",
     {
         "terms": Table(
             "A row for each term.",

@@ -10,6 +10,7 @@ _EQUATIONS = "\n".join(
 
 SAMPLE_WAGES = Generator(
     "sample_wages",
+    "Prepare",
     "Makes a synthetic wage survey with three planted segments.",
     f"""Casual workers have few years of school and work and seldom a regular contract, skilled
 workers have long experience and tenure, and professionals have degrees. Each segment has its own

@@ -18,6 +18,7 @@ def _scorer(group: Group, args: Args) -> Scorer:
 
 STANDARDIZE = Function(
     "standardize",
+    "Prepare",
     "Replaces numeric columns by their scaled values.",
     "A constant column becomes 0. A row that misses any of the features gets NULL in all of them.",
     (common.SOURCE, common.FEATURES, common.SCALE, common.WEIGHTS, common.PER),

@@ -178,3 +178,12 @@ def _define(operation: Any, instruction: str) -> None:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), _instruction)
     _define(getattr(operator, f"i{_name}"), _instruction)
+
+
+def _at_most(builder: Any, a: Any, b: Any) -> Any:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", a, b), ir.IntType(LANES)), ir.IntType(64))
+
+
+at_most = _lanewise(_at_most, types.int64)  # a mask with bit i set where a[i] <= b[i]
+lane = _lanewise(lambda builder, a, i: builder.extract_element(a, i), types.float64)
+lowest = _lanewise(lambda builder, mask: builder.cttz(mask, cgutils.false_bit), types.int64)  # the first set bit

@@ -1,0 +1,149 @@
+"""Searches the k-d tree for all the rows of one leaf together, each within its own bound.
+
+A set of rows is a mask: bit r stands for row `tree.start[leaf] + r`. A search is this loop:
+
+    top = begin(stack, leaf, every_row(tree, leaf))
+    while top:
+        top, node, rows = pop(stack, top)
+        if tree.child[node]:
+            top = descend(tree, stack, top, leaf, node, rows, bounds, l1)
+        else:
+            ...  # For each of `rows`, take `leaf_gaps` to the node and tighten `bounds`.
+
+It may skip any node, and one with other bounds can make its own `descend` from `box_gaps` and `push`.
+A row costs O(log n) in a few dimensions, and approaches O(n) past a dozen independent ones.
+
+Squares are rounded before they are added, as in SciPy and scikit-learn, so that the same pairs lie within a
+radius. A box's gap never exceeds that of a row in it, but may exceed the fused `distance.gap` in the last digits.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.kernels import threads
+from duckclust.core.kernels.jit import inline
+from duckclust.core.kernels.kdtree import ROOT, Tree
+from duckclust.core.kernels.simd import (
+    LANES,
+    Vec,
+    absolute,
+    at_most,
+    greater,
+    if_less,
+    item,
+    lane,
+    least,
+    lesser,
+    load,
+    lowest,
+    splat,
+)
+
+_TASK_LEAVES = 256
+
+
+def each_leaf(search: Callable[..., None], tree: Tree, *args: Any) -> None:
+    """Run the kernel `search(tree, leaves, stack, halt, *args)` on the threads. It returns if `halt[0]` is set."""
+    halt = threads.current().stop
+
+    def task(first: int, last: int) -> None:
+        search(tree, tree.leaves[first:last], np.empty((len(tree.start) + 1, 2), np.int64), halt, *args)
+
+    threads.ranges(task, len(tree.leaves), max(_TASK_LEAVES, len(tree.leaves) // (16 * threads.current().threads)))
+    threads.checkpoint()
+
+
+@inline
+def every_row(tree: Tree, leaf: int) -> int:
+    return int((1 << (item(tree.stop, leaf) - item(tree.start, leaf))) - 1)
+
+
+@inline
+def take(rows: int) -> tuple[int, int]:
+    """The first of some rows, and the others."""
+    return lowest(rows), rows & (rows - 1)
+
+
+@inline
+def begin(stack: Ints, leaf: int, rows: int) -> int:
+    """Start with the leaf itself, which tightens the bounds most. Returns the stack's height."""
+    if not rows:
+        return 0
+    stack[0, 0], stack[0, 1], stack[1, 0], stack[1, 1] = ROOT, rows, leaf, rows
+    return 1 if leaf == ROOT else 2
+
+
+@inline
+def pop(stack: Ints, top: int) -> tuple[int, int, int]:
+    """The new height, the next node, and the rows that reach it."""
+    return top - 1, item(stack, (top - 1, 0)), item(stack, (top - 1, 1))
+
+
+@inline
+def descend(tree: Tree, stack: Ints, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
+    """Push the node's children, each with those of the rows whose gap to its box is at most `bounds[r]`."""
+    start, eldest = item(tree.start, leaf), item(tree.child, node)
+    reaching, farness = splat(0.0), splat(0.0)
+    while rows:
+        r, rows = take(rows)
+        gaps = box_gaps(tree, eldest, start + r, l1)
+        reaching += if_less(splat(item(bounds, r)), gaps, splat(0.0), splat(1 << r))
+        farness += gaps
+    return push(stack, top, leaf, eldest, reaching, farness)
+
+
+@inline
+def push(stack: Ints, top: int, leaf: int, eldest: int, reaching: Vec, farness: Vec) -> int:
+    """Push the members of a family that some rows reach, the least far on top. `reaching` holds their masks."""
+    wanted = at_most(splat(1.0), reaching) & ~at_most(splat(np.inf), farness)
+    if eldest <= leaf < eldest + LANES:
+        wanted &= ~(1 << (leaf - eldest))
+    nearest = wanted & at_most(farness, splat(least(farness)))
+    for members in (wanted & ~nearest, nearest):
+        left = members
+        while left:
+            member, left = take(left)
+            stack[top, 0], stack[top, 1] = eldest + member, int(lane(reaching, member))
+            top += 1
+    return top
+
+
+@inline
+def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
+    return total + (absolute(step) if l1 else step * step)
+
+
+@inline
+def box_gaps(tree: Tree, eldest: int, i: int, l1: bool) -> Vec:
+    """From the tree's row i to the boxes of a family. Infinite for its unused nodes."""
+    total, family = splat(0.0), eldest >> 3
+    for c in range(len(tree.columns)):
+        value = splat(item(tree.columns, (c, i)))
+        closest = greater(lesser(value, load(tree.boxes, (family, 1, c, 0))), load(tree.boxes, (family, 0, c, 0)))
+        total = _grow(total, closest - value, l1)
+    return total
+
+
+@inline
+def leaf_gaps(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
+    """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold the gaps to other rows."""
+    start = item(tree.start, node)
+    first = second = third = fourth = splat(0.0)
+    for c in range(len(tree.columns)):
+        value = splat(item(tree.columns, (c, i)))
+        first = _grow(first, load(tree.columns, (c, start)) - value, l1)
+        second = _grow(second, load(tree.columns, (c, start + LANES)) - value, l1)
+        third = _grow(third, load(tree.columns, (c, start + 2 * LANES)) - value, l1)
+        fourth = _grow(fourth, load(tree.columns, (c, start + 3 * LANES)) - value, l1)
+    return first, second, third, fourth
+
+
+@inline
+def within(gaps: tuple[Vec, Vec, Vec, Vec], bound: float) -> int:
+    """The mask of the `leaf_gaps` that are at most the bound. Combine it with `every_row`."""
+    most = splat(bound)
+    low = at_most(gaps[0], most) | at_most(gaps[1], most) << LANES
+    return int(low | at_most(gaps[2], most) << 2 * LANES | at_most(gaps[3], most) << 3 * LANES)

@@ -1,0 +1,185 @@
+"""The minimum spanning tree, by Borůvka's rounds over the k-d tree (after March, Ram and Gray, 2010).
+
+Each round joins every component to its nearest other one, so there are at most log2(n) rounds. A row is
+searched again only if its nearest outsider has joined it and it could still beat its component's best edge.
+Edges compare by gap, then by their lesser row, then by their greater row, which makes the tree unique.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.kernels import kdtree, threads, unionfind, walk
+from duckclust.core.kernels.distance import Metric
+from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.kdtree import LEAF, Tree
+from duckclust.core.kernels.simd import LANES, Vec, at_most, greater, if_less, item, least, lesser, load, splat
+
+_NOBODY = -1
+_FARTHEST = float(np.finfo(np.float64).max)
+
+
+class Edges(NamedTuple):
+    a: Ints
+    b: Ints
+    gap: Floats
+
+
+class _Forest(NamedTuple):
+    """By row of the k-d tree. The doubles are padded for vector loads."""
+
+    core: Floats
+    component: Floats  # Its root row.
+    outsider: Ints  # The nearest row of another component, where that is known.
+    gap: Floats  # The gap to it, or else a lower bound.
+    bound: Floats  # By component: the gap of some edge out of it. Threads race to lower it, and any value will do.
+
+
+def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, tree: Tree | None = None) -> Edges:
+    """The n - 1 edges over distinct rows, with a < b, sorted by gap, a and b.
+
+    With `core`, a gap for each row, an edge is no shorter than that of either end (mutual reachability).
+    """
+    tree, n = tree or kdtree.build(x), len(x)
+    floor = np.full(n + LEAF, np.inf)  # No edge reaches the padding.
+    floor[:n] = 0.0 if core is None else core[tree.order]
+    forest = _Forest(floor, np.arange(float(n + LEAF)), np.full(n, _NOBODY), floor.copy(), np.full(n, _FARTHEST))
+    edges = Edges(np.empty(n - 1, np.int64), np.empty(n - 1, np.int64), np.empty(n - 1))
+    parent, found = np.arange(n), 0
+    while found < n - 1:
+        threads.checkpoint()
+        walk.each_leaf(_search, tree, forest, _sole_components(tree, forest.component), metric.l1)
+        found = _join(tree.order, forest, parent, edges, found)
+        unionfind.flatten(parent)
+        _next_round(forest, parent)
+    return _sorted(edges)
+
+
+def _sorted(edges: Edges) -> Edges:
+    order = np.argsort(edges.gap)
+    gap = edges.gap[order]
+    tied = gap[1:] == gap[:-1]
+    if tied.any():  # Sorting by one key, twice, is several times faster than `np.lexsort`.
+        place = np.empty(len(gap), np.int64)
+        place[by_rows := np.argsort(edges.a * (len(gap) + 1) + edges.b)] = np.arange(len(gap))
+        order = by_rows[np.sort(np.r_[0, np.cumsum(~tied)] * len(gap) + place[order]) % len(gap)]
+    return Edges(edges.a[order], edges.b[order], gap)
+
+
+@kernel
+def _sole_components(tree: Tree, component: Floats) -> Floats:
+    """For each node, the component that all its rows are in, or NaN."""
+    sole = np.empty(len(tree.start))
+    for node in range(len(sole) - 1, -1, -1):
+        own, eldest = component[tree.start[node]], tree.child[node]
+        same = True
+        if eldest:
+            for child in range(eldest, eldest + LANES):
+                same &= (sole[child] == own) | (tree.start[child] == tree.stop[child])
+        else:
+            for i in range(tree.start[node], tree.stop[node]):
+                same &= item(component, i) == own
+        sole[node] = own if same else np.nan
+    return sole
+
+
+@kernel
+def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: _Forest, sole: Floats, l1: bool) -> None:
+    """Find the nearest outsider of each row that may have its component's shortest edge."""
+    bounds = np.empty(LEAF)
+    for leaf in leaves:
+        if halt[0]:
+            return
+        start, searched = tree.start[leaf], 0
+        for i in range(start, tree.stop[leaf]):
+            bounds[i - start] = bound = item(forest.bound, int(item(forest.component, i)))
+            searched |= ((item(forest.outsider, i) == _NOBODY) & (item(forest.gap, i) <= bound)) << (i - start)
+        top = walk.begin(stack, leaf, searched)
+        while top:
+            top, node, rows = walk.pop(stack, top)
+            rows &= ~_members(forest.component, start, sole[node])
+            if tree.child[node]:
+                top = walk.descend(tree, stack, top, leaf, node, rows, bounds, l1)
+                continue
+            while rows:
+                r, rows = walk.take(rows)
+                _scan(tree, forest, node, start + r, r, bounds, l1)
+        while searched:
+            r, searched = walk.take(searched)
+            forest.gap[start + r] = bounds[r]
+
+
+@inline
+def _members(component: Floats, start: int, which: float) -> int:
+    """The mask of the rows from `start` on that are in this component."""
+    mask = 0
+    for offset in range(0, LEAF, LANES):
+        own = load(component, start + offset)
+        mask |= (at_most(own, splat(which)) & at_most(splat(which), own)) << offset
+    return mask
+
+
+@inline
+def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats, l1: bool) -> None:
+    """Offer a leaf's rows to row i, whose bound is `bounds[r]`. Rows past the leaf's end are offered too."""
+    gaps = walk.leaf_gaps(tree, node, i, l1)
+    if not walk.within(gaps, item(bounds, r)):
+        return
+    start = item(tree.start, node)
+    a, b = _edges(forest, i, start, gaps[0]), _edges(forest, i, start + LANES, gaps[1])
+    c, d = _edges(forest, i, start + 2 * LANES, gaps[2]), _edges(forest, i, start + 3 * LANES, gaps[3])
+    shortest = least(lesser(lesser(a, b), lesser(c, d)))
+    if shortest > item(bounds, r):
+        return
+    best = item(forest.outsider, i) if shortest == item(bounds, r) else _NOBODY
+    tied = walk.within((a, b, c, d), shortest)
+    while tied:
+        offset, tied = walk.take(tied)
+        if best == _NOBODY or tree.order[start + offset] < tree.order[best]:
+            best = start + offset
+    forest.outsider[i], bounds[r] = best, shortest
+    own = int(item(forest.component, i))
+    forest.bound[own] = min(item(forest.bound, own), shortest)
+
+
+@inline
+def _edges(forest: _Forest, i: int, j: int, gaps: Vec) -> Vec:
+    """From row i to the eight rows from j on. Infinite inside its own component."""
+    apart = load(forest.component, j) - splat(item(forest.component, i))
+    reach = greater(greater(gaps, splat(item(forest.core, i))), load(forest.core, j))
+    return if_less(splat(0.0), apart * apart, reach, splat(np.inf))
+
+
+@inline
+def _key(order: Ints, forest: _Forest, i: int) -> tuple[float, int, int]:
+    a, b = item(order, i), item(order, item(forest.outsider, i))
+    return item(forest.gap, i), min(a, b), max(a, b)
+
+
+@kernel
+def _join(order: Ints, forest: _Forest, parent: Ints, edges: Edges, found: int) -> int:
+    """Add each component's shortest edge. Returns how many edges there are now."""
+    best = np.full(len(order), _NOBODY)
+    for i in range(len(order)):
+        own = int(forest.component[i])
+        if (forest.outsider[i] != _NOBODY) & (forest.gap[i] <= item(forest.bound, own)) and (
+            best[own] == _NOBODY or _key(order, forest, i) < _key(order, forest, best[own])
+        ):
+            best[own] = i
+    for i in best:
+        if i != _NOBODY and unionfind.union(parent, i, forest.outsider[i]):
+            edges.gap[found], edges.a[found], edges.b[found] = _key(order, forest, i)
+            found += 1
+    return found
+
+
+@kernel
+def _next_round(forest: _Forest, root: Ints) -> None:
+    """Forget the outsiders that have joined, and bound each component by those that have not."""
+    for i in range(len(root)):
+        own, outsider = root[i], forest.outsider[i]
+        known = (outsider != _NOBODY) & (item(root, max(outsider, 0)) != own)
+        forest.component[i], forest.bound[i] = own, _FARTHEST  # A root comes before its members.
+        forest.outsider[i] = outsider if known else _NOBODY
+        forest.bound[own] = min(item(forest.bound, own), forest.gap[i] if known else _FARTHEST)

@@ -44,6 +44,10 @@ def filled(array: pa.Array, blank: float) -> np.ndarray:
     return np.where(flags(array.is_valid()), raw(array), np.array(blank)) if array.null_count else raw(array)
 
 
+def all_finite(array: pa.Array) -> bool:
+    return pa.types.is_floating(array.type) and not array.null_count and bool(np.isfinite(raw(array)).all())
+
+
 def is_number(kind: pa.DataType) -> bool:
     return any(
         test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)

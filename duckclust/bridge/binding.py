@@ -10,13 +10,12 @@ _DESCRIBED = re.compile(r'STRUCT\((?:"((?:[^"]|"")*)"|(\S+)) (.*)\)', re.DOTALL)
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 
 
-def used_columns(call: Call, names: list[str], whole: bool) -> list[bool]:
-    """Which of the source's columns to send. Of a very wide source, `names` is not the `whole` list."""
+def check(call: Call, names: list[str], whole: bool) -> None:
+    """Of a very wide source, `names` is not the `whole` list."""
     if call.adds_to_rows and not isinstance(call.output, Replaced):
         _refuse_clashes(call, names)
     if whole:
         require_columns(call, names)
-    return [call.may_use(name) for name in names]
 
 
 def require_columns(call: Call, names: list[str]) -> None:
@@ -24,7 +23,7 @@ def require_columns(call: Call, names: list[str]) -> None:
     for folded, (param, name) in call.named.items():
         if folded not in present:
             hint = suggest(name, names) or f" Its columns are {listing(names)}."
-            raise DuckclustError(f"{param} names the column {name!r}, which {call.args.source!r} does not have.{hint}")
+            raise DuckclustError(f"{param} names the column {name!r}, which {call.source!r} does not have.{hint}")
     if call.default_features and not any(map(call.is_default_feature, names)):
         raise DuckclustError(
             f"features is left out, and none of {listing(names)} is a feature by default. Name the features."
@@ -47,6 +46,6 @@ def _refuse_clashes(call: Call, names: list[str]) -> None:
     for name in names:
         if fold(name) in added:
             raise DuckclustError(
-                f"{call.args.source!r} already has a column {name!r}. "
+                f"{call.source!r} already has a column {name!r}. "
                 "Pass name := '...' to call the new ones something else."
             )

@@ -104,6 +104,11 @@ class Call:
         return json.dumps([self.function.name, {k: v for k, v in vars(self.args).items() if v is not None}])
 
     @property
+    def source(self) -> str:
+        """The first parameter names the rows, whatever it is called."""
+        return str(getattr(self.args, self.function.params[0].name))
+
+    @property
     def output_name(self) -> str:
         return str(getattr(self.args, "output", next(iter(self.function.outputs))))
 

@@ -82,12 +82,13 @@ def _census(shard: Shard, layout: Layout) -> tuple[Ints, ...]:
     reading = Reading(shard, layout)
     if layout.weights:
         _check_weights(layout.weights.column, reading.values(layout.weights))
-    chosen = slice(None) if reading.fitted.all() else reading.fitted
-    total, fitted = np.array([shard.n]), np.array([np.count_nonzero(reading.fitted)])
+    chosen = slice(None) if reading.fitted is None else reading.fitted
+    total = np.array([shard.n])
+    fitted = total if reading.fitted is None else np.array([np.count_nonzero(reading.fitted)])
     if layout.group:
         codes = reading.values(layout.group)
         total = np.bincount(codes + 1, minlength=layout.groups + 1)[1:]
-        fitted = total if fitted[0] == shard.n else np.bincount(codes[chosen], minlength=layout.groups)
+        fitted = total if reading.fitted is None else np.bincount(codes[chosen], minlength=layout.groups)
     levels = np.zeros(layout.width, np.int64)
     for category, span in layout.categories:
         levels[span] = np.bincount(reading.values(category)[chosen], minlength=len(category.values))

@@ -68,7 +68,8 @@ class Intake:
     def _pack(self, vectors: list[pa.StructArray], number: int) -> Kept[Shard]:
         rows = pa.concat_arrays(vectors) if len(vectors) > 1 else vectors[0]
         columns = {name: self._prepare(name, rows.field(name)) for name in self.types}
-        return self.spool.keep(Shard(columns, len(rows), number * self.shard_rows))
+        finite = frozenset(name for name, column in columns.items() if arrow.all_finite(column))
+        return self.spool.keep(Shard(columns, len(rows), number * self.shard_rows, finite))
 
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""

@@ -15,9 +15,12 @@ from duckclust.bridge.layout import Layout, Shard
 from duckclust.bridge.params import Role
 from duckclust.bridge.survey import Survey
 from duckclust.core.arrays import Ints
+from duckclust.core.kernels.jit import brief
 from duckclust.core.kernels.threads import Work
 from duckclust.core.parts import LocalParts
 from duckclust.core.spool import Budget
+
+ROW_BITS = 34  # The low bits of a row's number, which count the rows of its job.
 
 _MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
@@ -35,8 +38,6 @@ class Job:
     def fit(self, counted: int) -> None:
         if counted != self.intake.n:
             raise RuntimeError(f"duckclust was sent {self.intake.n} rows of {counted}. Please report this.")
-        if not counted:
-            return
         shards, output = self.intake.finish(), self.call.output
         binding.require_columns(self.call, self.intake.received)
         layout = Survey(shards, self.intake.types).layout(self.call)
@@ -56,11 +57,11 @@ class Job:
         """The results of the rows with these numbers, which are nearly always consecutive."""
         assert self._part
         size = self.intake.shard_rows
-        part, start = divmod(int(rows[0]), size)
+        part, start = divmod(rows.item(0) % 2**ROW_BITS, size)
         if start + len(rows) <= size and _consecutive(rows):
             return self._part(part).slice(start, len(rows))
         order = np.argsort(rows)
-        parts, places = np.divmod(rows[order], size)
+        parts, places = np.divmod(rows[order] % 2**ROW_BITS, size)
         found = [self._part(i).take(arrow.from_numpy(places[parts == i])) for i in np.unique(parts).tolist()]
         return pa.concat_arrays(found).take(arrow.from_numpy(np.argsort(order)))
 
@@ -69,8 +70,12 @@ class Job:
         self._part = functools.lru_cache(self.work.threads + 1)(lambda i: kept[i].get())
 
 
+@brief
 def _consecutive(rows: Ints) -> bool:
-    return bool(rows[-1] - rows[0] == len(rows) - 1 and (rows[1:] > rows[:-1]).all())
+    strays = 0
+    for i in range(len(rows)):
+        strays |= rows[i] - rows[0] - i
+    return strays == 0
 
 
 def _bytes(size: str) -> float:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from duckclust.bridge import arrow
 from duckclust.bridge.fields import Field, Levels, Number
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.kernels.simd import padded
@@ -22,6 +23,7 @@ class Shard:
     columns: dict[str, pa.Array]
     n: int
     start: int
+    finite: frozenset[str] = frozenset()  # Float columns known to have no NULL, NaN or infinity.
 
     @property
     def nbytes(self) -> int:
@@ -77,11 +79,14 @@ class Reading:
 
     def __init__(self, shard: Shard, layout: Layout) -> None:
         self.shard, self.layout = shard, layout
-        self._read = {id(f): f.read(shard.columns[f.column]) for f in layout.fields}
-        self.complete = np.ones(shard.n, np.bool_)  # The rows with nothing missing.
-        for _, usable in self._read.values():
-            if usable is not None:
-                self.complete &= usable
+        self._read = {
+            id(f): (arrow.raw(shard.columns[f.column]), None)
+            if f.column in shard.finite and isinstance(f, Number)
+            else f.read(shard.columns[f.column])
+            for f in layout.fields
+        }
+        checks = [usable for _, usable in self._read.values() if usable is not None and not usable.all()]
+        self.complete: Flags | None = np.logical_and.reduce(checks) if checks else None  # None stands for all rows.
 
     def values(self, source: Field) -> np.ndarray:
         return self._read[id(source)][0]
@@ -90,17 +95,20 @@ class Reading:
         return self._read[id(source)][1]
 
     @functools.cached_property
-    def fitted(self) -> Flags:
+    def fitted(self) -> Flags | None:
         """The rows that take part in a fit."""
-        return self.complete & (self.values(self.layout.weights) > 0) if self.layout.weights else self.complete
+        if not self.layout.weights or (weighty := self.values(self.layout.weights) > 0).all():
+            return self.complete
+        return weighty if self.complete is None else weighty & self.complete
 
-    def pieces(self, chosen: Flags) -> Iterator[tuple[int, slice | Ints]]:
+    def pieces(self, chosen: Flags | None) -> Iterator[tuple[int, slice | Ints]]:
         """The chosen rows by group, a block's worth at a time."""
         size = block_rows(self.layout.width)
-        if not self.layout.group and chosen.all():
+        if not self.layout.group and chosen is None:
             yield from ((0, slice(i, min(i + size, self.shard.n))) for i in range(0, self.shard.n, size))
             return
-        rows, starts = np.flatnonzero(chosen), np.array([0, chosen.sum()])
+        rows = np.arange(self.shard.n) if chosen is None else np.flatnonzero(chosen)
+        starts = np.array([0, len(rows)])
         if self.layout.group:
             rows, starts = _by_group(rows, self.values(self.layout.group), self.layout.groups)
         for group in np.flatnonzero(np.diff(starts)).tolist():
@@ -109,7 +117,7 @@ class Reading:
 
     def columns(self, piece: slice | Ints) -> Floats:
         """The matrix for some rows, padded as in a block."""
-        n = _length(piece)
+        n = length(piece)
         x = np.empty((self.layout.width, padded(n)))
         for source, span in zip(self.layout.matrix, self.layout.spans, strict=True):
             source.write(self._take(source, piece), x[span, :n])
@@ -124,14 +132,14 @@ class Reading:
         if positions:
             tags[ROW] = self.shard.start + (np.arange(piece.start, piece.stop) if isinstance(piece, slice) else piece)
         weights = self._take(self.layout.weights, piece) if self.layout.weights else None
-        return Block.finished(self.columns(piece), weights, _length(piece), tags)
+        return Block.finished(self.columns(piece), weights, length(piece), tags)
 
     def _take(self, source: Field, piece: slice | Ints) -> np.ndarray:
         values = self.values(source)
         return values[piece] if isinstance(piece, slice) else values.take(piece, axis=0)
 
 
-def _length(piece: slice | Ints) -> int:
+def length(piece: slice | Ints) -> int:
     return piece.stop - piece.start if isinstance(piece, slice) else len(piece)
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from duckclust.bridge import results
 from duckclust.bridge.declaration import GROUP, NOTE, Call, Scorer, Summary, sent_columns
 from duckclust.bridge.groups import Group
-from duckclust.bridge.layout import ROW, Layout, Reading, Shard
+from duckclust.bridge.layout import ROW, Layout, Reading, Shard, length
 from duckclust.bridge.results import Column, Values
 from duckclust.core.arrays import Flags
 from duckclust.core.kernels import threads
@@ -52,14 +52,13 @@ def score(
     def scored() -> Iterator[tuple[Any, Values]]:
         for group, piece in reading.pieces(reading.complete):
             if group in by_group:
-                scorer, x, rows = by_group[group], reading.columns(piece), positions[piece]
-                known: Any = slice(len(rows))
+                scorer, x = by_group[group], reading.columns(piece)
+                known: Any = slice(length(piece))
                 if scorer.unseen.any():
                     known = np.flatnonzero(~x[: len(scorer.unseen), known][scorer.unseen].any(axis=0))
-                    piece = rows[known]
+                    piece = np.arange(shard.n)[piece][known]
                 yield piece, {name: values[known] for name, values in scorer.score(x).items()}
 
-    positions = np.arange(shard.n)
     return results.to_struct(columns, _scatter(columns, shard.n, scored()), {})
 
 

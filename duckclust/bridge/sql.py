@@ -9,10 +9,12 @@ import re
 from typing import Any
 
 from duckclust.bridge.declaration import GROUP, Call, Function, Generator, Replaced
+from duckclust.bridge.params import fold
 from duckclust.bridge.results import Column, field_name
 
 PREFIX = "__duckclust_"
 
+_SETTINGS = "threads", "memory_limit", "temp_directory"
 _PART = r'"(?:[^"]|"")+"|[^"./\\]+'
 
 
@@ -58,6 +60,11 @@ def fetcher(function: Function, output: str) -> str:
     return f"{PREFIX}{function.name}_{output}"
 
 
+def own_name(call: Call, part: str) -> str:
+    """A digest of the call keeps these names apart from any in the user's query."""
+    return f"{PREFIX}{hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()}_{part}"
+
+
 def query(call: Call) -> str:
     if isinstance(call.function, Generator):
         return _generated(call, call.function)
@@ -75,56 +82,52 @@ class _Plan:
     def __init__(self, call: Call) -> None:
         self.call, self.text = call, literal(call.text)
         self.fetch = fetcher(call.function, call.output_name)
-        # A digest of the call keeps these names apart from any in the user's query.
-        own = PREFIX + hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()
-        self.job, self.sent, self.fit, self.row, self.new = (f"{own}_{n}" for n in ("job", "sent", "fit", "row", "new"))
+        self.job, self.sent, self.fit, self.row, self.new = (
+            own_name(call, part) for part in ("job", "sent", "fit", "row", "new")
+        )
 
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""
-        job, sent, fit, row, new = self.job, self.sent, self.fit, self.row, self.new
-        fetched = f"(SELECT *, {self.fetch}((FROM {fit}), {row}) AS {new} FROM {sent})"
+        sent, row = self.sent, self.row
+        places = f"{PREFIX}places(max({row}))" if isinstance(self.call.output, Replaced) else "NULL"
+        fitted = f"(SELECT {places} AS {self.fit} FROM {sent} HAVING {self._fit()})"
         return f"""
-            WITH {self._open()},
-            {sent} AS MATERIALIZED (SELECT *, {self._sink()} AS {row} FROM {relation(self.call.args.source)}),
-            {fit} AS MATERIALIZED (
-                SELECT {job} FROM {job}, (SELECT count({row}) AS {row} FROM {sent}) WHERE {self._fit()})
-            SELECT {self._row_columns()} FROM {fetched}"""
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}), {self._sending()})
+            SELECT {self._row_columns()}
+            FROM (SELECT *, {self.fetch}({row}) AS {self.new} FROM {sent}, {fitted})"""
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
-        job, row, new = self.job, self.row, self.new
-        keys = {name for _, column in self.call.shown() if (name := self._key_column(column))}
-        kept = "".join(f", {identifier(name)}" for name in keys)
-        sampled = "".join(f", any_value(COLUMNS({literal([name])}))" for name in keys)
-        sent = f"(SELECT {self._sink()} AS {row}{kept} FROM {relation(self.call.args.source)})"
-        counted = f"(SELECT count({row}) AS {row}{sampled} FROM {sent})"
+        keys = {fold(name): name for _, column in self.call.shown() if (name := self._key_column(column))}.values()
+        kept = "".join(f"{identifier(name)}, " for name in keys)
+        sampled = "".join(f"any_value(COLUMNS({literal([name])})), " for name in keys)
+        fitted = f"SELECT {sampled}max({self.row}) AS {self.fit} FROM (SELECT {kept}{self._sending()})"
         return f"""
-            WITH {self._open()}
             SELECT {self._new_columns()}
-            FROM (SELECT unnest({self.fetch}({job})) AS {new}{kept} FROM {job}, {counted} WHERE {self._fit()})"""
+            FROM (SELECT *, unnest({self.fetch}({self.fit})) AS {self.new} FROM ({fitted} HAVING {self._fit()}))"""
 
-    def _open(self) -> str:
-        """A streaming `lag` holds its input until the query is over, and the job lives as long as that."""
-        settings = ", ".join(f"current_setting('{name}')" for name in ("threads", "memory_limit", "temp_directory"))
-        return (
-            f"{self.job} AS MATERIALIZED (SELECT lag({PREFIX}open({self.text}, {settings}), 0) OVER () AS {self.job})"
-        )
+    def _sending(self) -> str:
+        """The end of a SELECT that sends the source's rows to a new job, and gets their numbers.
 
-    def _sink(self) -> str:
-        """Here `lag` makes one thread send the rows: in order, and with no contest for the GIL."""
+        A streaming `lag` holds its input until the query is over, and the job lives as long as the
+        first one does. The second makes one thread send: in order, with no contest for the GIL.
+        """
+        settings = ", ".join(f"current_setting('{name}')" for name in _SETTINGS)
+        opened = f"(SELECT lag({PREFIX}open({self.text}, {settings}), 0) OVER () AS {self.job})"
         used = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
-        return f"lag({PREFIX}sink((FROM {self.job}), struct_pack(*{used})), 0) OVER ()"
+        sent = f"lag({PREFIX}sink({self.job}, struct_pack(*{used})), 0) OVER ()"
+        return f"{sent} AS {self.row} FROM {relation(self.call.source)}, {opened}"
 
     def _fit(self) -> str:
-        return f"error({PREFIX}fit({self.job}, {self.row})) IS NULL"
+        return f"error({PREFIX}fit(max({self.row}))) IS NULL"
 
     def _row_columns(self) -> str:
-        own = f"* EXCLUDE ({self.row}, {self.new})"
+        own = f"* EXCLUDE ({self.row}, {self.fit}, {self.new})"
         if not isinstance(self.call.output, Replaced):
             return f"{own}, {self._new_columns()}"
         # Which columns change type must be settled while binding: by a constant key into a struct.
         each, scaled = f"COLUMNS({own})", f"{self.new}.{field_name(0)}"
-        places = f"(SELECT {PREFIX}places({self.job}) FROM {self.fit})[alias({each})]"
+        places = f"{self.fit}[alias({each})]"
         forms = f"number := {scaled}[{places}[1]], vector := {scaled}[{places}[2] : {places}[3]], same := {each}"
         return f"struct_extract(struct_pack({forms}), {PREFIX}form({self.text}, typeof(struct_pack({each}))))"
 

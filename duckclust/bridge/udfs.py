@@ -4,6 +4,7 @@ They are module-level because DuckDB may outlive the connection that registered 
 any of its threads, several at once, and never query it.
 """
 
+import contextlib
 import functools
 import itertools
 import json
@@ -17,7 +18,8 @@ import pyarrow as pa
 from duckclust.bridge import arrow, binding, results, sql
 from duckclust.bridge.declaration import Call, Function, Generator, Labelled, Scored, sent_columns
 from duckclust.bridge.fields import Vector
-from duckclust.bridge.job import Job
+from duckclust.bridge.job import ROW_BITS, Job
+from duckclust.bridge.layout import Layout
 from duckclust.core.kernels import threads
 from duckclust.errors import DuckclustError
 
@@ -25,7 +27,7 @@ _VECTOR_SIZE = 2048
 
 _declared: dict[str, Function] = {}
 _jobs: dict[int, Job] = {}
-_job_numbers = itertools.count(1)
+_job_numbers = itertools.count()
 
 
 class Udf(NamedTuple):
@@ -63,13 +65,12 @@ def plan(name: Any, given: Any) -> Any:
 
 def uses(text: Any, names: Any, numbers: Any) -> Any:
     call = _call(text[0].as_py())
-    try:
-        used = binding.used_columns(
-            call, names.to_pylist(), whole=numbers[0].as_py() == 1 and len(names) < _VECTOR_SIZE
-        )
-    except DuckclustError as error:
-        raise DuckclustError(f"{call.function.name}: {error}") from None
-    return arrow.from_numpy(np.array(used, np.int8)).cast(pa.bool_())
+    whole = numbers[0].as_py() == 1 and len(names) < _VECTOR_SIZE
+    job_column, given = sql.own_name(call, "job"), names.to_pylist()
+    with _speaking_as(call):
+        binding.check(call, [name for name in given if name != job_column], whole)
+    used = np.array([name != job_column and call.may_use(name) for name in given], np.int8)
+    return arrow.from_numpy(used).cast(pa.bool_())
 
 
 def form(text: Any, described: Any) -> Any:
@@ -78,7 +79,7 @@ def form(text: Any, described: Any) -> Any:
 
 def open_job(text: Any, thread_count: Any, memory_limit: Any, temp_directory: Any) -> Any:
     """Returns the job's number in a buffer. When DuckDB lets go of the buffer, the job goes too."""
-    number = next(_job_numbers)
+    number = next(_job_numbers) % 2 ** (63 - ROW_BITS)
     _jobs[number] = Job(_call(text[0].as_py()), *(s[0].as_py() for s in (thread_count, memory_limit, temp_directory)))
     lease = np.full(len(text), number)
     weakref.finalize(lease, _jobs.pop, number, None)
@@ -86,41 +87,47 @@ def open_job(text: Any, thread_count: Any, memory_limit: Any, temp_directory: An
 
 
 def sink(number: Any, rows: Any) -> Any:
+    """Returns the rows' numbers. Their high bits say which job has them."""
     start = 0
     if len(rows):
-        job = _jobs[number[0].as_py()]
-        try:
-            start = job.intake.add(_whole(rows))
-        except DuckclustError as error:
-            raise DuckclustError(f"{job.call.function.name}: {error}") from None
+        first = number[0].as_py() << ROW_BITS
+        job = _job(first)
+        with _speaking_as(job.call):
+            start = first + job.intake.add(_whole(rows))
     return arrow.from_numpy(np.arange(start, start + len(rows)))
 
 
-def fit(number: Any, counted: Any) -> Any:
-    """Returns what went wrong, if anything, for SQL to raise."""
-    job = _jobs[number]
+def fit(last_row: Any) -> Any:
+    """Returns what went wrong, if anything, for SQL to raise. An empty source has no last row."""
+    if last_row is None:
+        return None
+    job = _job(last_row)
     try:
-        with threads.working(job.work), np.errstate(all="ignore"):
-            job.fit(counted)
+        with _speaking_as(job.call), threads.working(job.work), np.errstate(all="ignore"):
+            job.fit(last_row % 2**ROW_BITS + 1)
     except DuckclustError as error:
-        return f"{job.call.function.name}: {error}"
+        return str(error)
     return None
 
 
-def fetch_rows(number: Any, rows: Any) -> Any:
-    return _jobs[number[0].as_py()].fetch(arrow.raw(_whole(rows))) if len(rows) else pa.nulls(0)
+def fetch_rows(numbers: Any) -> Any:
+    if not len(numbers):
+        return pa.nulls(0)
+    rows = arrow.raw(_whole(numbers))
+    return _job(rows.item(0)).fetch(rows)
 
 
-def fetch_table(number: Any) -> Any:
-    table = _jobs[number[0].as_py()].table if len(number) else None
-    if table is None:
-        return pa.nulls(len(number))
+def fetch_table(last_row: Any) -> Any:
+    if last_row.null_count == len(last_row):
+        return pa.nulls(len(last_row))
+    table = _job(last_row[0].as_py()).table
+    assert table is not None
     return pa.LargeListArray.from_arrays(arrow.from_numpy(np.array([0, len(table)])), table)
 
 
-def places(number: Any) -> Any:
+def places(last_row: Any) -> Any:
     """For each feature column, its place among the results as a number, or its first and last as a vector."""
-    layout = _jobs[number].layout
+    layout = Layout([]) if last_row is None else _job(last_row).layout
     return {
         f.column: [None, span.start + 1, span.stop] if isinstance(f, Vector) else [span.stop]
         for f, span in zip(layout.matrix, layout.spans, strict=True)
@@ -134,6 +141,22 @@ def generate(text: Any, numbers: Any) -> Any:
     assert isinstance(call.function, Generator)
     made = call.function.make(arrow.raw(_whole(numbers)).copy(), call.args.seed)
     return results.to_struct(call.function.columns, made, {})
+
+
+def _job(row: int) -> Job:
+    if row >> ROW_BITS not in _jobs:  # Only the optimizer plans the streaming window that keeps a job.
+        raise DuckclustError("duckclust needs DuckDB's optimizer. Run PRAGMA enable_optimizer.")
+    return _jobs[row >> ROW_BITS]
+
+
+@contextlib.contextmanager
+def _speaking_as(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except DuckclustError as error:
+        raise DuckclustError(f"{call.function.name}: {error}") from None
+    except MemoryError as error:
+        raise DuckclustError(f"{call.function.name}: out of memory. {error}") from None
 
 
 @functools.lru_cache(256)

@@ -91,9 +91,7 @@ def _whitening(
     origin, span = rows.extent.origin, rows.extent.high - rows.extent.low
 
     def deviations(block: Block) -> Block:
-        return Block.finished(
-            _deviations(block.x, block.tags["band"], origin, offsets), block.w[: block.n], block.n, {}
-        )
+        return block.over(_deviations(block.x, block.tags["band"], origin, offsets))
 
     within = moments.products(rows.view(deviations, extent=Extent(-span, span, rows.extent.heaviest)))
     weight = within.high[0, 0]

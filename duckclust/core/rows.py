@@ -43,13 +43,16 @@ class Block:
     def finished(cls, columns: Floats, w: Floats | None, n: int, tags: dict[str, np.ndarray]) -> "Block":
         """Fill in the padding of `columns`, whose first n rows are set."""
         columns[:, n:] = columns[:, n - 1 : n]
-        weights = np.zeros(columns.shape[1])
-        weights[:n] = 1.0 if w is None else w
-        return cls(columns, weights, n, tags)
+        return cls(columns, _unit_weights(n) if w is None else _padded_weights(w, n), n, tags)
 
     @property
     def nbytes(self) -> int:
         return self.x.nbytes + self.w.nbytes * (2 + len(self.tags))  # One more for the memo.
+
+    def over(self, columns: Floats) -> "Block":
+        """The same rows with other columns, whose padding is still to be filled."""
+        columns[:, self.n :] = columns[:, self.n - 1 : self.n]
+        return self.but(columns)
 
     def but(self, x: Floats | None = None, w: Floats | None = None, **tags: np.ndarray) -> "Block":
         """The same rows with other columns, weights or tags."""
@@ -123,7 +126,7 @@ class Rows:
 
     def tag(self, role: str) -> "Rows":
         """A numeric tag as the only feature."""
-        return self.view(lambda b: Block.finished(np.resize(b.tags[role], (1, len(b.w))), b.w[: b.n], b.n, b.tags), 1)
+        return self.view(lambda block: block.but(Block.of(block.tags[role][:, None]).x), 1)
 
     @functools.cached_property
     def extent(self) -> Extent:
@@ -148,6 +151,18 @@ def present(codes: Ints) -> Ints:
 def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
     """Merges results that are tuples of sums."""
     return tuple(map(operator.add, a, b))
+
+
+def _padded_weights(w: Floats | float, n: int) -> Floats:
+    weights = np.empty(padded(n))
+    weights[:n], weights[n:] = w, 0.0
+    return weights
+
+
+@functools.lru_cache(4)
+def _unit_weights(n: int) -> Floats:
+    """Unweighted blocks share one array, which then stays in the processor's cache."""
+    return _padded_weights(1.0, n)
 
 
 def _apply(steps: tuple[Callable[[Block], Block], ...], function: Callable[..., R], args: Any, block: Block) -> R:

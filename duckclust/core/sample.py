@@ -24,6 +24,8 @@ from duckclust.core.rows import Block, Rows
 _BUCKETS = 1 << 15
 _MIXER = 0x2545F4914F6CDD1D
 
+_Keys = Callable[[Block], tuple[Ints, Floats]]
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -47,8 +49,7 @@ def draw(rows: Rows, spread: Spread, size: int, seed: int) -> Sample:
         return Sample(x, w, complete=True)
     keys = functools.partial(_keys, center=spread.mean, sd=spread.sd, seed=seed)
     mass = rows.reduce(lambda block: _masses(keys(block)[0], block.w, lift))
-    # Without duplicates this limit admits a little over `size` rows.
-    limit = 0.6 * size / rows.n / (mass @ mass / mass.sum())
+    limit = _first_limit(mass, rows.n, size)
     while True:
         x, w = _merged(rows.map(_admitted, keys, mass, lift, limit))
         if w.sum() == mass.sum() and len(x) <= size:
@@ -62,6 +63,19 @@ def draw(rows: Rows, spread: Spread, size: int, seed: int) -> Sample:
     return Sample(x[chosen], (w / np.minimum(1.0, importance * cutoff))[chosen], complete=False)
 
 
+def _first_limit(mass: Floats, n: int, size: int) -> float:
+    """A priority below which a little over `size` distinct rows should fall. A miss costs one more pass."""
+    filled = mass[mass > 0]
+    empty = _BUCKETS - len(filled)
+    rows = min(n, _BUCKETS * np.log(_BUCKETS / empty)) if empty else n  # Distinct ones, by linear counting.
+    if rows <= 1.3 * size:
+        return np.inf
+    limit = 0.6 * size / rows / filled.mean()  # A row's reach is 2 on average.
+    for _ in range(4):
+        limit *= 1.25 * size / rows / np.minimum(2 * limit * filled, 1.0).mean()
+    return limit
+
+
 def _merged(pieces: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     x, inverse = distinct(np.ascontiguousarray(np.concatenate([x for x, _ in pieces])))
     return x, np.bincount(inverse, np.concatenate([w for _, w in pieces]), len(x)).astype(np.float64)
@@ -71,13 +85,20 @@ def _keys(block: Block, center: Floats, sd: Floats, seed: int) -> tuple[Ints, Fl
     return _hash(block.x, block.n, center, sd, seed)
 
 
-def _admitted(
-    block: Block, keys: Callable[[Block], tuple[Ints, Floats]], mass: Floats, lift: float, limit: float
-) -> tuple[Floats, Floats]:
-    chosen = np.flatnonzero(_priorities(*keys(block), mass)[0] <= limit)
-    x = np.ascontiguousarray(block.x.take(chosen, axis=1).T)
+def _admitted(block: Block, keys: _Keys, mass: Floats, lift: float, limit: float) -> tuple[Floats, Floats]:
+    x, w = _gather(block.x, block.w, np.flatnonzero(_priorities(*keys(block), mass)[0] <= limit), lift)
     first, inverse = collapse(x)
-    return x[first], np.bincount(inverse, np.ceil(block.w[chosen] * lift), len(first)).astype(np.float64)
+    return x.take(first, axis=0), np.bincount(inverse, w, len(first)).astype(np.float64)
+
+
+@kernel
+def _gather(columns: Floats, weights: Floats, chosen: Ints, lift: float) -> tuple[Floats, Floats]:
+    x, w = np.empty((len(chosen), len(columns))), np.empty(len(chosen))
+    for i in range(len(chosen)):
+        w[i] = np.ceil(weights[chosen[i]] * lift)
+        for c in range(len(columns)):
+            x[i, c] = item(columns, (c, chosen[i]))
+    return x, w
 
 
 @kernel

@@ -19,18 +19,27 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 def kernel(function: F) -> F:
     """Compile a serial function that releases the GIL. Parallelism comes from `threads.run`."""
-    # numba checks only the kernel's own file, but names cache files after the function. With the
-    # digest in that name, a change to anything the kernel imports misses the cache.
-    function.__qualname__ += "_" + _digest(function.__module__)
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError, AttributeError):  # No writable folder, or NUMBA_DISABLE_JIT.
-        compiled.enable_caching()
-    return cast(F, compiled)
+    return _cached(function, nogil=True)
+
+
+def brief(function: F) -> F:
+    """Compile a function of a few microseconds. It keeps the GIL, since winning it back would take longer."""
+    return _cached(function, nogil=False)
 
 
 def inline(function: F) -> F:
     """Compile a helper into the kernels that call it. It may not allocate, or be called from Python."""
     return cast(F, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def _cached(function: F, nogil: bool) -> F:
+    # numba checks only the kernel's own file, but names cache files after the function. With the
+    # digest in that name, a change to anything the kernel imports misses the cache.
+    function.__qualname__ += "_" + _digest(function.__module__)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError, AttributeError):  # No writable folder, or NUMBA_DISABLE_JIT.
+        compiled.enable_caching()
+    return cast(F, compiled)
 
 
 @functools.cache

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core import moments, sample
-from duckclust.core.kmeans.lloyd import Polisher, Solution
+from duckclust.core.kmeans.lloyd import Solution
+from duckclust.core.kmeans.polish import Polisher
 from duckclust.core.kmeans.search import Search, ranked
 from duckclust.core.rows import Rows
 from duckclust.errors import Unfit, count
@@ -29,7 +30,8 @@ def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
     spread = moments.spread(rows)
     varying = np.flatnonzero(rows.extent.high > rows.extent.low)
     on_line = len(varying) == 1 and settings.starts is None
-    size = MOST_ON_LINE if on_line else max(4096, 128 * max(ks), min(rows.n // 32, 32768))
+    # The thorough search must rank close rivals, which takes a larger sample than a plain start does.
+    size = MOST_ON_LINE if on_line else max(4096, 128 * max(ks), min(rows.n // (128 if settings.starts else 32), 32768))
     drawn = sample.draw(rows, spread, size, settings.seed)
     require_distinct(len(drawn.x), min(ks))
     tolerance = settings.tol * float(spread.sd @ spread.sd) / max(len(varying), 1)

@@ -1,4 +1,4 @@
-"""Lloyd's iterations, on a sample in one kernel and on all rows block by block.
+"""Lloyd's iterations on rows in memory.
 
 Cluster sums are exact, so they can be updated for just the rows that moved and never drift.
 """
@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckclust.core import moments
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import nearest, nearest_two
 from duckclust.core.kernels.exact import add_products, join
 from duckclust.core.kernels.jit import kernel
@@ -27,7 +25,6 @@ from duckclust.core.kernels.simd import (
     total_bits,
 )
 from duckclust.core.moments import shift_row
-from duckclust.core.rows import Block, Rows
 
 
 @dataclass(frozen=True)
@@ -108,48 +105,3 @@ def descend(
         centers, moved = recenter(centers, sums, origin, anchors, x)
         iterations += 1
         converged = moved <= tolerance
-
-
-class Polisher:
-    """Iterates on all rows. The blocks remember their labels, so each sweep pays only for changes."""
-
-    def __init__(self, rows: Rows, spare: Block) -> None:
-        self.rows, self.spare = rows, spare
-        self.origin, self.anchors = rows.extent.origin, moments.class_grid(rows)
-        span = rows.extent.high - rows.extent.low
-        self.loss_bound = float(span @ span) * rows.extent.heaviest * 2
-
-    def finish(self, start: Solution, max_iter: int, tolerance: float) -> Solution:
-        """Continue until the centres move no more than `tolerance`, with no cluster left empty."""
-        centers, iterations, converged = start.centers, start.iterations, False
-        while True:
-            sums, loss = self._sweep(centers)
-            means, moved = recenter(centers, sums, self.origin, self.anchors, self.spare.x)
-            rescue = moved == np.inf and iterations < max_iter + len(centers)
-            if moved == 0 or ((converged or iterations >= max_iter) and not rescue):
-                return Solution(centers, loss, iterations, converged or moved == 0)
-            centers, iterations, converged = means, iterations + 1, moved <= tolerance
-
-    def _sweep(self, centers: Floats) -> tuple[Ints, float]:
-        grid = exact.grid(self.loss_bound, self.rows.n)
-        sums, limbs, largest = self.rows.reduce(_sweep_block, centers, self.origin, self.anchors, grid, merge=_merge)
-        if largest > self.loss_bound or 0 < largest < self.loss_bound * 2.0**-24:
-            self.loss_bound = largest * 2.0**8  # An outlier had made the grid too coarse for the loss.
-            return self._sweep(centers)
-        return sums, float(exact.value(limbs, grid))
-
-
-_Swept = tuple[Ints, Ints, float]
-
-
-def _sweep_block(block: Block, centers: Floats, origin: Floats, anchors: Floats, loss_grid: Floats) -> _Swept:
-    labels, sums = block.memo.pop("lloyd", (None, ()))
-    if len(sums) != len(centers):
-        labels, sums = np.full(len(block.w), -1.0), np.zeros((len(centers), len(anchors), 2), np.int64)
-    _, largest, high, low = sweep(block.x, block.w, centers, labels, sums, origin, anchors, loss_grid)
-    block.memo["lloyd"] = labels, sums.copy()
-    return sums, np.array([high, low]), largest
-
-
-def _merge(a: _Swept, b: _Swept) -> _Swept:
-    return a[0] + b[0], a[1] + b[1], max(a[2], b[2])

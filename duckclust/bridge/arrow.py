@@ -12,12 +12,14 @@ import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Floats
 
+_arrow_type = functools.cache(pa.from_numpy_dtype)
+
 
 def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
     """Numbers, without a copy. The Arrow array keeps `values` alive."""
     mask = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
     buffers = [mask, pa.py_buffer(np.ascontiguousarray(values))]
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
 
 def from_texts(texts: Iterable[str | None]) -> pa.Array:

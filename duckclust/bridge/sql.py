@@ -94,7 +94,7 @@ class _Plan:
         return f"""
             WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}), {self._sending()})
             SELECT {self._row_columns()}
-            FROM (SELECT *, {self.fetch}({row}) AS {self.new} FROM {sent}, {fitted})"""
+            FROM (SELECT *, lag({self.fetch}({row}), 0) OVER () AS {self.new} FROM {sent}, {fitted})"""
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
@@ -110,7 +110,8 @@ class _Plan:
         """The end of a SELECT that sends the source's rows to a new job, and gets their numbers.
 
         A streaming `lag` holds its input until the query is over, and the job lives as long as the
-        first one does. The second makes one thread send: in order, with no contest for the GIL.
+        first one does. Around the sink and the fetcher, it makes one thread call them: in order,
+        and with no contest for the GIL, which would double their time.
         """
         settings = ", ".join(f"current_setting('{name}')" for name in _SETTINGS)
         opened = f"(SELECT lag({PREFIX}open({self.text}, {settings}), 0) OVER () AS {self.job})"

@@ -4,7 +4,6 @@ They are module-level because DuckDB may outlive the connection that registered 
 any of its threads, several at once, and never query it.
 """
 
-import contextlib
 import functools
 import itertools
 import json
@@ -24,6 +23,7 @@ from duckclust.core.kernels import threads
 from duckclust.errors import DuckclustError
 
 _VECTOR_SIZE = 2048
+_EXPECTED = DuckclustError, MemoryError, OSError  # The last from a full temporary folder.
 
 _declared: dict[str, Function] = {}
 _jobs: dict[int, Job] = {}
@@ -67,8 +67,10 @@ def uses(text: Any, names: Any, numbers: Any) -> Any:
     call = _call(text[0].as_py())
     whole = numbers[0].as_py() == 1 and len(names) < _VECTOR_SIZE
     job_column, given = sql.own_name(call, "job"), names.to_pylist()
-    with _speaking_as(call):
+    try:
         binding.check(call, [name for name in given if name != job_column], whole)
+    except DuckclustError as error:
+        raise DuckclustError(_message(call, error)) from None
     used = np.array([name != job_column and call.may_use(name) for name in given], np.int8)
     return arrow.from_numpy(used).cast(pa.bool_())
 
@@ -92,8 +94,10 @@ def sink(number: Any, rows: Any) -> Any:
     if len(rows):
         first = number[0].as_py() << ROW_BITS
         job = _job(first)
-        with _speaking_as(job.call):
+        try:
             start = first + job.intake.add(_whole(rows))
+        except _EXPECTED as error:
+            raise DuckclustError(_message(job.call, error)) from None
     return arrow.from_numpy(np.arange(start, start + len(rows)))
 
 
@@ -103,10 +107,10 @@ def fit(last_row: Any) -> Any:
         return None
     job = _job(last_row)
     try:
-        with _speaking_as(job.call), threads.working(job.work), np.errstate(all="ignore"):
+        with threads.working(job.work), np.errstate(all="ignore"):
             job.fit(last_row % 2**ROW_BITS + 1)
-    except DuckclustError as error:
-        return str(error)
+    except _EXPECTED as error:
+        return _message(job.call, error)
     return None
 
 
@@ -149,14 +153,8 @@ def _job(row: int) -> Job:
     return _jobs[row >> ROW_BITS]
 
 
-@contextlib.contextmanager
-def _speaking_as(call: Call) -> Iterator[None]:
-    try:
-        yield
-    except DuckclustError as error:
-        raise DuckclustError(f"{call.function.name}: {error}") from None
-    except MemoryError as error:
-        raise DuckclustError(f"{call.function.name}: out of memory. {error}") from None
+def _message(call: Call, error: Exception) -> str:
+    return f"{call.function.name}: {'out of memory. ' * isinstance(error, MemoryError)}{error}"
 
 
 @functools.lru_cache(256)

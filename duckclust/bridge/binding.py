@@ -23,7 +23,8 @@ def require_columns(call: Call, names: list[str]) -> None:
     for folded, (param, name) in call.named.items():
         if folded not in present:
             hint = suggest(name, names) or f" Its columns are {listing(names)}."
-            raise DuckclustError(f"{param} names the column {name!r}, which {call.source!r} does not have.{hint}")
+            asks = f"{param} names" if param else "it needs"
+            raise DuckclustError(f"{asks} the column {name!r}, which {call.source!r} does not have.{hint}")
     if call.default_features and not any(map(call.is_default_feature, names)):
         raise DuckclustError(
             f"features is left out, and none of {listing(names)} is a feature by default. Name the features."

@@ -56,6 +56,18 @@ class Summary(Output):
     combine: Callable[[list[tuple[Group, Any]], Args], list[Values]]
 
 
+@dataclass(frozen=True)
+class Raw(Table):
+    """A table from source columns with fixed names, whose NULLs have a meaning.
+
+    `run` gets them whole, as Arrow arrays by lower-case name. It returns the groups' values and their `Keys`.
+    """
+
+    run: Callable[[Any, Args], Any]
+    needs: tuple[str, ...]
+    wants: tuple[str, ...]  # Read if the source has them.
+
+
 @dataclass(frozen=True, eq=False)
 class Function:
     name: str
@@ -129,8 +141,9 @@ class Call:
 
     @functools.cached_property
     def named(self) -> dict[bytes, tuple[str, str]]:
-        """The named columns, by folded name: the parameter and the name as given."""
-        return {fold(name): (param, name) for param, (_, names) in self.columns.items() for name in names}
+        """The named columns, by folded name: the parameter (none, for a fixed name) and the name as given."""
+        fixed = {fold(name): ("", name) for name in getattr(self.output, "needs", ())}
+        return fixed | {fold(name): (param, name) for param, (_, names) in self.columns.items() for name in names}
 
     @functools.cached_property
     def feature_names(self) -> list[str]:
@@ -146,7 +159,8 @@ class Call:
         return self.default_features and param == "order_by" and not _NOT_A_FEATURE.fullmatch(fold(column))
 
     def may_use(self, column: str) -> bool:
-        return fold(column) in self.named or self.is_default_feature(column)
+        wanted = column.lower() in getattr(self.output, "wants", ())
+        return wanted or fold(column) in self.named or self.is_default_feature(column)
 
     def names(self, column: Column) -> list[str]:
         """What a declared column is called in this call's result."""

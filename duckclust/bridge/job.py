@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckclust.bridge import arrow, binding, running
-from duckclust.bridge.declaration import Call, Labelled, Scored
+from duckclust.bridge.declaration import Call, Labelled, Raw, Scored
 from duckclust.bridge.groups import gather
 from duckclust.bridge.intake import Intake
 from duckclust.bridge.layout import Layout, Shard
@@ -40,6 +40,9 @@ class Job:
             raise RuntimeError(f"duckclust was sent {self.intake.n} rows of {counted}. Please report this.")
         shards, output = self.intake.finish(), self.call.output
         binding.require_columns(self.call, self.intake.received)
+        if isinstance(output, Raw):
+            self.table = running.raw_table(self.call, shards.map(lambda shard: shard.columns))
+            return
         layout = Survey(shards, self.intake.types).layout(self.call)
         self.layout, groups = gather(shards, layout, positions=not self.call.function.streams)
         if isinstance(output, Scored):

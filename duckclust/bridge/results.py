@@ -87,9 +87,10 @@ def blank_rows(columns: Sequence[Column], n: int, like: Values) -> dict[str, np.
 
 
 def stack(columns: Sequence[Column], pieces: Sequence[Values]) -> dict[str, np.ndarray]:
-    """The groups' tables, one under another. A column that a piece lacks is missing there."""
+    """The groups' tables, one under another. A column that a piece lacks is missing there, or left out."""
     sizes = [max((len(v) for v in piece.values() if isinstance(v, np.ndarray)), default=1) for piece in pieces]
-    table, start = blank_rows(columns, sum(sizes), {}), 0
+    given = {name for piece in pieces for name in piece}
+    table, start = blank_rows([c for c in columns if c.name in given] or columns, sum(sizes), {}), 0
     for piece, size in zip(pieces, sizes, strict=True):
         for name, values in piece.items():
             if name in table and isinstance(values, list):
@@ -101,7 +102,10 @@ def stack(columns: Sequence[Column], pieces: Sequence[Values]) -> dict[str, np.n
 
 
 def to_struct(columns: Sequence[Column], values: Values, keys: Keys) -> pa.StructArray:
-    arrays = [c.type.to_arrow(np.asarray(values[c.name], c.type.dtype), keys) for c in columns]
+    """A column that has no values is all NULL, at no cost for each row."""
+    arrays = [c.type.to_arrow(np.asarray(values.get(c.name, ()), c.type.dtype), keys) for c in columns]
+    n = max(map(len, arrays))
+    arrays = [a if c.name in values else pa.nulls(n, a.type) for c, a in zip(columns, arrays, strict=True)]
     return pa.StructArray.from_arrays(arrays, [field_name(i) for i in range(len(columns))])
 
 

@@ -33,6 +33,16 @@ def table(call: Call, layout: Layout, groups: list[Group]) -> pa.StructArray:
     return results.to_struct(columns, results.stack(columns, pieces), layout.keys)
 
 
+def raw_table(call: Call, shards: list[dict[str, pa.Array]]) -> pa.StructArray:
+    def whole(name: str) -> pa.Array:
+        parts = [shard[name] for shard in shards]
+        return pa.concat_arrays([p.dictionary_decode() if pa.types.is_dictionary(p.type) else p for p in parts])
+
+    pieces, keys = call.output.run({name.lower(): whole(name) for name in shards[0]}, call.args)  # type: ignore[arg-type]
+    columns = sent_columns(call.output)
+    return results.to_struct(columns, results.stack(columns, pieces), keys)
+
+
 def labels(call: Call, layout: Layout, groups: list[Group], n: int) -> pa.StructArray:
     columns, found = call.output.columns, [r for _, r in _each(call, groups) if not isinstance(r, Unfit)]
     values = _scatter(columns, n, ((piece[ROW], piece) for piece in found))
@@ -80,7 +90,8 @@ def _each(call: Call, groups: list[Group]) -> Iterator[tuple[Group, Any]]:
 
 def _common(group: Group) -> dict[str, Any]:
     counts = {"n": group.n, "n_skipped": group.n_skipped}
-    return {GROUP.name: group.code, "features": [f.column for f in group.layout.features], **counts}
+    code = {GROUP.name: group.code} if group.layout.group else {}
+    return {**code, "features": [f.column for f in group.layout.features], **counts}
 
 
 def _scatter(columns: Sequence[Column], n: int, pieces: Iterator[tuple[Any, Values]]) -> Values:

@@ -149,5 +149,5 @@ class _Plan:
         return [f"cast_to_type({value}, {identifier(key) if key else '0::BIGINT'}) AS {names[0]}"]
 
     def _key_column(self, column: Column) -> str | None:
-        """None also when the parameter is left out, and the codes are row numbers."""
-        return getattr(self.call.args, column.type.key) if column.type.key else None
+        """None also when the parameter is left out, and the codes are row numbers. Other keys are fixed names."""
+        return getattr(self.call.args, column.type.key, column.type.key) if column.type.key else None

@@ -28,13 +28,18 @@ def order_centers(centers: Floats, rows: Rows, label: Callable[[Floats], Ints], 
     return order(np.column_stack([np.where(np.isnan(means), extent.high[0], means), centers]))
 
 
+def keys(points: Points) -> Floats:
+    """The columns whose means put clusters in order."""
+    by = points.tags.get(ORDER_BY)
+    return points.x if by is None else np.column_stack([by, points.x])
+
+
 def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats, Ints]:
     """Put labels 0..k-1 (-1 for noise) in order. Returns them, the clusters' means, and the old labels in order."""
     k, inside = int(labels.max(initial=-1)) + 1, labels >= 0
     if k == 0:
         return labels, points.x[:0], labels[:0]
-    by = points.tags.get(ORDER_BY)
-    values = points.x if by is None else np.column_stack([by, points.x])
+    values = keys(points)
     kept = slice(None) if inside.all() else inside
     means = moments.by_class(Rows.of(values[kept], points.w[kept], cluster=labels[kept]), "cluster", k).mean
     ranking = order(means)

@@ -12,7 +12,7 @@ import numpy as np
 
 from duckclust.core import moments
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.elimination import eliminate
+from duckclust.core.elimination import COLLINEAR, eliminate
 from duckclust.core.linear import Linear
 from duckclust.core.rows import Block, Extent, Rows
 from duckclust.errors import Unfit, count
@@ -44,7 +44,7 @@ class Regression:
         if not intercept:  # With no constant to absorb it, the origin has to stay at zero.
             extent = Extent(np.minimum(rows.extent.low, 0), np.maximum(rows.extent.high, 0), rows.extent.heaviest)
             rows = rows.view(Block.but, extent=extent)
-        self.rows, self.intercept = rows, intercept
+        self.rows, self.wanted, self.intercept = rows, wanted, intercept
         self.sums = sums = moments.products(rows)
         self.found = found = eliminate(sums, np.concatenate([[intercept], wanted, [False]]))
         self.kept = found.kept[:-1]
@@ -69,6 +69,17 @@ class Regression:
     def predictor(self) -> Linear:
         offset = self.sums.origin[-1] - self.found.residual[-1, 0] * self.sums.unit[-1]
         return Linear(self.sums.origin[:-1], self.estimate[None, 1:], np.array([offset]))
+
+    @property
+    def entangled(self) -> Flags:
+        """The terms whose estimates also carry the effect of a column that was dropped for repeating them."""
+        found, origin, unit = np.zeros(len(self.kept), np.bool_), self.sums.origin[:-1], self.sums.unit[:-1]
+        for j in np.flatnonzero(self.wanted & ~self.kept[1:]):
+            relation = self.found.residual[j + 1, :-1]  # This combination of the columns is zero.
+            offsets = relation[1:] * origin / unit
+            found[1:] |= (np.abs(relation[1:]) > COLLINEAR) & self.kept[1:]
+            found[0] |= abs(relation[0] - offsets.sum()) > COLLINEAR * max(1, np.abs(offsets).max() * 1e-6)
+        return found
 
     @property
     def r_squared(self) -> float:

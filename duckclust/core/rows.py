@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -136,6 +136,11 @@ class Rows:
         """The values that a key tag takes, ascending."""
         return self.reduce(lambda block: present(block.tags[role]), merge=np.union1d)
 
+    def split(self, role: str) -> "dict[int, Rows]":
+        """A copy of the rows for each value of a key tag."""
+        found = self.parts.split(functools.partial(_apply, self.steps, _pieces, (role,)))
+        return {code: Rows(parts, sum(parts.map(lambda b: b.n)), self.d) for code, parts in sorted(found.items())}
+
     def points(self) -> Points:
         blocks = self.map(Block.but)
         x = np.concatenate([b.x[:, : b.n].T for b in blocks], out=np.empty((self.n, self.d)))
@@ -169,6 +174,13 @@ def _apply(steps: tuple[Callable[[Block], Block], ...], function: Callable[..., 
     for step in steps:
         block = step(block)
     return function(block, *args)
+
+
+def _pieces(block: Block, role: str) -> Iterator[tuple[int, Block]]:
+    for code in present(block.tags[role]).tolist():
+        own = np.flatnonzero(block.tags[role] == code)
+        columns = block.x.take(np.resize(own, padded(len(own))), axis=1)
+        yield code, Block.finished(columns, block.w[own], len(own), {r: tag[own] for r, tag in block.tags.items()})
 
 
 def _extent(block: Block) -> Extent:

@@ -1,6 +1,7 @@
 """What the regression functions share: their parameters, and a fit with named terms."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,5 +88,5 @@ def fit(group: Group, intercept: bool = True) -> Terms:
     return Terms(group, found, names, shown, notes, rebased)
 
 
-def join_notes(*notes: str | None) -> str | None:
+def join_notes(*notes: Any) -> str | None:
     return "; ".join(filter(None, notes)) or None

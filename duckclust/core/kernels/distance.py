@@ -26,6 +26,8 @@ from duckclust.core.kernels.simd import (
     store,
 )
 
+TIE = 1 + 1e-12  # Gaps within this factor are a tie, so that rounding never picks a row's centre.
+
 
 @dataclass(frozen=True)
 class Metric:
@@ -88,7 +90,7 @@ def gaps4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool) 
 
 @inline
 def _rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[Vec, Vec, Vec]:
-    label = if_less(candidate, best, splat(p), label)
+    label = if_less(candidate * splat(TIE), best, splat(p), label)
     return lesser(candidate, best), label, lesser(second, greater(candidate, best))
 
 

@@ -49,7 +49,7 @@ def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, tree: T
     parent, found = np.arange(n), 0
     while found < n - 1:
         threads.checkpoint()
-        walk.each_leaf(_search, tree, forest, _sole_components(tree, forest.component), metric.l1)
+        walk.each_leaf(_search, tree, forest, kdtree.sole_by_node(tree, forest.component), metric.l1)
         found = _join(tree.order, forest, parent, edges, found)
         unionfind.flatten(parent)
         _next_round(forest, parent)
@@ -65,23 +65,6 @@ def _sorted(edges: Edges) -> Edges:
         place[by_rows := np.argsort(edges.a * (len(gap) + 1) + edges.b)] = np.arange(len(gap))
         order = by_rows[np.sort(np.r_[0, np.cumsum(~tied)] * len(gap) + place[order]) % len(gap)]
     return Edges(edges.a[order], edges.b[order], gap)
-
-
-@kernel
-def _sole_components(tree: Tree, component: Floats) -> Floats:
-    """For each node, the component that all its rows are in, or NaN."""
-    sole = np.empty(len(tree.start))
-    for node in range(len(sole) - 1, -1, -1):
-        own, eldest = component[tree.start[node]], tree.child[node]
-        same = True
-        if eldest:
-            for child in range(eldest, eldest + LANES):
-                same &= (sole[child] == own) | (tree.start[child] == tree.stop[child])
-        else:
-            for i in range(tree.start[node], tree.stop[node]):
-                same &= item(component, i) == own
-        sole[node] = own if same else np.nan
-    return sole
 
 
 @kernel

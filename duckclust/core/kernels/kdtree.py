@@ -66,6 +66,27 @@ def least_by_node(tree: Tree, values: Floats) -> Floats:
 
 
 @kernel
+def sole_by_node(tree: Tree, labels: Floats) -> Floats:
+    """For each node, the one label that its rows have: NaN for several, and infinity for none. NaN is no label."""
+    sole = np.empty(len(tree.start))
+    for node in range(len(sole) - 1, -1, -1):
+        own, mixed, eldest = np.inf, False, tree.child[node]
+        if eldest:
+            for child in range(eldest, eldest + LANES):
+                own = sole[child] if own == np.inf else own
+                mixed |= (sole[child] != own) & (sole[child] != np.inf)
+        else:
+            for i in range(tree.start[node], tree.stop[node]):
+                if not np.isnan(item(labels, i)):
+                    own = item(labels, i)
+                    break
+            for i in range(tree.start[node], tree.stop[node]):
+                mixed |= abs(item(labels, i) - own) > 0
+        sole[node] = np.nan if mixed else own
+    return sole
+
+
+@kernel
 def _plant(x: Floats, columns: Floats, spans: Ints, boxes: Floats) -> None:
     """Copy the rows in, and make the root."""
     for i in range(columns.shape[1]):

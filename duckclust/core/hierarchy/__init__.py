@@ -1,0 +1,1 @@
+"""Hierarchical clustering: the linkages, and the tree that they all produce."""

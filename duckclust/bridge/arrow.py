@@ -22,6 +22,10 @@ def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
 
+def from_flags(flags: Flags | list[bool]) -> pa.Array:
+    return from_numpy(np.asarray(flags, np.int8)).cast(pa.bool_())
+
+
 def from_texts(texts: Iterable[str | None]) -> pa.Array:
     given = list(texts)
     encoded = [text.encode() if text else b"" for text in given]
@@ -58,6 +62,10 @@ def is_number(kind: pa.DataType) -> bool:
 
 def is_text(kind: pa.DataType) -> bool:
     return any(test(kind) for test in (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view))
+
+
+def is_category(kind: pa.DataType) -> bool:
+    return is_text(kind) or pa.types.is_dictionary(kind) or pa.types.is_null(kind)
 
 
 def is_vector(kind: pa.DataType) -> bool:

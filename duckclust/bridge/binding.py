@@ -2,7 +2,7 @@
 
 import re
 
-from duckclust.bridge.declaration import Call, Replaced
+from duckclust.bridge.declaration import Call, Named, Replaced
 from duckclust.bridge.params import fold
 from duckclust.errors import DuckclustError, listing, suggest
 
@@ -13,14 +13,14 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE
 def check(call: Call, names: list[str], whole: bool) -> None:
     """Of a very wide source, `names` is not the `whole` list."""
     if call.adds_to_rows and not isinstance(call.output, Replaced):
-        _refuse_clashes(call, names)
+        refuse_clashes(call, names)
     if whole:
-        require_columns(call, names)
+        require_columns(call, call.named, names)
 
 
-def require_columns(call: Call, names: list[str]) -> None:
+def require_columns(call: Call, named: Named, names: list[str]) -> None:
     present = set(map(fold, names))
-    for folded, (param, name) in call.named.items():
+    for folded, (param, name) in named.items():
         if folded not in present:
             hint = suggest(name, names) or f" Its columns are {listing(names)}."
             asks = f"{param} names" if param else "it needs"
@@ -41,7 +41,7 @@ def replacement(call: Call, described: str) -> str:
     return "number" if call.is_default_feature(name) and _NUMERIC.fullmatch(kind) else "same"
 
 
-def _refuse_clashes(call: Call, names: list[str]) -> None:
+def refuse_clashes(call: Call, names: list[str]) -> None:
     """DuckDB would rename the new column, and users would go on reading the old one."""
     added = {fold(name) for _, column in call.shown() for name in call.names(column)}
     for name in names:

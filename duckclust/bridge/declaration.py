@@ -16,6 +16,7 @@ from duckclust.core.arrays import Floats
 from duckclust.errors import DuckclustError
 
 Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
+Named: TypeAlias = dict[bytes, tuple[str, str]]  # Columns by folded name: who names each, if anyone, and how.
 Scorer: TypeAlias = Callable[[Floats], Values]  # From a block's columns to results for its padded rows.
 
 # The bridge fills these in wherever a table declares them.
@@ -39,6 +40,14 @@ class Scored(Output):
 
 class Replaced(Scored):
     """The source's rows, with the features replaced by the items of the one list column."""
+
+
+@dataclass(frozen=True)
+class Applied(Scored):
+    """The same, from the stored models that the parameter `model` names. `run` gets one of them, not a group."""
+
+    run: Callable[[Any, Args], Scorer]
+    kinds: tuple[str, ...]
 
 
 class Labelled(Output):
@@ -92,6 +101,10 @@ class Function:
         """Check the arguments. A macro stored by an earlier release may pass fewer of them."""
         call = Call(self, Args(**{param.name: param.check(given.get(param.name)) for param in self.all_params}))
         self.check(call.args)
+        if call.remote and call.adds_to_rows:
+            raise DuckclustError(
+                "with engine := 'dask' the rows stay on the workers. Pass output := 'model', and score with that."
+            )
         return call
 
 
@@ -101,6 +114,13 @@ class Generator(Function):
 
     columns: tuple[Column, ...]
     make: Callable[..., Values]  # From the numbers 1 to n, a vector at a time, and the seed.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scalar(Function):
+    """A scalar function that returns text."""
+
+    run: Callable[[Args], str]
 
 
 @dataclass(frozen=True)
@@ -132,6 +152,10 @@ class Call:
     def adds_to_rows(self) -> bool:
         return isinstance(self.output, Scored | Labelled)
 
+    @property
+    def remote(self) -> bool:
+        return getattr(self.args, "engine", None) == "dask"
+
     @functools.cached_property
     def columns(self) -> dict[str, tuple[Role, list[str]]]:
         """For each parameter that names columns: their role and their names."""
@@ -140,8 +164,7 @@ class Call:
         return {param: (roles[param], [value] if isinstance(value, str) else value) for param, value in given.items()}
 
     @functools.cached_property
-    def named(self) -> dict[bytes, tuple[str, str]]:
-        """The named columns, by folded name: the parameter (none, for a fixed name) and the name as given."""
+    def named(self) -> Named:
         fixed = {fold(name): ("", name) for name in getattr(self.output, "needs", ())}
         return fixed | {fold(name): (param, name) for param, (_, names) in self.columns.items() for name in names}
 
@@ -159,7 +182,8 @@ class Call:
         return self.default_features and param == "order_by" and not _NOT_A_FEATURE.fullmatch(fold(column))
 
     def may_use(self, column: str) -> bool:
-        wanted = column.lower() in getattr(self.output, "wants", ())
+        """A model's columns are not known until the query runs, so for one it is all of them."""
+        wanted = isinstance(self.output, Applied) or column.lower() in getattr(self.output, "wants", ())
         return wanted or fold(column) in self.named or self.is_default_feature(column)
 
     def names(self, column: Column) -> list[str]:

@@ -17,6 +17,7 @@ from duckclust.errors import DuckclustError
 class Number:
     column: str
     mark: str = ""  # The decimal mark, if the numbers are text.
+    boolean: bool = False
 
     @property
     def names(self) -> list[str]:

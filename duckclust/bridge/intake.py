@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import pyarrow as pa
 
 from duckclust.bridge import arrow
-from duckclust.bridge.declaration import Call
+from duckclust.bridge.declaration import Named
 from duckclust.bridge.fields import encoded
 from duckclust.bridge.layout import Shard
 from duckclust.bridge.params import fold
@@ -20,8 +20,9 @@ _SHARD_BYTES = 1 << 26
 
 
 class Intake:
-    def __init__(self, call: Call, budget: Budget, grouped: bool) -> None:
-        self.call, self.spool = call, Spool(budget)
+    def __init__(self, named: Named, budget: Budget, grouped: bool, only_named: bool = False) -> None:
+        """Columns that are not `named` are kept if they could be features by default."""
+        self.named, self.spool, self.grouped, self.only_named = named, Spool(budget), grouped, only_named
         self.shard_rows = _GROUPED_SHARD_ROWS if grouped else _SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
@@ -53,7 +54,9 @@ class Intake:
         self.received = [field.name for field in rows.type]
         for field, column in zip(rows.type, rows[:0].flatten(), strict=True):
             kind = arrow.plain(column).type
-            if fold(field.name) in self.call.named or arrow.is_number(kind) or arrow.is_text(kind):
+            if fold(field.name) in self.named or (
+                not self.only_named and (arrow.is_number(kind) or arrow.is_text(kind))
+            ):
                 self.types[field.name] = kind
         # Going by types, not by the values seen, keeps the size the same for any source of this shape.
         width = sum(getattr(kind, "list_size", 64 if arrow.is_vector(kind) else 1) for kind in self.types.values())
@@ -74,4 +77,4 @@ class Intake:
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""
         column = arrow.plain(column)
-        return encoded(column) if arrow.is_text(column.type) and fold(name) in self.call.named else column
+        return encoded(column) if arrow.is_text(column.type) and fold(name) in self.named else column

@@ -3,13 +3,14 @@
 import functools
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from duckclust.bridge import arrow, binding, running
-from duckclust.bridge.declaration import Call, Labelled, Raw, Scored
-from duckclust.bridge.groups import gather
+from duckclust.bridge.declaration import Call, Labelled, Named, Raw, Scored
+from duckclust.bridge.groups import Group, gather
 from duckclust.bridge.intake import Intake
 from duckclust.bridge.layout import Layout, Shard
 from duckclust.bridge.params import Role
@@ -17,7 +18,7 @@ from duckclust.bridge.survey import Survey
 from duckclust.core.arrays import Ints
 from duckclust.core.kernels.jit import brief
 from duckclust.core.kernels.threads import Work
-from duckclust.core.parts import LocalParts
+from duckclust.core.parts import LocalParts, Parts
 from duckclust.core.spool import Budget
 
 ROW_BITS = 34  # The low bits of a row's number, which count the rows of its job.
@@ -26,11 +27,28 @@ _MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for it
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
 
 
+@dataclass(frozen=True)
+class Settings:
+    """What SQL tells a job as it opens: DuckDB's own settings first."""
+
+    threads: int
+    memory_limit: str
+    temp_directory: str
+    enable_progress_bar: bool
+    progress_bar_time: int
+    foreground: bool  # Whether the main thread runs the query.
+    models: list[str | None] | None = None
+    name: str | None = None
+    dask_client: str | None = None
+
+
 class Job:
-    def __init__(self, call: Call, threads: int, memory_limit: str, temp_directory: str) -> None:
-        self.call, self.work = call, Work(threads)
-        grouped = any(role in (Role.GROUP, Role.KEY) for role, _ in call.columns.values())
-        self.intake = Intake(call, Budget(_bytes(memory_limit) * _MEMORY_SHARE, temp_directory), grouped)
+    def __init__(self, call: Call, settings: Settings, needs: Named | None = None, grouped: bool = False) -> None:
+        """`needs` are the columns to read, if the call does not name them."""
+        self.call, self.settings, self.work = call, settings, Work(settings.threads)
+        grouped = grouped or any(role in (Role.GROUP, Role.KEY) for role, _ in call.columns.values())
+        budget = Budget(_bytes(settings.memory_limit) * _MEMORY_SHARE, settings.temp_directory)
+        self.intake = Intake(needs or call.named, budget, grouped, only_named=bool(needs))
         self.layout = Layout([])
         self.table: pa.StructArray | None = None
         self._part: Callable[[int], pa.StructArray] | None = None  # The row results of each shard.
@@ -38,23 +56,32 @@ class Job:
     def fit(self, counted: int) -> None:
         if counted != self.intake.n:
             raise RuntimeError(f"duckclust was sent {self.intake.n} rows of {counted}. Please report this.")
-        shards, output = self.intake.finish(), self.call.output
-        binding.require_columns(self.call, self.intake.received)
-        if isinstance(output, Raw):
-            self.table = running.raw_table(self.call, shards.map(lambda shard: shard.columns))
+        binding.require_columns(self.call, self.intake.named, self.intake.received)
+        with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
+            self.run(self.intake.finish())
+
+    def run(self, shards: LocalParts[Shard]) -> None:
+        call, size = self.call, self.intake.shard_rows
+        if isinstance(call.output, Raw):
+            self.table = running.raw_table(call, shards.map(lambda shard: shard.columns))
             return
-        layout = Survey(shards, self.intake.types).layout(self.call)
-        self.layout, groups = gather(shards, layout, positions=not self.call.function.streams)
-        if isinstance(output, Scored):
-            scorers = running.scorers(self.call, groups)
-            self._keep_scores(shards, lambda shard: running.score(shard, self.layout, scorers, output.columns))
+        self.layout, groups = self.groups(shards, self.intake.types)
+        if isinstance(call.output, Scored):
+            self.keep_scores(shards, running.scorers(call, groups))
             return
-        del shards
-        if isinstance(output, Labelled):
-            labels, size = running.labels(self.call, self.layout, groups, counted), self.intake.shard_rows
+        shards.kept.clear()  # The groups have their own copy.
+        if isinstance(call.output, Labelled):
+            labels = running.labels(call, self.layout, groups, self.intake.n)
             self._part = lambda i: labels[i * size : (i + 1) * size]
         else:
-            self.table = running.table(self.call, self.layout, groups)
+            self.table = running.table(call, self.layout, groups)
+
+    def groups(self, shards: Parts[Shard], types: dict[str, pa.DataType]) -> tuple[Layout, list[Group]]:
+        return gather(shards, Survey(shards, types).layout(self.call), positions=not self.call.function.streams)
+
+    def keep_scores(self, shards: LocalParts[Shard], scorers: dict[int, running.GroupScorer]) -> None:
+        kept = shards.replace(lambda shard: running.score(shard, self.layout, scorers, self.call.output.columns)).kept
+        self._part = functools.lru_cache(2)(lambda i: kept[i].get())
 
     def fetch(self, rows: Ints) -> pa.Array:
         """The results of the rows with these numbers, which are nearly always consecutive."""
@@ -67,10 +94,6 @@ class Job:
         parts, places = np.divmod(rows[order] % 2**ROW_BITS, size)
         found = [self._part(i).take(arrow.from_numpy(places[parts == i])) for i in np.unique(parts).tolist()]
         return pa.concat_arrays(found).take(arrow.from_numpy(np.argsort(order)))
-
-    def _keep_scores(self, shards: LocalParts[Shard], score: Callable[[Shard], pa.StructArray]) -> None:
-        kept = shards.replace(score).kept
-        self._part = functools.lru_cache(self.work.threads + 1)(lambda i: kept[i].get())
 
 
 @brief

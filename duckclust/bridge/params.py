@@ -112,6 +112,18 @@ class Names:
         return list(names) if len(set(map(fold, names))) == len(names) else None
 
 
+class Texts:
+    allowed = "text, or a list of texts"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [1, [1]]
+
+    def accept(self, value: Any) -> list[str | None] | None:
+        texts = value if isinstance(value, list) else [value]
+        return texts if all(isinstance(text, str | None) for text in texts) else None
+
+
 class Role(Enum):
     """What the bridge does with the column or columns that a parameter names."""
 

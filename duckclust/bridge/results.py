@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from duckclust.bridge.arrow import from_numpy, from_texts
+from duckclust.bridge.arrow import from_flags, from_numpy, from_texts
 from duckclust.bridge.fields import Levels
 
 Values: TypeAlias = Mapping[str, Any]  # By column name: an array, or one value for all rows.
@@ -121,5 +121,5 @@ def _lists(matrix: np.ndarray) -> pa.Array:
     matrix = matrix if matrix.ndim == 2 else matrix[:, None]  # No group was fitted, so no length is known.
     flat = matrix.ravel()
     offsets = from_numpy(np.arange(0, flat.size + 1, matrix.shape[1], dtype=np.int32))
-    missing = from_numpy(np.isnan(matrix[:, 0]).view(np.int8)).cast(pa.bool_())
+    missing = from_flags(np.isnan(matrix[:, 0]))
     return pa.ListArray.from_arrays(offsets, from_numpy(flat), mask=missing)

@@ -78,7 +78,8 @@ def _each(call: Call, groups: list[Group]) -> Iterator[tuple[Group, Any]]:
     groups.reverse()
     while groups:
         group = groups.pop()
-        threads.checkpoint(1 - (len(groups) + 1) / total if total > 1 else None)
+        threads.current().stage = total - len(groups) - 1, total
+        threads.checkpoint(0.0 if total > 1 else None)
         try:
             result = call.output.run(group, call.args)
         except Unfit as problem:

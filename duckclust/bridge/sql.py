@@ -8,13 +8,16 @@ import hashlib
 import re
 from typing import Any
 
-from duckclust.bridge.declaration import GROUP, Call, Function, Generator, Replaced
+from duckclust.bridge.declaration import GROUP, Applied, Call, Function, Generator, Replaced, Scalar
 from duckclust.bridge.params import fold
 from duckclust.bridge.results import Column, field_name
+from duckclust.bridge.stored import AXIS_NAMES
 
 PREFIX = "__duckclust_"
 
-_SETTINGS = "threads", "memory_limit", "temp_directory"
+DASK_CLIENT = PREFIX + "dask_client"  # The variable that says which client a connection uses.
+
+_SETTINGS = "threads", "memory_limit", "temp_directory", "enable_progress_bar", "progress_bar_time"
 _PART = r'"(?:[^"]|"")+"|[^"./\\]+'
 
 
@@ -44,11 +47,16 @@ def default(value: Any) -> str:
     return repr(value) if isinstance(value, float) else literal(value)
 
 
-def macro(function: Function) -> str:
-    """What follows the name in CREATE MACRO. Stored macros depend on the planner's name and arguments."""
+def creation(function: Function, name: str, database: str) -> str:
+    """Creates a function's macro. Macros stored in files depend on the planner's name and arguments."""
     params = ", ".join(f"{identifier(p.name)} := {default(p.default)}" for p in function.all_params)
     packed = ", ".join(f"{identifier(p.name)} := {identifier(p.name)}" for p in function.all_params)
-    return f"({params}) AS TABLE FROM query({PREFIX}plan({literal(function.name)}, struct_pack({packed})))"
+    given, scalar = f"{literal(function.name)}, struct_pack({packed})", isinstance(function, Scalar)
+    body = f"{PREFIX}scalar({given})" if scalar else f"TABLE FROM query({PREFIX}plan({given}))"
+    path, comment = f"{identifier(database)}.main.{identifier(name)}", f"{function.summary} Example: {function.example}"
+    return f"""
+        CREATE OR REPLACE {"TEMP" * (database == "temp")} MACRO {path}({params}) AS {body};
+        COMMENT ON MACRO {"" if scalar else "TABLE"} {path} IS {literal(comment)}"""
 
 
 def refusal(message: str) -> str:
@@ -65,10 +73,10 @@ def own_name(call: Call, part: str) -> str:
     return f"{PREFIX}{hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()}_{part}"
 
 
-def query(call: Call) -> str:
+def query(call: Call, foreground: bool) -> str:
     if isinstance(call.function, Generator):
         return _generated(call, call.function)
-    plan = _Plan(call)
+    plan = _Plan(call, foreground)
     return plan.rows() if call.adds_to_rows else plan.table()
 
 
@@ -79,8 +87,8 @@ def _generated(call: Call, function: Generator) -> str:
 
 
 class _Plan:
-    def __init__(self, call: Call) -> None:
-        self.call, self.text = call, literal(call.text)
+    def __init__(self, call: Call, foreground: bool) -> None:
+        self.call, self.text, self.foreground = call, literal(call.text), foreground
         self.fetch = fetcher(call.function, call.output_name)
         self.job, self.sent, self.fit, self.row, self.new = (
             own_name(call, part) for part in ("job", "sent", "fit", "row", "new")
@@ -113,11 +121,35 @@ class _Plan:
         first one does. Around the sink and the fetcher, it makes one thread call them: in order,
         and with no contest for the GIL, which would double their time.
         """
-        settings = ", ".join(f"current_setting('{name}')" for name in _SETTINGS)
-        opened = f"(SELECT lag({PREFIX}open({self.text}, {settings}), 0) OVER () AS {self.job})"
+        opened = f"(SELECT lag({PREFIX}open({self.text}, {self._settings()}), 0) OVER () AS {self.job})"
         used = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
         sent = f"lag({PREFIX}sink({self.job}, struct_pack(*{used})), 0) OVER ()"
-        return f"{sent} AS {self.row} FROM {relation(self.call.source)}, {opened}"
+        return f"{sent} AS {self.row} FROM {self._source()}, {opened}"
+
+    def _source(self) -> str:
+        """For a cluster, the files' paths with NULL in the source's columns, which gives their types."""
+        source = relation(self.call.source)
+        if not self.call.remote:
+            return source
+        files = f"(SELECT file AS {own_name(self.call, 'file')} FROM glob({literal(self.call.source)}))"
+        return f"(FROM {files} LEFT JOIN (FROM read_parquet({literal(self.call.source)}) LIMIT 0) ON true)"
+
+    def _settings(self) -> str:
+        settings = {name: f"current_setting('{name}')" for name in _SETTINGS} | {"foreground": literal(self.foreground)}
+        if self.call.remote:
+            settings["dask_client"] = f"getvariable('{DASK_CLIENT}')::VARCHAR"
+        if isinstance(self.call.output, Applied):
+            column = f"COLUMNS(lambda {self.new}: {PREFIX}is_model({self.text}, {self.new}))"
+            settings["models"] = f"(SELECT list({column}::VARCHAR) FROM {relation(self.call.args.model)})"
+            if self.call.output.columns[0].numbered and not self.call.args.name:
+                settings["name"] = self._axis_name()
+        return f"struct_pack({', '.join(f'{name} := {value}' for name, value in settings.items())})"
+
+    def _axis_name(self) -> str:
+        """A model cannot be read while binding, but the columns beside it show whether it is from `pca`."""
+        columns = f"typeof((SELECT struct_pack(*COLUMNS(*)) FROM {relation(self.call.args.model)}))"
+        from_pca = f"regexp_extract_all({columns}, '[( ](eigenvalues|classes) ', 1) = ['eigenvalues']"
+        return f"CASE WHEN {from_pca} THEN {literal(AXIS_NAMES['pca'])} ELSE {literal(AXIS_NAMES['lda'])} END"
 
     def _fit(self) -> str:
         return f"error({PREFIX}fit(max({self.row}))) IS NULL"
@@ -139,6 +171,12 @@ class _Plan:
 
     def _items(self, column: Column, value: str) -> list[str]:
         names = [identifier(name) for name in self.call.names(column)]
+        if column.numbered and not self.call.args.name:  # A struct for each name, and a constant key to pick one.
+            items = {
+                n: ", ".join(f"{n}{i + 1} := {value}[{i + 1}]" for i in range(len(names))) for n in AXIS_NAMES.values()
+            }
+            choices = ", ".join(f"{name} := struct_pack({own})" for name, own in items.items())
+            return [f"unnest(struct_extract(struct_pack({choices}), {self._axis_name()}))"]
         if column.numbered:
             return [f"{value}[{i + 1}] AS {name}" for i, name in enumerate(names)]
         if not column.type.key:

@@ -62,18 +62,17 @@ class Survey:
             return Number(column, self._spelling(column).decimal_mark(column))
         if not (arrow.is_number(kind) or pa.types.is_null(kind)):
             raise wrong_type(column, kind, "numbers")
-        return Number(column)
+        return Number(column, boolean=pa.types.is_boolean(kind))
 
-    def vector(self, column: str) -> Vector:
+    def vector(self, column: str, length: int | None = None) -> Vector:
         kind = self.types[column]
         if not arrow.is_vector(kind) or not (arrow.is_number(kind.value_type) or "bool8" in str(kind.value_type)):
             raise wrong_type(column, kind, "lists of numbers")
         lengths = self.shards.reduce(lambda shard: _lengths(shard.columns[column]), operator.or_)
-        if len(lengths) > 1 or lengths == {0}:
-            raise DuckclustError(
-                f"the lists in {column!r} must have one length above 0, but have {listing(sorted(lengths))} items."
-            )
-        return Vector(column, max(lengths, default=1))
+        if len(lengths | {length or max(lengths, default=1)}) > 1 or lengths == {0}:
+            needed = f"{length} items, as for the model" if length else "one length above 0"
+            raise DuckclustError(f"the lists in {column!r} must have {needed}, but have {listing(sorted(lengths))}.")
+        return Vector(column, length or max(lengths, default=1))
 
     def key(self, column: str) -> Levels:
         """Any column that can be sorted and written as text. Among numbers, `NA` is missing."""
@@ -108,7 +107,7 @@ class Survey:
             return self.vector(column)
         if self._is_numeric(column) or pa.types.is_null(kind):
             return self.number(column)
-        if not (arrow.is_text(kind) or pa.types.is_dictionary(kind)):
+        if not arrow.is_category(kind):
             raise wrong_type(column, kind, "numbers, booleans, text or lists of numbers")
         return self._levels(column, MOST_LEVELS)
 

@@ -14,16 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from duckclust.bridge import arrow, binding, results, sql
-from duckclust.bridge.declaration import Call, Function, Generator, Labelled, Scored, sent_columns
+from duckclust.bridge import arrow, attending, binding, results, sql
+from duckclust.bridge.applying import ApplyingJob
+from duckclust.bridge.declaration import Applied, Call, Function, Generator, Labelled, Scalar, Scored, sent_columns
 from duckclust.bridge.fields import Vector
-from duckclust.bridge.job import ROW_BITS, Job
+from duckclust.bridge.job import ROW_BITS, Job, Settings
 from duckclust.bridge.layout import Layout
+from duckclust.bridge.remote import RemoteJob
 from duckclust.core.kernels import threads
 from duckclust.errors import DuckclustError
 
 _VECTOR_SIZE = 2048
-_EXPECTED = DuckclustError, MemoryError, OSError  # The last from a full temporary folder.
 
 _declared: dict[str, Function] = {}
 _jobs: dict[int, Job] = {}
@@ -44,6 +45,8 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
     yield Udf(sql.PREFIX + "plan", plan, "VARCHAR", arrow=False, volatile=False)
     yield Udf(sql.PREFIX + "form", form, "VARCHAR", arrow=False, volatile=False)
     yield Udf(sql.PREFIX + "uses", uses, "BOOLEAN", volatile=False)
+    yield Udf(sql.PREFIX + "is_model", is_model, "BOOLEAN", volatile=False)
+    yield Udf(sql.PREFIX + "scalar", scalar, "VARCHAR", arrow=False, volatile=False)
     yield Udf(sql.PREFIX + "open", open_job, "BIGINT")
     yield Udf(sql.PREFIX + "sink", sink, "BIGINT")
     yield Udf(sql.PREFIX + "fit", fit, "VARCHAR", arrow=False)
@@ -58,33 +61,49 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
 
 def plan(name: Any, given: Any) -> Any:
     try:
-        return sql.query(_declared[name].call(given))
+        return sql.query(_declared[name].call(given), attending.listen())
     except DuckclustError as error:
         return sql.refusal(f"{name}: {error}")
+
+
+def scalar(name: Any, given: Any) -> Any:
+    function = _declared[name]
+    assert isinstance(function, Scalar)
+    with _speaking_as(function):
+        return function.run(function.call(given).args)
 
 
 def uses(text: Any, names: Any, numbers: Any) -> Any:
     call = _call(text[0].as_py())
     whole = numbers[0].as_py() == 1 and len(names) < _VECTOR_SIZE
-    job_column, given = sql.own_name(call, "job"), names.to_pylist()
-    try:
-        binding.check(call, [name for name in given if name != job_column], whole)
-    except DuckclustError as error:
-        raise DuckclustError(_message(call, error)) from None
-    used = np.array([name != job_column and call.may_use(name) for name in given], np.int8)
-    return arrow.from_numpy(used).cast(pa.bool_())
+    own, given = {sql.own_name(call, "job"): False, sql.own_name(call, "file"): True}, names.to_pylist()
+    with _speaking_as(call.function):
+        binding.check(call, [name for name in given if name not in own], whole)
+    return arrow.from_flags([own.get(name, call.may_use(name)) for name in given])
+
+
+def is_model(text: Any, names: Any) -> Any:
+    call, found = _call(text[0].as_py()), [name.lower() == "model" for name in names.to_pylist()]
+    if not any(found):
+        problem = f"{call.args.model!r} has no column 'model'. Pass the rows of a call with output := 'model'."
+        raise DuckclustError(f"{call.function.name}: {problem}")
+    return arrow.from_flags(found)
 
 
 def form(text: Any, described: Any) -> Any:
     return binding.replacement(_call(text), described)
 
 
-def open_job(text: Any, thread_count: Any, memory_limit: Any, temp_directory: Any) -> Any:
+def open_job(text: Any, given: Any) -> Any:
     """Returns the job's number in a buffer. When DuckDB lets go of the buffer, the job goes too."""
+    call, settings = _call(text[0].as_py()), Settings(**given[0].as_py())
+    with _speaking_as(call.function):
+        job = (RemoteJob if call.remote else ApplyingJob if isinstance(call.output, Applied) else Job)(call, settings)
+    if settings.foreground:
+        attending.enrol(job.work)
     number = next(_job_numbers) % 2 ** (63 - ROW_BITS)
-    _jobs[number] = Job(_call(text[0].as_py()), *(s[0].as_py() for s in (thread_count, memory_limit, temp_directory)))
-    lease = np.full(len(text), number)
-    weakref.finalize(lease, _jobs.pop, number, None)
+    _jobs[number], lease = job, np.full(len(text), number)
+    weakref.finalize(lease, lambda: attending.dismiss(_jobs.pop(number).work)).atexit = False
     return arrow.from_numpy(lease)
 
 
@@ -94,10 +113,8 @@ def sink(number: Any, rows: Any) -> Any:
     if len(rows):
         first = number[0].as_py() << ROW_BITS
         job = _job(first)
-        try:
+        with _speaking_as(job.call.function):
             start = first + job.intake.add(_whole(rows))
-        except _EXPECTED as error:
-            raise DuckclustError(_message(job.call, error)) from None
     return arrow.from_numpy(np.arange(start, start + len(rows)))
 
 
@@ -106,11 +123,13 @@ def fit(last_row: Any) -> Any:
     if last_row is None:
         return None
     job = _job(last_row)
+    function, settings = job.call.function, job.settings
+    bar_after = settings.progress_bar_time / 1000 if settings.enable_progress_bar else None
     try:
-        with threads.working(job.work), np.errstate(all="ignore"):
-            job.fit(last_row % 2**ROW_BITS + 1)
-    except _EXPECTED as error:
-        return _message(job.call, error)
+        with _speaking_as(function):
+            attending.attend(lambda: job.fit(last_row % 2**ROW_BITS + 1), job.work, function.name, bar_after)
+    except DuckclustError as error:
+        return str(error)
     return None
 
 
@@ -122,10 +141,9 @@ def fetch_rows(numbers: Any) -> Any:
 
 
 def fetch_table(last_row: Any) -> Any:
-    if last_row.null_count == len(last_row):
+    table = None if last_row.null_count == len(last_row) else _job(last_row[0].as_py()).table
+    if table is None:
         return pa.nulls(len(last_row))
-    table = _job(last_row[0].as_py()).table
-    assert table is not None
     return pa.LargeListArray.from_arrays(arrow.from_numpy(np.array([0, len(table)])), table)
 
 
@@ -153,8 +171,18 @@ def _job(row: int) -> Job:
     return _jobs[row >> ROW_BITS]
 
 
-def _message(call: Call, error: Exception) -> str:
-    return f"{call.function.name}: {'out of memory. ' * isinstance(error, MemoryError)}{error}"
+class _speaking_as:
+    """Puts the function's name before the errors that users can act on. A class, as it runs for every vector."""
+
+    def __init__(self, function: Function) -> None:
+        self.name = function.name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, DuckclustError | threads.Cancelled | MemoryError | OSError):  # The last: a full disk.
+            raise DuckclustError(f"{self.name}: {'out of memory. ' * isinstance(error, MemoryError)}{error}") from None
 
 
 @functools.lru_cache(256)

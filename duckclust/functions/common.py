@@ -26,6 +26,8 @@ def naming(default: str) -> Param:
 
 
 SOURCE = Param("source", Name("the name of a table, view, CTE, DataFrame or file"), "The rows.", required=True)
+MODEL_SOURCE = Param("model", SOURCE.constraint, "The rows of a call with `output := 'model'`.", required=True)
+ENGINE = Param("engine", Choice(("local", "dask")), "Where to fit. `dask` takes a glob of Parquet files.", "local")
 K = Param("k", Whole(1, MOST_CLUSTERS), "The number of clusters.", required=True)
 FEATURES = Param("features", Names(), "The columns to use. Left out: the numeric ones.", role=Role.FEATURES)
 SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")

@@ -58,6 +58,7 @@ KMEANS = Function(
         common.NAME,
         common.ORDER_BY,
         common.SEED,
+        common.ENGINE,
     ),
     "FROM kmeans(wages, 3, ['education', 'experience'], output := 'centers')",
     {

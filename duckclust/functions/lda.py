@@ -42,6 +42,7 @@ LDA = Function(
         common.WEIGHTS,
         common.PER,
         common.naming("ld"),
+        common.ENGINE,
     ),
     "FROM lda(wages, 'wage', ['education', 'experience', 'regular'], bins := 3, output := 'loadings')",
     axes.outputs(

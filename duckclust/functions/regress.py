@@ -69,6 +69,7 @@ REGRESS = Function(
         Param("intercept", Flag(), "Whether to fit an intercept.", True),
         Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95),
         PREFIX,
+        common.ENGINE,
     ),
     "SELECT cluster, term, estimate, std_error "
     "FROM regress(segments, 'log_wage', ['education', 'sex'], per := 'cluster')",

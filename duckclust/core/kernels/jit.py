@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pkgutil
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -35,10 +36,12 @@ def inline(function: F) -> F:
 def _cached(function: F, nogil: bool) -> F:
     # numba checks only the kernel's own file, but names cache files after the function. With the
     # digest in that name, a change to anything the kernel imports misses the cache.
+    place = f"{function.__module__}:{function.__qualname__}"
     function.__qualname__ += "_" + _digest(function.__module__)
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError, AttributeError):  # No writable folder, or NUMBA_DISABLE_JIT.
         compiled.enable_caching()
+    compiled.__reduce_ex__ = lambda _: (pkgutil.resolve_name, (place,))  # A copy on a worker would miss the cache.
     return cast(F, compiled)
 
 

@@ -26,13 +26,14 @@ class Cancelled(Exception):
     """The query that asked for this work has been stopped."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Work:
     """One fit's thread allowance, its stop switch, and how far it has got (0 to 1, where known)."""
 
     threads: int = 1
     stop: Flags = field(default_factory=lambda: np.zeros(1, np.bool_))  # An array, so that kernels can watch it.
     progress: float | None = None
+    stage: tuple[int, int] = (0, 1)  # Which of how many equal stages, such as groups, is under way.
 
 
 _work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
@@ -66,9 +67,9 @@ def checkpoint(progress: float | None = None) -> None:
     """Stop here if the query was cancelled. Call it at least every second or so of work."""
     work = current()
     if work.stop[0]:
-        raise Cancelled
+        raise Cancelled("interrupted.")
     if progress is not None:
-        work.progress = progress
+        work.progress = (work.stage[0] + progress) / work.stage[1]
 
 
 def background(function: Callable[..., R], *args: Any) -> Future[R]:

@@ -1,0 +1,52 @@
+"""A job that scores rows with stored models."""
+
+from duckclust.bridge import arrow, binding, running, stored
+from duckclust.bridge.declaration import Applied, Call
+from duckclust.bridge.fields import Field, Levels, wrong_type
+from duckclust.bridge.job import Job, Settings
+from duckclust.bridge.layout import Layout, Shard
+from duckclust.bridge.params import fold
+from duckclust.bridge.survey import Survey
+from duckclust.core.parts import LocalParts
+from duckclust.errors import DuckclustError, listing
+
+
+class ApplyingJob(Job):
+    def __init__(self, call: Call, settings: Settings) -> None:
+        assert isinstance(call.output, Applied)
+        self.models = stored.load_all(settings.models or [])
+        self.model = first = self.models[0]
+        if first.kind not in call.output.kinds:
+            raise DuckclustError(
+                f"the model is from {first.kind}, but must be from {listing(call.output.kinds)}. "
+                "assign takes clusterings, project takes axes and predict takes regressions."
+            )
+        if settings.name:  # The columns were named while binding, from the look of the model's table.
+            if settings.name != stored.AXIS_NAMES[first.kind]:
+                raise DuckclustError(
+                    f"pass name := {stored.AXIS_NAMES[first.kind]!r}, or all the columns of the model's row."
+                )
+            call = call.function.call(vars(call.args) | {"name": settings.name})
+        columns = [f.column for f in (*first.features, first.per) if f]
+        super().__init__(call, settings, {fold(name): ("the model", name) for name in columns}, bool(first.per))
+        self.scorers = {
+            i: running.GroupScorer(call.output.run(m, call.args), m.unseen) for i, m in enumerate(self.models)
+        }
+
+    def run(self, shards: LocalParts[Shard]) -> None:
+        binding.refuse_clashes(self.call, self.intake.received)
+        survey, per = Survey(shards, self.intake.types), self.model.per
+        group = per and Levels(
+            survey.key(survey.resolve(per.column)).column, arrow.from_texts(m.group for m in self.models)
+        )
+        self.layout = Layout([_field(survey, feature) for feature in self.model.features], group=group)
+        self.keep_scores(shards, self.scorers)
+
+
+def _field(survey: Survey, feature: stored.Feature) -> Field:
+    column = survey.resolve(feature.column)
+    if feature.levels:
+        if not arrow.is_category(survey.types[column]):
+            raise wrong_type(column, survey.types[column], "text, as it did for the model")
+        return Levels(column, arrow.from_texts(feature.levels))
+    return survey.vector(column, feature.width) if feature.type == "vector" else survey.number(column)

@@ -1,0 +1,119 @@
+"""A job whose rows stay in Parquet files that the workers of a Dask cluster read.
+
+Each file becomes a `LocalParts` on some worker, and an operation on the whole is that operation on
+each of them. No task changes its input, so Dask can redo the work of a worker that dies.
+"""
+
+import contextlib
+import functools
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from duckclust.bridge import running, sql
+from duckclust.bridge.declaration import Call
+from duckclust.bridge.intake import Intake
+from duckclust.bridge.job import Job, Settings
+from duckclust.bridge.layout import Shard
+from duckclust.core.kernels import threads
+from duckclust.core.parts import LocalParts, Parts
+from duckclust.core.spool import Budget
+from duckclust.errors import DuckclustError
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+CLIENTS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # By the key in a connection's variable.
+
+
+class RemoteJob(Job):
+    """DuckDB sends one row for each file: its path, and NULLs that give the columns' types."""
+
+    def __init__(self, call: Call, settings: Settings) -> None:
+        self.client = CLIENTS.get(settings.dask_client or "")
+        if self.client is None:
+            raise DuckclustError("engine is 'dask', so call duckclust.register(con, dask_client=client) first.")
+        super().__init__(call, settings)
+
+    def run(self, shards: LocalParts[Shard]) -> None:
+        types = dict(self.intake.types)
+        column = sql.own_name(self.call, "file")
+        del types[column]
+        paths = sorted(path for found in shards.map(lambda shard: shard.columns[column].to_pylist()) for path in found)
+        read = functools.partial(
+            _read, names=list(types), types=types, named=self.intake.named, grouped=self.intake.grouped
+        )
+        parts: DaskParts[Shard] = DaskParts(
+            self.client, [path if "://" in path else os.path.abspath(path) for path in paths]
+        )
+        parts = parts.each(read)
+        sizes = parts.gathered(lambda local: len(local.kept))
+        parts.futures = [future for future, size in zip(parts.futures, sizes, strict=True) if size]
+        if parts.futures:
+            self.table = running.table(self.call, *self.groups(parts, types))
+
+
+def _read(path: str, names: list[str], types: dict[str, pa.DataType], named: Any, grouped: bool) -> LocalParts[Shard]:
+    intake = Intake(named, Budget(), grouped)
+    with duckdb.connect() as con:
+        rows = con.sql(f"SELECT {', '.join(map(sql.identifier, names))} FROM read_parquet({sql.literal(path)})")
+        for batch in rows.to_arrow_reader(2048):
+            intake.add(batch.to_struct_array())
+    for name in names if intake.n else ():
+        if intake.types.get(name) != types[name]:
+            raise DuckclustError(f"column {name!r} has another type in {path} than in the first file.")
+    return intake.finish()
+
+
+class DaskParts(Parts[T]):
+    def __init__(self, client: Any, futures: list[Any]) -> None:
+        self.client, self.futures = client, futures
+
+    def map(self, function: Callable[[T], U]) -> list[U]:
+        return [result for found in self.gathered(lambda local: local.map(function)) for result in found]
+
+    def reduce(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        return functools.reduce(merge, self.gathered(lambda local: local.reduce(function, merge)))
+
+    def replace(self, function: Callable[[T], U]) -> "DaskParts[U]":
+        replaced = self.each(lambda local: LocalParts(local.kept, local.budget).replace(function))
+        del self.futures
+        return replaced
+
+    def split(self, function: Callable[[T], Iterable[tuple[int, U]]]) -> dict[int, Parts[U]]:
+        pieces, holders = self.each(lambda local: local.split(function)), {}  # type: ignore[var-annotated]
+        for future, keys in zip(pieces.futures, pieces.gathered(list), strict=True):
+            for key in keys:
+                holders.setdefault(key, []).append(future)
+        return {key: DaskParts(self.client, own).each(operator.itemgetter(key)) for key, own in holders.items()}
+
+    def each(self, task: Callable[[Any], Any]) -> "DaskParts[Any]":
+        return DaskParts(self.client, self.client.map(_run, self.futures, task=_Opaque(task), pure=False))
+
+    def gathered(self, task: Callable[[Any], U]) -> list[U]:
+        """The tasks' results, watching for Ctrl-C on the way."""
+        futures = self.each(task).futures
+        for future in futures:
+            while not future.done():
+                threads.checkpoint()
+                with contextlib.suppress(TimeoutError):
+                    future.exception(timeout=0.2)
+        return list(self.client.gather(futures))
+
+
+class _Opaque:
+    """Keeps Dask from searching a task's arguments for its own keys and futures."""
+
+    def __init__(self, task: Callable[[Any], Any]) -> None:
+        self.task = task
+
+
+def _run(value: Any, task: _Opaque) -> Any:
+    with np.errstate(all="ignore"):
+        return task.task(value)

@@ -96,3 +96,12 @@ def test_refusals(wages):
     refused(wages, "FROM stability(wages, 3, ['education'], bins := 3)", "bins", "no target")
     refused(wages, "FROM stability(wages, 3, ['education', 'wage'], target := 'wage', bins := 3)", "also be a feature")
     refused(wages, "FROM stability(wages, 3, ['sex'])", "2 distinct rows", "k is 3")
+
+
+@pytest.mark.parametrize("method", ["kmeans", "fuzzy_cmeans", "kmedoids"])
+def test_clusters_are_those_of_the_methods_own_function(wages, method):
+    call = "wages, 4, ['education', 'experience', 'sex'], order_by := 'wage', seed := 5"
+    own = rows(wages, f"SELECT cluster, count(*) FROM {method}({call}) GROUP BY ALL ORDER BY ALL")
+    found = rows(wages, f"SELECT cluster, n, jaccard FROM stability({call}, resamples := 3, method := '{method}')")
+    assert [row[:2] for row in found] == own
+    assert all(0.4 < row[2] <= 1 for row in found)

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 
 from benchmarks.cases.linear import same_axis
 from benchmarks.harness import Case, Data, Peer
@@ -64,6 +65,55 @@ def sklearn_pca(peer: Peer):
     return axes[:, 0]
 
 
+def skfuzzy_cmeans(iterations: int, error: float):
+    def run(peer: Peer):
+        from skfuzzy import cmeans
+
+        [x] = peer.scaled()
+        with peer.fitting():
+            _, shares, _, _, objective, _, _ = cmeans(x.T, peer.data.k, 2, error, iterations, seed=0)
+        lists = pa.FixedSizeListArray.from_arrays(shares.T.ravel(), peer.data.k)
+        peer.hand_back(cluster=shares.argmax(axis=0), membership=lists)
+        return x, objective[-1]
+
+    return run
+
+
+def fasterpam(peer: Peer):
+    from kmedoids import fasterpam
+    from scipy.spatial.distance import cdist
+
+    [x] = peer.scaled()
+    with peer.fitting():
+        found = fasterpam(cdist(x, x), peer.data.k, random_state=0)
+    peer.hand_back(cluster=found.labels)
+    return found.loss
+
+
+def fuzzy_objective(ours, theirs) -> str:
+    """Of our memberships and the centres that they imply."""
+    x, objective = theirs
+    pull = np.stack(ours.select("cluster_membership").fetchnumpy()["cluster_membership"]).T ** 2
+    own = sum(w @ ((x - w @ x / w.sum()) ** 2).sum(axis=1) for w in pull)
+    return f"objective x{own / objective:.4f}"
+
+
+def fuzzy(data: Data, target: float, iterations: int | None = None) -> Case:
+    """With `iterations`, both sides make that many on all rows, and ours makes its search besides."""
+    job, options = (f", {iterations} iterations", f", max_iter := {iterations}, tol := 0") if iterations else ("", "")
+    call = f"fuzzy_cmeans(t, {data.k}, {{features}}{options})"
+    peer = skfuzzy_cmeans(iterations, 0) if iterations else skfuzzy_cmeans(1000, 0.005)
+    return Case(f"fuzzy_cmeans, k = {data.k}{job}", data, call, "scikit-fuzzy", peer, fuzzy_objective, target)
+
+
+def kmedoids(data: Data, target: float) -> Case:
+    def loss(ours, theirs) -> str:
+        return f"loss x{ours.sum('cluster_distance').fetchall()[0][0] / theirs:.4f}"
+
+    call = f"kmedoids(t, {data.k}, {{features}})"
+    return Case(f"kmedoids, k = {data.k}", data, call, "cdist, FasterPAM", fasterpam, loss, target)
+
+
 def choose_k(data: Data, target: float) -> Case:
     def worst(ours, theirs) -> str:
         return f"worst inertia x{(ours.fetchnumpy()['inertia'] / theirs).max():.4f}"
@@ -106,4 +156,10 @@ CASES = [
     *(agreement(n, target) for n, target in SIZES),
     *(pca(Data("blobs", n, 12), target) for n, target in SIZES),
     pca(Data("wages", 1_000_000, 12), 2),
+    *(fuzzy(Data(kind, 500_000, 8, 5), 10, 20) for kind in KINDS),
+    *(fuzzy(Data("blobs", n, 8, 5), target) for n, target in SIZES[:2]),
+    *(kmedoids(Data(kind, 10_000, 8, 5), 2) for kind in KINDS),
+    kmedoids(Data("blobs", 5_000, 2, 20), 2),
+    kmedoids(Data("blobs", 3_000, 8, 5), 2),
+    kmedoids(Data("blobs", 1_000, 8, 5), 1),
 ]

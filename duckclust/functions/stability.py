@@ -6,10 +6,12 @@ from duckclust.bridge.declaration import NOTE, Args, Function, N, Table, changed
 from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Choice, Param, Whole
 from duckclust.bridge.results import DOUBLE, INTEGER, ORDINAL, Column, Values
-from duckclust.core import lda, numbering, scaling, stability
+from duckclust.core import fuzzy, lda, numbering, scaling, stability
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.centers import label
+from duckclust.core.kernels.distance import EUCLIDEAN
 from duckclust.core.kmeans import fit
+from duckclust.core.medoids import fit as medoids
 from duckclust.core.rows import Points, Rows
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
@@ -19,9 +21,17 @@ MOST_K = 1000  # Each resample compares every cluster with every other.
 
 _LDA_PARAMS = {param.name: param for param in LDA.params}
 
+
+def _medoids(rows: Rows, k: int, seed: int) -> Floats:
+    points = rows.points()
+    return medoids.fit(points.x, points.w, k, EUCLIDEAN, seed).centers
+
+
 # Each method's centres with its default settings, from scaled rows, k and a seed.
 _METHODS: dict[str, Callable[[Rows, int, int], Floats]] = {
     "kmeans": lambda rows, k, seed: fit.fit(rows, [k], fit.Settings(seed=seed))[0].centers,
+    "fuzzy_cmeans": lambda rows, k, seed: fuzzy.fit(rows, k, fuzzy.Settings(seed=seed)).centers,
+    "kmedoids": _medoids,
 }
 
 

@@ -1,0 +1,98 @@
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.bridge import stored
+from duckclust.bridge.declaration import Args, Function, Marking, Scored, Scorer, Table
+from duckclust.bridge.groups import Group
+from duckclust.bridge.layout import ROW
+from duckclust.bridge.results import BOOLEAN, DOUBLE, Column, Values
+from duckclust.core import numbering
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.centers import Centers
+from duckclust.core.kernels.distinct import ascending
+from duckclust.core.medoids import fit
+from duckclust.core.rows import Points
+from duckclust.functions import common
+from duckclust.functions.kmeans import nearest_center
+
+IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is its cluster's medoid. One row of each is.")
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: Centers
+    values: Floats  # The medoids as the source has them.
+    rows: Ints  # Their positions there.
+    loss: float
+
+
+def _fit(group: Group, args: Args) -> _Fit:
+    scaling, points = group.scaling(args.scale, args.metric), group.rows.points()
+    found = fit.fit(scaling.matrix(points.x), points.w, args.k, scaling.metric, args.seed)
+    chosen, model = _one_each(found.equal_to, points), Centers(scaling, found.centers)
+    order = numbering.order_centers(points.x[chosen], group.rows, lambda x: model.assign(x)[0], bool(args.order_by))
+    model, chosen = dataclasses.replace(model, centers=found.centers[order]), chosen[order]
+    return _Fit(model, points.x[chosen], points.tags[ROW][chosen], found.loss)
+
+
+def _one_each(medoid: Ints, points: Points) -> Ints:
+    """Of the rows at each medoid: the least in value (under cosine they can differ), the heaviest, the first."""
+    at = np.flatnonzero(medoid >= 0)
+    at = at[ascending(np.column_stack([medoid[at], points.x[at], -points.w[at], points.tags[ROW][at]]))]
+    return at[np.diff(medoid[at], prepend=-1) > 0]
+
+
+def _scorer(group: Group, args: Args) -> Scorer:
+    found = _fit(group, args)
+    return Marking(nearest_center(found.model), IS_MEDOID.name, found.rows)
+
+
+def _centers(group: Group, args: Args) -> Values:
+    found = _fit(group, args)
+    sizes = group.rows.reduce(lambda block: np.bincount(found.model.assign(block.x)[0][: block.n], minlength=args.k))
+    return common.center_rows(group, found.values, sizes)
+
+
+def _model(group: Group, args: Args) -> Values:
+    found = _fit(group, args)
+    return {"k": args.k, "loss": found.loss, "model": stored.dump("kmedoids", group, found.model)}
+
+
+KMEDOIDS = Function(
+    "kmedoids",
+    "Cluster",
+    "Splits the rows into k clusters around k of the rows themselves.",
+    f"""It lowers the sum of plain distances, so outliers pull less than in `kmeans`, and it takes any
+    metric: `'gower'` suits a mix of numbers and categories. The search is FasterPAM (Schubert and
+    Rousseeuw, 2021) from several starts, and ends where no swap of a medoid for another row helps.
+
+    Memory is linear in the rows, but time grows with the square of the distinct rows, which are limited
+    to {fit.MOST_DISTINCT:,}. A row joins the nearest medoid (the first, on a tie).
+    Of several rows with a medoid's values, the heaviest is marked, and then the first in the source.
+    The centres are the medoids' own values.""",
+    (
+        common.SOURCE,
+        common.K,
+        common.FEATURES,
+        common.METRIC,
+        common.SCALE,
+        common.WEIGHTS,
+        common.PER,
+        common.NAME,
+        common.ORDER_BY,
+        common.SEED,
+    ),
+    "SELECT cluster, education, experience, sex "
+    "FROM kmedoids(wages, 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",
+    {
+        "rows": Scored("", (common.CLUSTER, common.DISTANCE, IS_MEDOID), _scorer),
+        "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),
+        "model": Table(
+            "A row for each fit.",
+            common.model_columns(Column("loss", DOUBLE, "The weighted sum of distances to the medoids.")),
+            _model,
+        ),
+    },
+)

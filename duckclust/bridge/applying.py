@@ -13,12 +13,13 @@ from duckclust.errors import DuckclustError, listing
 
 class ApplyingJob(Job):
     def __init__(self, call: Call, settings: Settings) -> None:
-        assert isinstance(call.output, Applied)
+        output = call.output
+        assert isinstance(output, Applied)
         self.models = stored.load_all(settings.models or [])
         self.model = first = self.models[0]
-        if first.kind not in call.output.kinds:
+        if first.kind not in output.kinds:
             raise DuckclustError(
-                f"the model is from {first.kind}, but must be from {listing(call.output.kinds)}. "
+                f"the model is from {first.kind}, but must be from {listing(output.kinds)}. "
                 "assign takes clusterings, project takes axes and predict takes regressions."
             )
         if settings.name:  # The columns were named while binding, from the look of the model's table.
@@ -29,16 +30,13 @@ class ApplyingJob(Job):
             call = call.function.call(vars(call.args) | {"name": settings.name})
         columns = [f.column for f in (*first.features, first.per) if f]
         super().__init__(call, settings, {fold(name): ("the model", name) for name in columns}, bool(first.per))
-        self.scorers = {
-            i: running.GroupScorer(call.output.run(m, call.args), m.unseen) for i, m in enumerate(self.models)
-        }
+        self.scorers = {i: running.GroupScorer(output.run(m, call.args), m.unseen) for i, m in enumerate(self.models)}
 
     def run(self, shards: LocalParts[Shard]) -> None:
         binding.refuse_clashes(self.call, self.intake.received)
-        survey, per = Survey(shards, self.intake.types), self.model.per
-        group = per and Levels(
-            survey.key(survey.resolve(per.column)).column, arrow.from_texts(m.group for m in self.models)
-        )
+        survey, per = Survey(shards, self.intake.types, self.call.source), self.model.per
+        groups = arrow.from_texts(model.group for model in self.models)
+        group = Levels(survey.key(survey.resolve(per.column)).column, groups) if per else None
         self.layout = Layout([_field(survey, feature) for feature in self.model.features], group=group)
         self.keep_scores(shards, self.scorers)
 

@@ -7,7 +7,7 @@ from duckclust.bridge.params import fold
 from duckclust.errors import DuckclustError, listing, suggest
 
 _DESCRIBED = re.compile(r'STRUCT\((?:"((?:[^"]|"")*)"|(\S+)) (.*)\)', re.DOTALL)
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
+NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 
 
 def check(call: Call, names: list[str], whole: bool) -> None:
@@ -23,6 +23,8 @@ def require_columns(call: Call, named: Named, names: list[str]) -> None:
     for folded, (param, name) in named.items():
         if folded not in present:
             hint = suggest(name, names) or f" Its columns are {listing(names)}."
+            if any(re.fullmatch(r"column\d+", other) for other in names):
+                hint += " If the file has a title above its header, read it with read_csv(..., skip := N)."
             asks = f"{param} names" if param else "it needs"
             raise DuckclustError(f"{asks} the column {name!r}, which {call.source!r} does not have.{hint}")
     if call.default_features and not any(map(call.is_default_feature, names)):
@@ -38,7 +40,7 @@ def replacement(call: Call, described: str) -> str:
     name, kind = match[2] or match[1].replace('""', '"'), match[3]
     if fold(name) in map(fold, call.feature_names):
         return "vector" if kind.endswith("]") else "number"
-    return "number" if call.is_default_feature(name) and _NUMERIC.fullmatch(kind) else "same"
+    return "number" if call.is_default_feature(name) and NUMERIC.fullmatch(kind) else "same"
 
 
 def refuse_clashes(call: Call, names: list[str]) -> None:

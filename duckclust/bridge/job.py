@@ -77,7 +77,9 @@ class Job:
             self.table = running.table(call, self.layout, groups)
 
     def groups(self, shards: Parts[Shard], types: dict[str, pa.DataType]) -> tuple[Layout, list[Group]]:
-        return gather(shards, Survey(shards, types).layout(self.call), positions=not self.call.function.streams)
+        return gather(
+            shards, Survey(shards, types, self.call.source).layout(self.call), positions=not self.call.function.streams
+        )
 
     def keep_scores(self, shards: LocalParts[Shard], scorers: dict[int, running.GroupScorer]) -> None:
         kept = shards.replace(lambda shard: running.score(shard, self.layout, scorers, self.call.output.columns)).kept

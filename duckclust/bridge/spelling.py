@@ -1,5 +1,6 @@
 """Decides whether a text column holds numbers, and reads them if their spelling leaves no doubt."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +13,9 @@ from duckclust.errors import DuckclustError
 
 MISSING = r"(?i)^(|na|n/a|n\.a\.|#n/a|nan|null|none|\.{1,3}|-{1,2}|\?|[+-]?inf(inity)?)$"
 
+_BLANK_LEVELS = {"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 _SPACERS = " '\u2019\u00a0\u202f"  # Thousands separators that cannot be decimal marks.
+_CHOOSE = "read_csv(..., decimal_separator := ',') or read_csv(..., thousands := ',')"
 _ENOUGH = 100  # Distinct words or numbers past which more of them say nothing new.
 
 
@@ -58,7 +61,8 @@ class Spelling:
             return len(self.words) >= min(len(self.numbers) + decimals, _ENOUGH)
         return not (decimals or self.markers)
 
-    def decimal_mark(self, column: str) -> str:
+    def decimal_mark(self, column: str, choose: str = _CHOOSE) -> str:
+        """`choose` tells the user how to settle an ambiguous spelling."""
         cure = f"Convert the column first, as with TRY_CAST({_identifier(column)} AS DOUBLE)"
         if self.words:
             kind = "mixes numbers with text" if self.numbers else "must hold numbers, but has text"
@@ -72,7 +76,7 @@ class Spelling:
         if marks:
             raise DuckclustError(
                 f"column {column!r} is text, and {self.misfits['plain']!r} could have a decimal comma or a thousands "
-                "separator. Say which, with read_csv(..., decimal_separator := ',') or read_csv(..., thousands := ',')."
+                f"separator. Say which, with {choose}."
             )
         examples = " and ".join(repr(value) for value in sorted({self.misfits["."], self.misfits[","]}))
         raise DuckclustError(
@@ -85,6 +89,15 @@ def survey(texts: pa.Array) -> Spelling:
     """The first values usually show that a column is words, which spares a look at the rest."""
     head = _look(pc.unique(texts.slice(0, 1024)))
     return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else _look(pc.unique(texts))
+
+
+def missing_levels(levels: list[str]) -> list[str]:
+    """The levels of a text file's category that stand for a missing value. Beside `EU` and `APAC`, `NA` is a place."""
+    blanks = [level for level in levels if level.strip() in _BLANK_LEVELS]
+    others = [level for level in levels if level not in blanks]
+    if others and all(re.fullmatch("[A-Z]{2,5}", level) for level in others):
+        return [level for level in blanks if level != "NA"]
+    return blanks
 
 
 def read(texts: pa.Array, mark: str) -> Floats:

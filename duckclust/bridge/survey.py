@@ -1,6 +1,7 @@
 """Looks over a source's columns to settle their layout: types, spellings and levels."""
 
 import operator
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,12 +19,14 @@ from duckclust.errors import DuckclustError, listing
 MOST_LEVELS = 1_000
 MOST_FEATURES = 4_096
 MOST_GROUPS = 1_000_000
+_TEXT_FILE = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
 _PLAINLY_COUNTER = 20  # Fewer consecutive integers than this may be data.
 
 
 class Survey:
-    def __init__(self, shards: Parts[Shard], types: Mapping[str, pa.DataType]) -> None:
+    def __init__(self, shards: Parts[Shard], types: Mapping[str, pa.DataType], source: str) -> None:
         self.shards, self.types = shards, types
+        self._from_text_file = bool(_TEXT_FILE.search(source))
         self._spelled = {fold(name): name for name in types}
 
     def layout(self, call: Call) -> Layout:
@@ -141,6 +144,9 @@ class Survey:
             return Levels(column, checked(used[0][1].take(arrow.from_numpy(places))))
         found = self.shards.map(lambda shard: checked(encoded(shard.columns[column]).dictionary))
         values = checked(pc.unique(comparable(pa.concat_arrays(found))).drop_null())
+        if self._from_text_file and arrow.is_text(values.type):  # Such a file has no other way to say NULL.
+            blanks = arrow.from_texts(spelling.missing_levels(values.to_pylist())).cast(values.type)
+            values = values.filter(pc.invert(pc.is_in(values, blanks)))
         return Levels(column, values.take(pc.sort_indices(values)))
 
     def _is_counter(self, column: str) -> bool:

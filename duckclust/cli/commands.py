@@ -1,0 +1,103 @@
+"""What each command does."""
+
+import csv
+import importlib
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from contextlib import ExitStack
+from pathlib import Path
+
+import duckdb
+
+import duckclust
+from duckclust import reference
+from duckclust.errors import DuckclustError, suggest
+from duckclust.files import writing
+from duckclust.files.reading import Loader, Source, resolve
+from duckclust.functions import FUNCTIONS
+from duckclust.study import analysis, text
+from duckclust.study.design import SAMPLE_FEATURES, Design
+
+_MOST_SHOWN = 200
+
+
+def study_command(args: Namespace) -> None:
+    writing.check_targets([path for path in (args.html, args.out) if path], args.file)
+    write_rows = args.out and writing.writer_for(args.out)
+    report = args.html and importlib.import_module("duckclust.study.report")
+    with _connect(":memory:") as con:
+        design, loading = _load(con, args)
+        study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
+        with ExitStack() as outputs:  # Both files appear, or neither does.
+            if report:
+                outputs.enter_context(writing.replacing(args.html)).write_text(report.render(study), encoding="utf-8")
+            if write_rows:
+                write_rows(analysis.labelled_rows(study), outputs.enter_context(writing.replacing(args.out)))
+    if args.show_sql:
+        print(*(f"{statement};" for statement in loading), *study.sql, sep="\n\n", end="\n\n\n")
+    print(text.render(study))
+
+
+def sql_command(args: Namespace) -> None:
+    _execute(args.query, args)
+
+
+def run_command(args: Namespace) -> None:
+    _execute(args.file.read_text(encoding="utf-8-sig"), args)
+
+
+def help_command(args: Namespace) -> None:
+    functions = {function.name: function for function in FUNCTIONS}
+    if args.name is None:
+        print(*(f"{name:<16} {function.summary}" for name, function in functions.items()), sep="\n")
+    elif args.name.lower() in functions:
+        print(reference.entry(functions[args.name.lower()]), reference.TABLES, sep="\n\n")
+    else:
+        raise DuckclustError(f"there is no function {args.name!r}.{suggest(args.name, functions)}")
+
+
+def _connect(database: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    con = duckclust.connect(database, read_only=read_only)
+    con.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")  # Ours, on stderr, alone.
+    return con
+
+
+def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
+    """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
+    features = [name.strip() for name in next(csv.reader([args.features or ""]), []) if name.strip()]
+    if args.file and not features:
+        raise DuckclustError("name the columns to segment on, as in --features education,experience,sex.")
+    features = features or SAMPLE_FEATURES
+    given = Design(args.wage, features, args.weights, gap=args.gap).columns
+    if args.file:
+        loader = Loader(con, Source(args.file, args.encoding, args.table, args.decimal), given)
+        found, statements = loader.load(), loader.statements
+    else:
+        statements = ["CREATE TABLE source AS FROM sample_wages()"]
+        con.execute(statements[0]).fetchall()
+        found = [resolve(name, con.table("source").columns, "the sample") for name in given]
+    spelled = dict(zip(given, found, strict=True))
+    features = list(dict.fromkeys(spelled[name] for name in features))
+    options = spelled.get(args.weights), args.k, spelled.get(args.gap), args.levels, args.seed
+    return Design(spelled[args.wage], features, *options), statements
+
+
+def _execute(script: str, args: Namespace) -> None:
+    with _connect(args.named_database or args.database or ":memory:", args.read_only) as con:
+        for statement in con.extract_statements(script):
+            rows = con.sql(statement.query)
+            if rows is not None:
+                _show(rows, args.format)
+
+
+def _show(rows: duckdb.DuckDBPyRelation, form: str) -> None:
+    if form == "table":
+        rows.show(max_rows=_MOST_SHOWN, max_width=shutil.get_terminal_size((10_000, 0)).columns)
+        return
+    with tempfile.TemporaryDirectory() as folder:  # A query that fails then prints nothing.
+        path = Path(folder) / "rows"
+        (writing.write_csv if form == "csv" else writing.write_json)(rows, path)
+        with path.open(encoding="utf-8", newline="") as written:
+            shutil.copyfileobj(written, sys.stdout)

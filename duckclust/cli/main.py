@@ -1,0 +1,81 @@
+"""Parses the command line, and turns any mistake into one line and a non-zero exit."""
+
+import argparse
+import os
+import re
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import NoReturn
+
+import duckdb
+
+from duckclust.errors import DuckclustError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        from duckclust.cli import commands  # After parsing, so that --help does not wait for numba.
+
+        getattr(commands, f"{args.command}_command")(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (KeyboardInterrupt, DuckclustError, duckdb.Error, OSError, UnicodeError, RuntimeError) as error:
+        stopped = isinstance(error, KeyboardInterrupt) or re.search("KeyboardInterrupt|Query interrupted", str(error))
+        print(f"duckclust: {'interrupted.' if stopped else _one_line(error)}", file=sys.stderr)
+        return 130 if stopped else 1
+    return 0
+
+
+def _one_line(error: BaseException) -> str:
+    """Without the wrapping that DuckDB puts around our own errors, and without its quotation of the query."""
+    message = re.split(r"\n\s*(?:LINE \d+:|At:\n|Possible fixes|The search space)", str(error))[0]
+    return " ".join(re.sub(r"^Invalid Input Error: (Python exception .*?DuckclustError: )?", "", message).split())
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="duckclust", description="Clustering and per-cluster regression in DuckDB.")
+    parser.add_argument("--version", action="version", version=f"duckclust {metadata.version('duckclust')}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_study(commands.add_parser("study", help="segment workers and compare their returns"))
+    sql, run = commands.add_parser("sql", help="run a query"), commands.add_parser("run", help="run a file of SQL")
+    sql.add_argument("query")
+    run.add_argument("file", type=Path)
+    for command in (sql, run):
+        command.add_argument("database", nargs="?", help="a DuckDB file (default: in memory)")
+        command.add_argument("-d", "--database", "--db", dest="named_database", metavar="FILE", help="the same")
+        command.add_argument("--read-only", action="store_true", help="open the database read-only")
+        command.add_argument("-f", "--format", choices=["table", "csv", "json"], default="table")
+    commands.add_parser("help", help="describe the SQL functions").add_argument("name", nargs="?")
+    return parser
+
+
+def _add_study(study: argparse.ArgumentParser) -> None:
+    add = study.add_argument
+    add("file", nargs="?", type=Path, help="CSV, Parquet, JSON, DuckDB, Excel or Stata (default: a synthetic sample)")
+    add("--wage", default="wage", metavar="COL", help="the wage column (default: wage)")
+    add("--features", metavar="A,B,C", help="the columns to segment and regress on")
+    add("--weights", metavar="COL", help="survey weights")
+    add("--k", type=_k, default=3, help="the number of clusters, or auto (default: 3)")
+    add("--gap", metavar="COL", help="split the wage gap between this column's two values")
+    add("--levels", action="store_true", help="regress the wage itself, not its log")
+    add("--seed", type=int, default=0, help="the seed for random choices (default: 0)")
+    add("--show-sql", action="store_true", help="print the queries too")
+    add("--html", type=Path, metavar="FILE", help="write a report as one HTML page")
+    add("--out", type=Path, metavar="FILE", help="write the labelled rows as .parquet, .csv or .xlsx")
+    add("--encoding", help="the file's encoding, such as cp949 (default: utf-8)")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the file's decimal mark, if it is ambiguous")
+    add("--table", "--sheet", metavar="NAME", help="the table of a database, or the sheet of a workbook")
+
+
+def _k(text: str) -> int | None:
+    if text != "auto" and not (text.isdecimal() and int(text) >= 2):
+        raise argparse.ArgumentTypeError(f"must be auto or a whole number from 2, but is {text!r}")
+    return None if text == "auto" else int(text)

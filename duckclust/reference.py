@@ -1,0 +1,91 @@
+"""The reference, written from the declarations: python -m duckclust.reference > docs/reference.md."""
+
+import inspect
+import re
+import typing
+from collections.abc import Iterable
+from typing import Any
+
+import duckdb
+
+import duckclust
+from duckclust.bridge import sql
+from duckclust.bridge.declaration import Function, Generator, Labelled, Output, Replaced, Scored
+from duckclust.bridge.params import Param
+from duckclust.bridge.results import Column
+from duckclust.functions import FUNCTIONS
+
+SETUP = """CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
+CREATE TABLE segments AS FROM kmeans(wages, 3, ['education', 'experience']);"""
+TABLES = f"The examples use two synthetic tables:\n\n```sql\n{SETUP}\n```"
+
+
+def page() -> str:
+    sections = typing.get_args(typing.get_type_hints(Function)["section"])
+    ordered = sorted(FUNCTIONS, key=lambda function: sections.index(function.section))
+    index = _table(
+        ["", "Function", "What it does"], ([f.section, f"[`{f.name}`](#{f.name})", f.summary] for f in ordered)
+    )
+    intro = (
+        "This page is generated from the functions' declarations, and its examples are run. "
+        "Every parameter can be passed by name. [Rules](rules.md) gives what all functions share."
+    )
+    with duckclust.connect() as con:
+        con.execute(SETUP).fetchall()
+        entries = [f"{entry(function)}\n\n{_result(con, function.example)}" for function in ordered]
+    return "\n\n".join(["# Reference", intro, index, TABLES, *entries]) + "\n"
+
+
+def entry(function: Function) -> str:
+    params = _table(["Parameter", "Default", "Meaning", "Allowed"], map(_param, function.all_params))
+    results = [_output(function, name, output) for name, output in function.outputs.items()]
+    if isinstance(function, Generator):
+        results.append(_columns(function, function.columns))
+    parts = [f"## {function.name}", function.summary, inspect.cleandoc(function.details), params, *results]
+    return "\n\n".join([*parts, f"```sql\n{inspect.cleandoc(function.example)};\n```"])
+
+
+def _param(param: Param) -> list[str]:
+    default = "required" if param.required else "" if param.default is None else f"`{sql.default(param.default)}`"
+    return [f"`{param.name}`", default, param.doc, param.constraint.allowed]
+
+
+def _output(function: Function, name: str, output: Output) -> str:
+    title = f"**`output := '{name}'`.**" if len(function.outputs) > 1 else "**Result.**"
+    if isinstance(output, Replaced):
+        return f"{title} The source's rows, with the features as DOUBLE."
+    rows = "The source's rows, with these columns added." if isinstance(output, Scored | Labelled) else ""
+    return f"{' '.join(filter(None, [title, output.doc, rows]))}\n\n{_columns(function, output.columns)}"
+
+
+def _columns(function: Function, columns: Iterable[Column]) -> str:
+    default = next((param.default for param in function.params if param.name == "name"), None) or "ld"
+
+    def row(column: Column) -> list[str]:
+        name = column.name.format(name=default, name_="")
+        kind = f"as `{column.type.key}`" if column.type.key else column.type.sql
+        return (
+            [f"`{name}1`, `{name}2`, ...", "DOUBLE", column.doc] if column.numbered else [f"`{name}`", kind, column.doc]
+        )
+
+    return _table(["Column", "Type", "Meaning"], map(row, columns))
+
+
+def _result(con: duckdb.DuckDBPyConnection, query: str) -> str:
+    found = con.execute(query)
+    return _table([d[0] for d in found.description], (map(_cell, row) for row in found.fetchall()))
+
+
+def _cell(value: Any) -> str:
+    """Four digits, which every machine agrees on."""
+    text = "NULL" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return re.sub(r"\d+\.\d{4,}(e[+-]\d+)?", lambda number: f"{float(f'{float(number[0]):.4g}'):g}", text)
+
+
+def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")

@@ -1,0 +1,1 @@
+"""The wage study: a complete analysis, made of the public SQL functions alone."""

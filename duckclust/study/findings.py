@@ -1,0 +1,90 @@
+"""The study's conclusions, in sentences that claim no more than the numbers show."""
+
+from duckclust.study.design import Study
+from duckclust.study.figures import estimate, in_words, number, p_phrase
+from duckclust.study.sections import clusters, shuffled_silhouettes
+
+_LEVEL = 0.05
+_STABLE = 0.75  # Hennig's bar for a valid cluster.
+_MOST_TERMS = 4
+
+
+def sentences(study: Study) -> list[str]:
+    parts = _differences, _separation, _stability, _held_out, _gap
+    return [
+        *filter(None, (part(study) for part in parts)),
+        "These are associations in this table, not effects of causes.",
+    ]
+
+
+def _differences(study: Study) -> str:
+    """The joint test alone decides, so that a table with no differences passes 19 times in 20."""
+    *terms, joint = study.results["tests"]
+    k = len(clusters(study))
+    if joint["p_value"] is None:
+        return f"The slopes of the {k} clusters could not be compared: {joint['note']}."
+    test = f"between the {k} clusters (joint test, {p_phrase(joint['p_value'])})"
+    if joint["p_value"] >= _LEVEL:
+        return f"The study finds no differences in slopes {test}. It cannot rule out ones too small for these rows."
+    differing = sorted(
+        (t for t in terms[1:] if t["p_holm"] is not None and t["p_holm"] < _LEVEL), key=lambda t: t["p_holm"]
+    )
+    named = [_range_of(study, test["term"]) for test in differing[:_MOST_TERMS]]
+    named += [f"{len(differing) - _MOST_TERMS} more"] * (len(differing) > _MOST_TERMS)
+    detail = f"this holds for {in_words(named)}" if named else "no single term accounts for it"
+    caveat = (
+        "But slopes in levels differ even when one log-wage equation holds for everyone, so run the study in logs."
+        if study.design.levels
+        else "One curved relation for everyone would also show up this way."
+    )
+    return f"The slopes differ {test}. After Holm's correction, {detail}. {caveat}"
+
+
+def _range_of(study: Study, term: str) -> str:
+    found = [row["estimate"] for row in study.results["by_cluster"] if row["term"] == term]
+    return f"{term} ({', '.join(number(value, 2) for value in found)})"
+
+
+def _separation(study: Study) -> str:
+    own, shuffled = study.results["quality"][0]["silhouette"], shuffled_silhouettes(study)
+    if own is None or not shuffled:
+        return ""
+    low, high = min(shuffled), max(shuffled)
+    versus = f"The silhouette is {own:.2f}, and shuffled wages give {low:.2f} to {high:.2f}"
+    if own > high + max(high - low, 0.05):
+        return f"{versus}: the clusters are better separated than that benchmark."
+    return f"{versus}: it is no clear evidence of separate groups, so read the clusters as regions of one population."
+
+
+def _stability(study: Study) -> str:
+    found = [row for row in study.results["stabilities"] if row["jaccard"] is not None]
+    shaky = [str(row["cluster"]) for row in found if row["jaccard"] < _STABLE]
+    if not found:
+        return ""
+    if not shaky:
+        least = min(row["jaccard"] for row in found)
+        return f"Every cluster comes back when the rows are resampled (Jaccard index {least:.2f} or more)."
+    subject = f"Clusters {in_words(shaky)} do" if len(shaky) > 1 else f"Cluster {shaky[0]} does"
+    return f"{subject} not come back reliably when the rows are resampled (Jaccard index below {_STABLE})."
+
+
+def _held_out(study: Study) -> str:
+    [found] = study.results["held_out"]
+    if found["n"] < 2:
+        return ""
+    clear = abs(found["gain"]) > 2 * found["gain_error"]
+    verdict = "about as well as" if not clear else "better than" if found["gain"] > 0 else "worse than"
+    errors = f"{number(found['by_cluster'], 4)} against {number(found['pooled'], 4)}"
+    return f"On held-out rows, a regression for each cluster predicts {verdict} one pooled regression (error {errors})."
+
+
+def _gap(study: Study) -> str:
+    if "gap" not in study.results:
+        return ""
+    gap, explained, rest = (row for row in study.results["gap"] if row["term"] == "(total)")
+    sizes = [estimate(row["estimate"], row["std_error"]) for row in (gap, explained, rest)]
+    return (
+        f"The mean {study.names.outcome} for {study.design.gap} = {gap['group_a']} is {sizes[0]} above that for "
+        f"{gap['group_b']}. The features account for {sizes[1]} and leave {sizes[2]}, "
+        "which includes whatever was not measured."
+    )

@@ -1,6 +1,6 @@
 """A k-d tree whose nodes have eight children, so that one vector measures all their boxes.
 
-Rows are cut at the mean of their widest column, which never parts tied values: boxes stay apart on
+Rows are cut at the mean of their most varied column, which never parts tied values: boxes stay apart on
 flags and whole years. Building costs O(d n log n). `walk` searches it.
 """
 
@@ -16,6 +16,8 @@ from duckclust.core.kernels.simd import LANES, greater, greatest, item, least, l
 
 LEAF = 4 * LANES  # The most rows in a leaf.
 ROOT = 0
+_SAMPLE_VECTORS = 32
+_WIDTH_SHARE = 0.002  # So that a column whose few odd values miss the sample is still cut in the end.
 _TASK_ROWS = 16_384  # Fewer are not worth a thread.
 
 
@@ -149,18 +151,25 @@ def _enclose(columns: Floats, spans: Ints, boxes: Floats, node: int) -> None:
 @inline
 def _cut(columns: Floats, order: Ints, spare: Ints, boxes: Floats, node: int, start: int, stop: int) -> int:
     """Part a node's rows in two, and return where the second part starts."""
-    widest, low, high = 0, 0.0, 0.0
+    by, cut, most = -1, 0.0, -1.0
     for c in range(len(columns)):
-        left, right = boxes[node // LANES, 0, c, node % LANES], boxes[node // LANES, 1, c, node % LANES]
-        if right - left > high - low:
-            widest, low, high = c, left, right
-    if low == high:
-        return (start + stop) // 2
-    sums, vectors = splat(0.0), (stop - start) // LANES
-    for v in range(vectors):
-        sums += load(columns, (widest, start + v * LANES))
-    mean = total(sums) / (vectors * LANES)
-    return _partition(columns, order, spare, widest, mean if low <= mean < high else low, start, stop)
+        low, high = boxes[node // LANES, 0, c, node % LANES], boxes[node // LANES, 1, c, node % LANES]
+        mean, variance = _moments(columns, c, start, stop, low)
+        spread = variance + _WIDTH_SHARE * (high - low) ** 2
+        if high > low and spread > most:
+            by, cut, most = c, mean if low <= mean < high else low, spread
+    return (start + stop) // 2 if by < 0 else _partition(columns, order, spare, by, cut, start, stop)
+
+
+@inline
+def _moments(columns: Floats, c: int, start: int, stop: int, origin: float) -> tuple[float, float]:
+    """The mean and variance of a column, from an even sample of its rows."""
+    sums, squares, n = splat(0.0), splat(0.0), 0
+    for i in range(start, stop - LANES + 1, max(LANES, (stop - start) // _SAMPLE_VECTORS)):
+        values = load(columns, (c, i)) - splat(origin)
+        sums, squares, n = sums + values, squares + values * values, n + LANES
+    mean = total(sums) / n
+    return origin + mean, total(squares) / n - mean * mean
 
 
 @inline

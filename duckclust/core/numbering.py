@@ -40,8 +40,11 @@ def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats, Ints]:
     if k == 0:
         return labels, points.x[:0], labels[:0]
     values = keys(points)
-    kept = slice(None) if inside.all() else inside
-    means = moments.by_class(Rows.of(values[kept], points.w[kept], cluster=labels[kept]), "cluster", k).mean
+    x, w, own = values, points.w, labels
+    if not inside.all():
+        kept = np.flatnonzero(inside)  # `take` is several times faster than a mask on a matrix.
+        x, w, own = x.take(kept, axis=0), w[kept], own[kept]
+    means = moments.by_class(Rows.of(x, w, cluster=own), "cluster", k).mean
     ranking = order(means)
     place = np.full(k + 1, -1)
     place[ranking] = np.arange(k)

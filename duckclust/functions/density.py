@@ -26,17 +26,20 @@ class Found:
     statistics: Values
 
 
-def scaled(group: Group, args: Args) -> tuple[Points, Floats, Metric]:
-    points, scaling = group.rows.points(), group.scaling(args.scale, args.metric)
-    return points, scaling.matrix(points.x), scaling.metric
+def scaled(group: Group, args: Args) -> tuple[Points, Metric]:
+    scaling = group.scaling(args.scale, args.metric)
+    return scaling.rows(group.rows).points(), scaling.metric
 
 
 def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *statistics: Column) -> dict[str, Output]:
     cluster = Column(common.CLUSTER.name, common.CLUSTER.type, "The row's cluster, from 1, or NULL for noise.")
 
+    def run(group: Group, args: Args) -> Found:
+        points, metric = scaled(group, args)
+        return fit(points.x, metric, args)
+
     def numbered(group: Group, args: Args) -> tuple[Values, Floats]:
-        points, x, metric = scaled(group, args)
-        found = fit(x, metric, args)
+        found, points = run(group, args), group.rows.points()
         labels, means, _ = numbering.renumber(found.labels, points)
         return {ROW: points.tags.get(ROW), cluster.name: labels, detail.name: found.detail}, means
 
@@ -45,7 +48,7 @@ def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *stati
         return common.center_rows(group, means, np.bincount(rows[cluster.name] + 1)[1:])
 
     def model(group: Group, args: Args) -> Values:
-        found = fit(*scaled(group, args)[1:], args)
+        found = run(group, args)
         return {"k": found.labels.max() + 1, N_NOISE.name: np.count_nonzero(found.labels < 0), **found.statistics}
 
     return {

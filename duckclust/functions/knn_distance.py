@@ -8,8 +8,8 @@ from duckclust.functions import common, density
 
 
 def _rows(group: Group, args: Args) -> Values:
-    points, x, metric = density.scaled(group, args)
-    return {ROW: points.tags[ROW], "{name}": kth_distance(x, args.k, metric)}
+    points, metric = density.scaled(group, args)
+    return {ROW: points.tags[ROW], "{name}": kth_distance(points.x, args.k, metric)}
 
 
 KNN_DISTANCE = Function(

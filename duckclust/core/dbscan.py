@@ -14,7 +14,7 @@ from duckclust.core.kernels import kdtree, unionfind, walk
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.kdtree import LEAF, Tree
-from duckclust.core.kernels.simd import LANES, item, lane, lowest
+from duckclust.core.kernels.simd import LANES, item, lane, lowest, set_bits
 from duckclust.core.neighbors import Cloud, need_rows
 
 ROLES = ("core", "border", "noise")
@@ -47,7 +47,8 @@ def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbs
     tree, n = cloud.tree, len(cloud.x)
     cores, fringe = np.zeros((2, len(tree.start)), np.int64)
     links = _Links(eps * eps if metric.root else eps, metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
-    walk.each_leaf(_find_cores, tree, links, cloud.copies[tree.order], min_points)
+    copies = cloud.copies[tree.order]
+    walk.each_leaf(_find_cores, tree, links, copies, _repeated(tree, copies), min_points)
     for quick in (True, False):  # One link a leaf joins most of a cluster, and then whole nodes can be skipped.
         sole = kdtree.sole_by_node(tree, _roots(links))
         walk.each_leaf(_link, tree, links, sole, quick)
@@ -72,7 +73,22 @@ def _eps_at_knee(cloud: Cloud, min_points: int) -> float:
 
 
 @kernel
-def _find_cores(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, copies: Ints, need: int) -> None:
+def _repeated(tree: Tree, copies: Ints) -> Ints:
+    """By leaf, the mask of its rows that occur more than once. The others can be counted by their bits."""
+    masks = np.zeros(len(tree.start), np.int64)
+    for leaf in tree.leaves:
+        start, mask = tree.start[leaf], 0
+        for r in range(tree.stop[leaf] - start):
+            mask |= (item(copies, start + r) > 1) << r
+        masks[leaf] = mask
+    return masks
+
+
+@kernel
+def _find_cores(
+    tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, copies: Ints, repeated: Ints, need: int
+) -> None:
+    """Fill in `cores`, `fringe` and `group`. A row leaves the search once it has found enough."""
     bounds, found = np.full(LEAF, links.limit), np.empty(LEAF, np.int64)
     for leaf in leaves:
         if halt[0]:
@@ -89,10 +105,11 @@ def _find_cores(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Link
             first, present = tree.start[node], walk.every_row(tree, node)
             while rows:
                 r, rows = walk.take(rows)
-                near, rows_near = _near(tree, links, node, start + r) & present, item(found, r)
+                near = _near(tree, links, node, start + r) & present
+                near, rows_near = near & repeated[node], item(found, r) + set_bits(near)
                 while near and rows_near < need:
                     j, near = walk.take(near)
-                    rows_near += item(copies, first + j)
+                    rows_near += item(copies, first + j) - 1
                 found[r] = rows_near
                 short &= ~((rows_near >= need) << r)
         links.cores[leaf] = walk.every_row(tree, leaf) & ~short

@@ -187,3 +187,4 @@ def _at_most(builder: Any, a: Any, b: Any) -> Any:
 at_most = _lanewise(_at_most, types.int64)  # a mask with bit i set where a[i] <= b[i]
 lane = _lanewise(lambda builder, a, i: builder.extract_element(a, i), types.float64)
 lowest = _lanewise(lambda builder, mask: builder.cttz(mask, cgutils.false_bit), types.int64)  # the first set bit
+set_bits = _lanewise(lambda builder, mask: builder.ctpop(mask), types.int64)

@@ -68,8 +68,10 @@ def test_stored_models_of_version_1_still_score_the_same(con, kind):
 
 
 def test_unseen_levels_and_groups_give_null(con):
-    con.execute("""CREATE TABLE old AS FROM (VALUES (1, 'a', 1), (1, 'a', 3), (1, 'b', 6), (2, 'a', 4), (2, 'c', 9), (2, 'c', 7)) v(g, c, y);
-                   CREATE TABLE new AS FROM (VALUES (1, 'b'), (2, 'c'), (2, 'b'), (1, 'z'), (3, 'a'), (NULL, 'a')) v(G, C);
+    con.execute("""CREATE TABLE old AS FROM (VALUES (1, 'a', 1), (1, 'a', 3), (1, 'b', 6),
+                       (2, 'a', 4), (2, 'c', 9), (2, 'c', 7)) v(g, c, y);
+                   CREATE TABLE new AS FROM (VALUES (1, 'b'), (2, 'c'), (2, 'b'),
+                       (1, 'z'), (3, 'a'), (NULL, 'a')) v(G, C);
                    CREATE TABLE fit AS FROM regress(old, 'y', ['c'], per := 'g', output := 'model')""")
     assert column(con, "SELECT fitted FROM predict(new, fit)") == [6, 8, None, None, None, None]
 

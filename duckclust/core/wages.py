@@ -31,7 +31,7 @@ class Segment:
 
 SEGMENTS = (
     Segment("casual", 0.34, 10.5, 8, 0.15, 0.42, 0.45, 15, (18, 2, 8, 10, 32, 30), 1.8, (0.04, 0.005, 0.1, 0.05)),
-    Segment("skilled", 0.34, 12.0, 28, 0.65, 0.58, 0.8, 90, (18, 6, 12, 40, 12, 12), 1.6, (0.07, 0.012, 0.15, 0.1)),
+    Segment("skilled", 0.34, 12.0, 29, 0.65, 0.58, 0.8, 90, (18, 6, 12, 40, 12, 12), 1.6, (0.07, 0.012, 0.15, 0.1)),
     Segment("professional", 0.32, 18.0, 13, 0.4, 0.53, 0.85, 400, (4, 32, 28, 12, 4, 20), 1.2, (0.11, 0.025, 0.2, 0.1)),
 )
 NOISE = 0.22  # The standard deviation of the log wage about its equation.
@@ -45,8 +45,8 @@ def workers(ids: Ints, seed: int) -> dict[str, np.ndarray]:
     def own(trait: str) -> Floats:
         return np.array([getattr(s, trait) for s in SEGMENTS])[segment]
 
-    education = np.clip(np.rint(own("education") + 1.1 * z[0]), 6, 21)
-    experience = np.clip(np.rint(own("experience") + 4 * z[1]), 0, 45)
+    education = np.clip(np.rint(own("education") + 0.95 * z[0]), 6, 21)
+    experience = np.clip(np.rint(own("experience") + 3.3 * z[1]), 0, 45)
     male, regular = u[7] < own("male"), u[8] < own("regular")
     pay = sum(rate * x for rate, x in zip(own("returns").T, (education, experience, male, regular), strict=True))
     log_wage = own("intercept") + pay + NOISE * z[2]

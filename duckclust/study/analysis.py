@@ -13,7 +13,6 @@ from duckclust.study import findings, sections
 from duckclust.study.design import Design, Names, Row, Study
 
 MOST_K = 8
-_SILHOUETTE_ROWS = 5000
 _LARGE = 100_000  # Above this many rows, fewer resamples say enough.
 _SAME_AS_WAGE = 0.995
 
@@ -108,7 +107,7 @@ class _Analysis:
         self.make(
             "segments", "k-means on the axes. The wage only numbers the clusters.", f"FROM {self._kmeans('axes')})"
         )
-        self.result("quality", "The silhouette.", f"FROM {self._quality('segments')})")
+        self.result("quality", "The silhouette.", f"FROM {self._quality('segments', 20_000)})")
         described = literal([self.design.wage, *self.design.features])
         call = f"cluster_profile(segments, {described}, {literal(self.names.cluster)}{self.weights})"
         self.result("profile", "Who is in each cluster.", f"FROM {call}")
@@ -135,7 +134,7 @@ class _Analysis:
                  mixed AS (FROM (SELECT * EXCLUDE ({self.wage}) FROM copies) JOIN dealt USING ({draw}, {row})),
                  mixed_axes AS (FROM {self._lda("mixed")}{per})),
                  mixed_segments AS (FROM {self._kmeans("mixed_axes")}{per}))
-            FROM {self._quality("mixed_segments")}{per})""")  # fmt: skip
+            FROM {self._quality("mixed_segments", 5000)}{per})""")  # fmt: skip
 
     def resample(self) -> None:
         options = f"target := {literal(self.design.wage)}, bins := 3, components := {len(self.names.axes)}"
@@ -190,8 +189,8 @@ class _Analysis:
         options = f"scale := 'none', order_by := {literal(self.design.wage)}, name := {literal(self.names.cluster)}"
         return f"kmeans({source}, {self.k}, {literal(self.names.axes)}, {options}{self.seeded}"
 
-    def _quality(self, source: str) -> str:
-        options = f"{literal(self.names.cluster)}, scale := 'none', sample := {_SILHOUETTE_ROWS}{self.seeded}"
+    def _quality(self, source: str, sample: int) -> str:
+        options = f"{literal(self.names.cluster)}, scale := 'none', sample := {sample}{self.seeded}"
         return f"cluster_quality({source}, {literal(self.names.axes)}, {options}"
 
     def _model(self, source: str) -> str:

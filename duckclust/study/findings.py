@@ -1,5 +1,6 @@
 """The study's conclusions, in sentences that claim no more than the numbers show."""
 
+from duckclust.errors import count
 from duckclust.study.design import Study
 from duckclust.study.figures import estimate, in_words, number, p_phrase
 from duckclust.study.sections import clusters, shuffled_silhouettes
@@ -30,7 +31,7 @@ def _differences(study: Study) -> str:
         (t for t in terms[1:] if t["p_holm"] is not None and t["p_holm"] < _LEVEL), key=lambda t: t["p_holm"]
     )
     named = [_range_of(study, test["term"]) for test in differing[:_MOST_TERMS]]
-    named += [f"{len(differing) - _MOST_TERMS} more"] * (len(differing) > _MOST_TERMS)
+    named += [count(len(differing) - _MOST_TERMS, "more term")] * (len(differing) > _MOST_TERMS)
     detail = f"this holds for {in_words(named)}" if named else "no single term accounts for it"
     caveat = (
         "But slopes in levels differ even when one log-wage equation holds for everyone, so run the study in logs."
@@ -63,7 +64,7 @@ def _stability(study: Study) -> str:
         return ""
     if not shaky:
         least = min(row["jaccard"] for row in found)
-        return f"Every cluster comes back when the rows are resampled (Jaccard index {least:.2f} or more)."
+        return f"Every cluster comes back when the rows are resampled (lowest Jaccard index {least:.2f})."
     subject = f"Clusters {in_words(shaky)} do" if len(shaky) > 1 else f"Cluster {shaky[0]} does"
     return f"{subject} not come back reliably when the rows are resampled (Jaccard index below {_STABLE})."
 

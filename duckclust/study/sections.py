@@ -69,7 +69,7 @@ def _coefficients(study: Study) -> Section:
     rows.append([joint["term"], *[""] * (len(sizes) + 1), p_value(joint["p_value"]), ""])
     notes = ["Robust standard errors are in brackets. p is for a test that the clusters share the coefficient."]
     if any(map(_is_rebased, own.values())):
-        notes.append("* The cluster lacks the reference level, so another stands in and the term is not compared.")
+        notes.append("A star marks a cluster that lacks the reference level: another stands in, and no test is made.")
     if joint["note"]:
         notes.append("A cluster is left out of the test of a term that it has too few rows to estimate.")
     header = ["term", *(f"cluster {c}" for c in sizes), "pooled", "p", "Holm p"]
@@ -94,8 +94,9 @@ def _separation(study: Study) -> Section:
         rows.append([f"shuffled wages, mean of {len(shuffled)}", number(fmean(shuffled))])
         rows.append(["shuffled wages, highest", number(max(shuffled))])
     note = "Any cloud of points can be cut into clusters, so read the silhouette against the shuffled ones."
-    if quality["silhouette_n"] < quality["n"]:
-        note += f" Each comes from {quality['silhouette_n']:,} random rows."
+    for name, found in {"The clusters' figures": quality, "The shuffled ones": study.results["shuffled"][0]}.items():
+        if (found["silhouette_n"] or found["n"]) < found["n"]:
+            note += f" {name} come from {found['silhouette_n']:,} random rows."
     return Section("Separation", ["", "silhouette"], rows, note)
 
 

@@ -12,6 +12,7 @@ from duckclust.core.rows import Rows
 from duckclust.errors import Unfit, count
 
 MOST_ON_LINE = 1 << 21  # Distinct values up to which one feature is solved exactly.
+_FEW_ROWS = 30_000  # Up to here it costs little to iterate until no row moves.
 _FINALISTS = 4
 _TRIAL_ITERATIONS = 2
 
@@ -43,7 +44,7 @@ def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
             return polisher.finish(search.on_line(k, varying[0]), settings.max_iter, 0.0)
         if settings.starts is None:
             best = _contest(search.thorough(k, settings.spread_out, settings.seed), search, polisher, settings)
-            return polisher.finish(best, settings.max_iter, 0.0 if drawn.complete else tolerance)
+            return polisher.finish(best, settings.max_iter, 0.0 if drawn.complete or rows.n <= _FEW_ROWS else tolerance)
         found = search.starts(k, settings.starts, settings.spread_out, settings.seed)
         contenders = found[:1] if drawn.complete else found
         return ranked([polisher.finish(start, settings.max_iter, tolerance) for start in contenders])[0]

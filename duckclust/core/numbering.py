@@ -6,6 +6,7 @@ import numpy as np
 
 from duckclust.core import moments
 from duckclust.core.arrays import Floats, Ints
+from duckclust.core.kernels.distinct import ascending
 from duckclust.core.rows import Block, Points, Rows
 
 ORDER_BY = "order_by"  # The tag that holds that column.
@@ -15,7 +16,9 @@ def order(keys: Floats) -> Ints:
     """The clusters from first to last, by the first column and then the next, ignoring rounding."""
     above = keys - keys.min(axis=0)
     step = np.maximum(1e-11 * above.max(axis=0), 1e-15 * np.abs(keys).max(axis=0))
-    return np.lexsort(np.round(above / np.where(step > 0, step, 1.0)).T[::-1])
+    rounded = np.empty((len(keys), keys.shape[1] + 1))  # The last column keeps equal keys in their order.
+    rounded[:, :-1], rounded[:, -1] = np.round(above / np.where(step > 0, step, 1.0)), np.arange(len(keys))
+    return ascending(rounded)
 
 
 def order_centers(centers: Floats, rows: Rows, label: Callable[[Floats], Ints], by_tag: bool) -> Ints:

@@ -43,6 +43,21 @@ def by_id(group: Group, points: Points) -> tuple[Ints, Ints]:
     return order, ids
 
 
+class _Space:
+    """A group's rows, scaled for the fit and as the centres are taken from them."""
+
+    def __init__(self, group: Group, args: Args) -> None:
+        self.args, self.scaling = args, group.scaling(args.scale, args.metric)
+        self.rows = self.scaling.rows(group.rows)
+        self.scaled = self.rows.points()
+        self.reversible = args.metric != "cosine"  # Directions cannot be scaled back.
+        self.points = self.scaled if self.reversible else group.rows.points()
+
+    def fit(self, k: int | None, height: float | None) -> tuple[Joins, Ints]:
+        settings = fit.Settings(self.args.linkage, self.scaling.metric, self.args.seed, k, height)
+        return fit.fit(self.scaled.x, self.scaled.w if self.args.weights else None, self.rows.extent, settings)
+
+
 @dataclass(frozen=True)
 class _Cut:
     points: Points
@@ -61,19 +76,13 @@ def _check(args: Args) -> None:
         )
 
 
-def _fit(group: Group, points: Points, args: Args, k: int | None, height: float | None) -> tuple[Joins, Ints]:
-    scaling = group.scaling(args.scale, args.metric)
-    settings = fit.Settings(args.linkage, scaling.metric, args.seed, k, height)
-    return fit.fit(scaling.matrix(points.x), points.w if args.weights else None, settings)
-
-
 def _cut(group: Group, args: Args) -> _Cut:
-    points = group.rows.points()
+    space = _Space(group, args)
     if args.id:
-        by_id(group, points)
-    joins, row_of = _fit(group, points, args, args.k, args.height)
-    labels, centers, _ = numbering.renumber(joins.dendrogram().cut(args.k, args.height)[0][row_of], points)
-    return _Cut(points, labels, centers, joins.height)
+        by_id(group, space.points)
+    joins, row_of = space.fit(args.k, args.height)
+    labels, means, _ = numbering.renumber(joins.dendrogram().cut(args.k, args.height)[0][row_of], space.points)
+    return _Cut(space.points, labels, space.scaling.undo(means) if space.reversible else means, joins.height)
 
 
 def _rows(group: Group, args: Args) -> Values:
@@ -95,11 +104,12 @@ def _model(group: Group, args: Args) -> Values:
 
 
 def _merges(group: Group, args: Args) -> Values:
-    points = group.rows.points()
+    space = _Space(group, args)
+    points = space.points
     if group.n < 2:
         raise Unfit("a table of merges needs at least 2 rows, and there is 1.")
     order, ids = by_id(group, points)
-    joins, row_of = _fit(group, points, args, None, None)
+    joins, row_of = space.fit(None, None)
     tree, n = joins.with_duplicates(row_of[order]).dendrogram(), group.n
     ranks = tree.ranks(numbering.keys(points).take(order, axis=0), points.w[order], row_of[order])
     values = {"step": np.arange(n - 1), "height": tree.height, "size": tree.sizes()}

@@ -18,7 +18,7 @@ from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import kernel
 
 MATRIX_CLUSTERS = 256, 4096  # The least and the most that the matrix starts with: up to 134 MB.
-_FEW = 128  # Clusters that are not worth a new tree.
+_FEW = 256  # Clusters that are not worth a new tree.
 _TASK_ROWS = 2048
 
 

@@ -23,12 +23,13 @@ _MAX_ITER = 300
 _TOLERANCE = 1e-4  # The centres' squared movement, as a share of the cluster's variance.
 
 
-def divide(x: Floats, mass: Floats, seed: int, clusters: int, height: float) -> Joins:
+def divide(x: Floats, mass: Floats, reach: Floats, seed: int, clusters: int, height: float) -> Joins:
     """Split until there are that many clusters or none is above that height.
 
-    The rows of a cluster that stays whole are all joined at its height.
+    No column of x goes further than `reach` from zero. The rows of a cluster that stays whole are all
+    joined at its height.
     """
-    anchors = exact.grid(np.append(np.abs(x).max(axis=0), 1.0) * mass.max(), len(x))
+    anchors = exact.grid(np.append(reach, 1.0) * mass.max(), len(x))
     pairs, heights = np.empty((len(x) - 1, 2), np.int64), np.empty(len(x) - 1)
     _divide(x, mass, anchors, seed, clusters, height, tournament(len(x)), pairs, heights, threads.current().stop)
     threads.checkpoint()

@@ -14,6 +14,7 @@ from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kmeans.fit import require_distinct
+from duckclust.core.rows import Extent
 from duckclust.core.spanning import spanning_tree
 from duckclust.errors import DuckclustError
 
@@ -32,7 +33,7 @@ class Settings:
     height: float | None = None
 
 
-def fit(x: Floats, w: Floats | None, settings: Settings) -> tuple[Joins, Ints]:
+def fit(x: Floats, w: Floats | None, extent: Extent, settings: Settings) -> tuple[Joins, Ints]:
     """The joins between the distinct rows, and each row's place among those."""
     unique, row_of = distinct(x)
     n, linkage = len(unique), settings.linkage
@@ -47,9 +48,10 @@ def fit(x: Floats, w: Floats | None, settings: Settings) -> tuple[Joins, Ints]:
             f"and there are {n:,}. Use linkage 'ward', 'single' or 'divisive', or a sample."
         )
     mass = _masses(row_of, w, n)
-    unique -= np.clip(0.0, unique.min(axis=0), unique.max(axis=0))  # An offset would cost the centres digits.
+    if extent.origin.any():
+        unique -= extent.origin  # An offset would cost the centres digits.
     if linkage == "divisive":
-        return divide(unique, mass, settings.seed, settings.k or n, settings.height or -1.0), row_of
+        return divide(unique, mass, extent.reach, settings.seed, settings.k or n, settings.height or -1.0), row_of
     return agglomerate(unique, mass, linkage, settings.metric), row_of
 
 

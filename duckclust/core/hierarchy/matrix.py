@@ -27,7 +27,9 @@ def finish(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:
     matrix, stop = np.empty((len(slots), padded(len(slots)))), threads.current().stop
     rows, size = np.ascontiguousarray(columns.T), max(_TILE, _CELLS_PER_CALL * len(slots) // (n * n * d))
     threads.ranges(lambda a, b: _fill(matrix, rule, rows, columns, share, starts, a, b, stop), len(slots), size)
-    _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs)
+    threads.checkpoint()
+    _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs, stop)
+    threads.checkpoint()
     pairs[:] = slots[pairs]
 
 
@@ -87,9 +89,11 @@ def _reach(reach: Floats, rule: Rule, rows: Floats, columns: Floats, share: Floa
 
 
 @kernel
-def _merge_all(matrix: Floats, rule: Rule, mass: Floats, queue: Candidates, pairs: Ints, costs: Floats) -> None:
+def _merge_all(
+    matrix: Floats, rule: Rule, mass: Floats, queue: Candidates, pairs: Ints, costs: Floats, stop: Flags
+) -> None:
     floor, step, fresh = np.zeros(matrix.shape[1]), 0, 0  # An infinite floor hides a cluster that has gone.
-    while step < len(costs):
+    while step < len(costs) and not stop[0]:
         slot = fresh if fresh < len(mass) else first(queue.ranking)
         if fresh < len(mass):
             fresh += 1

@@ -15,7 +15,7 @@ from duckclust.core.kernels.simd import bits, item
 def distinct(x: Floats) -> tuple[Floats, Ints]:
     """The distinct rows, sorted by the first column and then the next, and each row's place in them."""
     first, inverse = collapse(x)
-    unique = x.take(first, axis=0)
+    unique = x if len(first) == len(x) else x.take(first, axis=0)
     order = ascending(unique)
     place = np.empty(len(order), np.int64)
     place[order] = np.arange(len(order))

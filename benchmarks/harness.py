@@ -78,6 +78,7 @@ class Case:
     peer: Callable[[Peer], Any]
     quality: Callable[[duckdb.DuckDBPyRelation, Any], str] = lambda ours, theirs: ""  # From both results.
     target: float = 2.0
+    setup: str = ""  # SQL that makes further tables from `t`, before anything is timed.
 
     @property
     def sql(self) -> str:
@@ -112,6 +113,7 @@ def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
     """Each side runs warm, at least twice if it takes under three seconds, and until `patience` is spent."""
     con, data = duckclust.connect(), case.data
     con.from_arrow(tables.table(data.kind, data.n, data.d, data.k, seed, data.extras)).create("t")
+    con.execute(case.setup)
     theirs: list[Any] = []
 
     def ours() -> float:

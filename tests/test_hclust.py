@@ -159,6 +159,22 @@ def test_whole_weights_of_any_scale_act_as_repeated_rows(con, linkage):
         assert np.repeat(labels(con, f"9, linkage := '{linkage}', weights := 'w'"), w).tolist() == expected
 
 
+def test_single_linkage_breaks_ties_alike_for_any_unit_of_weight(con):
+    for seed in range(25):
+        rng = np.random.default_rng(seed)
+        x, w, trees = rng.integers(0, 14, (100, 3)), rng.integers(1, 4, 100), []
+        for factor in (1, 0.1, 7e5 / 3):
+            load(con, x, w=w * factor)
+            trees.append(merges(con, "linkage := 'single', weights := 'w'", "zscore").tolist())
+        assert trees[0] == trees[1] == trees[2]
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+def test_a_cut_keeps_a_merge_that_rounding_lifts_above_it(con, linkage):
+    load(con, [0.1, 0.4, -5])
+    assert labels(con, f"height := 0.3, linkage := '{linkage}', scale := 'none'") == [2, 2, 1]
+
+
 @pytest.mark.parametrize("linkage", BOTTOM_UP)
 def test_cuts_by_height_are_scipys(con, linkage):
     x = np.random.default_rng(6).normal(size=(300, 2))
@@ -211,6 +227,19 @@ def test_duplicates_merge_first_in_order_of_id(con):
 def test_row_numbers_count_skipped_rows(con):
     load(con, [1, np.nan, 3])
     assert rows(con, "SELECT left_id, right_id FROM hclust(t, output := 'merges')") == [(1, 3)]
+
+
+@pytest.mark.parametrize("options", ["", ", linkage := 'single'", ", linkage := 'average', metric := 'cosine'"])
+def test_centers_are_weighted_means_in_original_units(con, options):
+    rng = np.random.default_rng(10)
+    x, w = np.column_stack([rng.normal(50, 9, (200, 2)), np.full(200, 0.1)]), rng.uniform(1, 9, 200)
+    load(con, x, w=w)
+    found = np.array(labels(con, f"4, weights := 'w'{options}"))
+    centers = frame(con, f"FROM hclust(t, 4, weights := 'w', output := 'centers'{options})")
+    expected = np.array([np.average(x[found == c], 0, w[found == c]) for c in range(1, 5)])
+    np.testing.assert_allclose(centers.center, expected.ravel(), 1e-12)
+    assert (np.diff(expected[:, 0]) > 0).all()
+    assert centers.n.tolist()[::3] == np.bincount(found)[1:].tolist()
 
 
 def test_order_by_numbers_the_clusters(con):

@@ -113,6 +113,11 @@ def merges(n: int, target: float) -> Case:
     return Case("hclust, ward merges", Data("blobs", n, 8), call, "fastcluster", fastcluster_merges, quality, target)
 
 
+def cut_tree(n: int, target: float) -> Case:
+    call, setup = f"cut_tree(tree, {K})", "CREATE TABLE tree AS FROM hclust(t, output := 'merges')"
+    return Case("cut_tree", Data("blobs", n, 2), call, "SciPy", scipy_cut, same_clusters, target, setup)
+
+
 def distances(n: int, target: float) -> Case:
     quality = functools.partial(same_numbers, name="distance")
     return Case("distances", Data("blobs", n, 8), "distances(t)", "SciPy", scipy_distances, quality, target)
@@ -128,6 +133,8 @@ CASES = [
     *(hclust(name, "blobs", 1_000, 8, 1) for name in ("ward", "single", "average", "divisive")),
     merges(20_000, 5),
     merges(1_000, 1),
+    cut_tree(200_000, 2),
+    cut_tree(1_000, 1),
     distances(1_000, 1),
     distances(3_000, 2),
 ]

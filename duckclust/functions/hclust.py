@@ -47,7 +47,7 @@ class _Space:
     """A group's rows, scaled for the fit and as the centres are taken from them."""
 
     def __init__(self, group: Group, args: Args) -> None:
-        self.args, self.scaling = args, group.scaling(args.scale, args.metric)
+        self.args, self.scaling = args, fit.steadied(group.scaling(args.scale, args.metric), args.linkage)
         self.rows = self.scaling.rows(group.rows)
         self.scaled = self.rows.points()
         self.reversible = args.metric != "cosine"  # Directions cannot be scaled back.
@@ -148,8 +148,9 @@ Equal rows are never parted. `centroid` and `median` heights can fall from one s
 cut by `height` then also undoes every merge that contains a higher one.
 
 **Ties.** Equal rows merge first, at height 0, in order of `id`. Heights that agree to about ten
-digits are tied, and the cluster whose first row sorts lowest by the features goes first. Where
-there are ties, another program may choose another tree that is as valid.
+digits are tied, with each other and with `height`. A tie goes to the cluster that holds the row
+that sorts first by the features; `single` chooses among tied edges by their last digits before that.
+Where there are ties, another program may choose another tree that is as valid.
 
 **Weights** are divided by their mean, so their unit changes nothing. A row then counts that many
 times in `ward`, `average`, `centroid` and `divisive`. The other linkages do not change when a row

@@ -9,6 +9,8 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.unionfind import find
 
+_TIED = 1 + 1e-10  # A cut at 0.3 keeps the merge of 0.1 and 0.4, whatever the rounding.
+
 
 class Joins(NamedTuple):
     """What every linkage gives: for each step in order, any one row of each side, and the height."""
@@ -44,7 +46,7 @@ class Dendrogram(NamedTuple):
 
         Returns each leaf's cluster, numbered in the order of their first leaves, and each cluster's node.
         """
-        return _cut(self.sides, self.height, self.leaves - (k or 1), np.inf if height is None else height)
+        return _cut(self.sides, self.height, self.leaves - (k or 1), np.inf if height is None else height * _TIED)
 
     def sizes(self) -> Ints:
         """How many leaves each step has under it."""

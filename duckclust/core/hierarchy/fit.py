@@ -15,6 +15,7 @@ from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kmeans.fit import require_distinct
 from duckclust.core.rows import Extent
+from duckclust.core.scaling import Scaling
 from duckclust.core.spanning import spanning_tree
 from duckclust.errors import DuckclustError
 
@@ -53,6 +54,15 @@ def fit(x: Floats, w: Floats | None, extent: Extent, settings: Settings) -> tupl
     if linkage == "divisive":
         return divide(unique, mass, extent.reach, settings.seed, settings.k or n, settings.height or -1.0), row_of
     return agglomerate(unique, mass, linkage, settings.metric), row_of
+
+
+def steadied(scaling: Scaling, linkage: str) -> Scaling:
+    """The spanning tree breaks ties by the last digit, which the weights' unit must not reach through the scaling."""
+    if linkage != "single":
+        return scaling
+    step = np.spacing(scaling.divisor) * 2.0**13
+    shift, divisor = (np.round(value / step) * step for value in (scaling.shift, scaling.divisor))
+    return Scaling(np.where((divisor > 0) & np.isfinite(shift), shift, scaling.shift), divisor, scaling.metric)
 
 
 def _masses(row_of: Ints, w: Floats | None, n: int) -> Floats:

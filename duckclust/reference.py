@@ -32,7 +32,7 @@ def page() -> str:
     )
     with duckclust.connect() as con:
         con.execute(SETUP).fetchall()
-        entries = [f"{entry(function)}\n\n{_result(con, function.example)}" for function in ordered]
+        entries = [f"{entry(function)}\n\n{result(con, function.example)}" for function in ordered]
     return "\n\n".join(["# Reference", intro, index, TABLES, *entries]) + "\n"
 
 
@@ -71,7 +71,7 @@ def _columns(function: Function, columns: Iterable[Column]) -> str:
     return _table(["Column", "Type", "Meaning"], map(row, columns))
 
 
-def _result(con: duckdb.DuckDBPyConnection, query: str) -> str:
+def result(con: duckdb.DuckDBPyConnection, query: str) -> str:
     found = con.execute(query)
     return _table([d[0] for d in found.description], (map(_cell, row) for row in found.fetchall()))
 

@@ -7,6 +7,7 @@ from duckclust.bridge.params import fold
 from duckclust.errors import DuckclustError, listing, suggest
 
 _DESCRIBED = re.compile(r'STRUCT\((?:"((?:[^"]|"")*)"|(\S+)) (.*)\)', re.DOTALL)
+_UNNAMED = re.compile(r"column\d+")
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 
 
@@ -23,8 +24,8 @@ def require_columns(call: Call, named: Named, names: list[str]) -> None:
     for folded, (param, name) in named.items():
         if folded not in present:
             hint = suggest(name, names) or f" Its columns are {listing(names)}."
-            if any(re.fullmatch(r"column\d+", other) for other in names):
-                hint += " If the file has a title above its header, read it with read_csv(..., skip := N)."
+            if re.search(r"\.[ct]sv", call.source) and (len(names) == 1 or any(map(_UNNAMED.fullmatch, names))):
+                hint += " With a title above its header or uneven lines, use read_csv(skip := N, null_padding := true)."
             asks = f"{param} names" if param else "it needs"
             raise DuckclustError(f"{asks} the column {name!r}, which {call.source!r} does not have.{hint}")
     if call.default_features and not any(map(call.is_default_feature, names)):

@@ -1,6 +1,7 @@
 """Decides whether a text column holds numbers, and reads them if their spelling leaves no doubt."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -98,6 +99,18 @@ def missing_levels(levels: list[str]) -> list[str]:
     if others and all(re.fullmatch("[A-Z]{2,5}", level) for level in others):
         return [level for level in blanks if level != "NA"]
     return blanks
+
+
+def refuse_near_twins(column: str, levels: list[str], cure: str = "") -> None:
+    """In a typed file, levels that differ only in case, padding or Unicode form are one level misspelt."""
+    first: dict[str, str] = {}
+    for level in sorted(levels):
+        twin = first.setdefault(unicodedata.normalize("NFKC", level).casefold().strip(" .\t\r\n\0"), level)
+        if twin != level:
+            shown = ascii if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", level) else repr
+            raise DuckclustError(
+                f"column {column!r} has both {shown(twin)} and {shown(level)}. Spell them alike{cure}."
+            )
 
 
 def read(texts: pa.Array, mark: str) -> Floats:

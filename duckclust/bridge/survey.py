@@ -147,6 +147,7 @@ class Survey:
         if self._from_text_file and arrow.is_text(values.type):  # Such a file has no other way to say NULL.
             blanks = arrow.from_texts(spelling.missing_levels(values.to_pylist())).cast(values.type)
             values = values.filter(pc.invert(pc.is_in(values, blanks)))
+            spelling.refuse_near_twins(column, values.to_pylist(), ", or load the file into a table to keep both")
         return Levels(column, values.take(pc.sort_indices(values)))
 
     def _is_counter(self, column: str) -> bool:

@@ -166,8 +166,11 @@ def generate(text: Any, numbers: Any) -> Any:
 
 
 def _job(row: int) -> Job:
-    if row >> ROW_BITS not in _jobs:  # Only the optimizer plans the streaming window that keeps a job.
-        raise DuckclustError("duckclust needs DuckDB's optimizer. Run PRAGMA enable_optimizer.")
+    if row >> ROW_BITS not in _jobs:  # In both cases DuckDB did not plan the streaming window that keeps a job.
+        raise DuckclustError(
+            "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
+            "Call it in a CTE of the outer query. It also cannot run after PRAGMA disable_optimizer."
+        )
     return _jobs[row >> ROW_BITS]
 
 

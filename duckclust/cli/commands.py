@@ -88,7 +88,7 @@ def _execute(script: str, args: Namespace) -> None:
     with _connect(args.named_database or args.database or ":memory:", args.read_only) as con:
         for statement in con.extract_statements(script):
             rows = con.sql(statement.query)
-            if rows is not None:
+            if rows is not None and (statement.type.name == "SELECT" or rows.columns not in (["Count"], ["Success"])):
                 _show(rows, args.format)
 
 

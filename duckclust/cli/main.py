@@ -1,6 +1,7 @@
 """Parses the command line, and turns any mistake into one line and a non-zero exit."""
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -20,6 +21,8 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: list[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # What goes to a file or a pipe must not depend on the locale.
     try:
         from duckclust.cli import commands  # After parsing, so that --help does not wait for numba.
 

@@ -20,6 +20,7 @@ class Spread:
     weight: float
     mean: Floats
     sd: Floats  # The population's.
+    remainder: Floats  # What rounding took from the mean, which matters under a large offset.
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Products:
 def spread(rows: Rows) -> Spread:
     sums, anchors, unit = _sum_products(rows, pairs=False)
     weight, mean, variance = _central(sums, anchors)
-    return Spread(weight * _weight_unit(rows), rows.extent.origin + mean * unit, np.sqrt(variance) * unit)
+    origin, offset = rows.extent.origin, mean * unit
+    rounded = origin + offset
+    return Spread(weight * _weight_unit(rows), rounded, np.sqrt(variance) * unit, offset - (rounded - origin))
 
 
 def products(rows: Rows) -> Products:

@@ -31,8 +31,11 @@ def describe(cluster: Rows, indicator: Flags) -> Description:
 def contrast(spreads: list[moments.Spread]) -> tuple[Floats, Floats]:
     """The overall means, and each cluster's distance from them in overall standard deviations."""
     weights = np.array([spread.weight for spread in spreads])
-    means, sds = np.array([spread.mean for spread in spreads]), np.array([spread.sd for spread in spreads])
-    overall = means[0] + np.average(means - means[0], axis=0, weights=weights)
-    unit = np.maximum(np.abs(means - overall), sds).max(axis=0)  # Squares could overflow without it.
-    apart, within = (values / np.where(unit > 0, unit, np.nan) for values in (means - overall, sds))
-    return overall, apart / np.sqrt(np.average(apart**2 + within**2, axis=0, weights=weights))
+    means = np.array([spread.mean - spreads[0].mean + spread.remainder for spread in spreads])
+    sds, middle = (
+        np.array([spread.sd for spread in spreads]),
+        np.average(means, axis=0, weights=weights / weights.sum()),
+    )
+    unit = np.maximum(np.abs(means - middle), sds).max(axis=0)  # Squares could overflow without it.
+    apart, within = (values / np.where(unit > 0, unit, np.nan) for values in (means - middle, sds))
+    return spreads[0].mean + middle, apart / np.sqrt(np.average(apart**2 + within**2, axis=0, weights=weights))

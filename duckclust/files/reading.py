@@ -1,9 +1,11 @@
 """Loads a data file into the table `source`, with the columns that a study needs in their true types."""
 
+import contextlib
 import glob
 import gzip
 import shutil
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,7 +60,8 @@ class Loader:
             case ".duckdb" | ".db" | ".ddb":
                 return self._database(path)
             case ".dta":
-                self.con.register("stata_file", require("pandas", "files").read_stata(path))
+                with _as_damage(path):
+                    self.con.register("stata_file", require("pandas", "files").read_stata(path))
                 return "stata_file"
             case ".xlsx" | ".xlsm":
                 return self._text(self._sheet(path, scratch))
@@ -79,6 +82,8 @@ class Loader:
                 shutil.copyfileobj(text, copy)
         except LookupError:
             raise DuckclustError(f"{self.source.encoding!r} is not a known encoding.") from None
+        except EOFError:
+            raise DuckclustError(f"{path.name} is cut short.") from None
         except UnicodeError:
             raise DuckclustError(
                 f"{path.name} is not {self.source.encoding or 'UTF-8'} text. Name its encoding, as with "
@@ -100,20 +105,23 @@ class Loader:
     def _sheet(self, path: Path, scratch: Path) -> Path:
         """As CSV, since sheets have the same titles, blank rows and `NA`s as text files."""
         require("openpyxl", "files")
-        with require("pandas", "files").ExcelFile(path, engine="openpyxl") as book:
+        with _as_damage(path), require("pandas", "files").ExcelFile(path, engine="openpyxl") as book:
             sheet = resolve(self.source.table or book.sheet_names[0], book.sheet_names, path.name, "sheet")
             book.parse(sheet, header=None, dtype=object, na_filter=False).to_csv(scratch, header=False, index=False)
         return scratch
 
     def _text(self, path: Path) -> str:
+        if not path.stat().st_size:
+            raise DuckclustError(f"{self.source.path.name} is empty.")
         options = f"{_exactly(path)}, header := true, skip := {self._header_line(path)}, sample_size := -1"
+        options += ", null_padding := true, parallel := false"  # Short lines are blank, or notes under the table.
         [(delimiter, columns)] = self.con.execute(f"SELECT Delimiter, Columns FROM sniff_csv({options})").fetchall()
         needed = [resolve(name, [c["name"] for c in columns], self.source.path.name) for name in self.needed]
         if delimiter == ";" or self.source.decimal == ",":
             self._doubtful = {c["name"] for c in columns if c["name"] in needed and c["type"] == "DOUBLE"}
         if self._doubtful:
             options += f", types := {{{', '.join(f'{literal(name)}: VARCHAR' for name in sorted(self._doubtful))}}}"
-        return f"read_csv({options}) WHERE concat(*COLUMNS(*)) <> ''"
+        return f"read_csv({options}) WHERE trim(concat(*COLUMNS(*))) <> ''"
 
     def _header_line(self, path: Path) -> int:
         """The first line that names most of the needed columns. Lines above it are a title."""
@@ -129,8 +137,9 @@ class Loader:
         seen = spelling.survey(values.combine_chunks())
         if seen.is_category and name not in self._doubtful:
             levels = values.to_pylist()
-            _refuse_near_twins(name, levels)
-            blanks = f"list_contains({literal(spelling.missing_levels(levels))}::VARCHAR[], trim({column}))"
+            missing = spelling.missing_levels(levels)
+            spelling.refuse_near_twins(name, list(set(levels) - set(missing)))
+            blanks = f"list_contains({literal(missing)}::VARCHAR[], trim({column}))"
             kind, value = "VARCHAR", f"CASE WHEN NOT {blanks} THEN trim({column}) END"
         else:
             mark = self._decimal_mark(name, seen)
@@ -158,11 +167,15 @@ def resolve(name: str, known: list[str], place: str, noun: str = "column") -> st
     raise DuckclustError(f"{place} has no {noun} {name!r}.{suggest(name, known) or f' It has {listing(known)}.'}")
 
 
-def _refuse_near_twins(name: str, levels: list[str]) -> None:
-    first: dict[str, str] = {}
-    for level in sorted(levels):
-        if first.setdefault(level.lower(), level) != level:
-            raise DuckclustError(f"column {name!r} has both {first[level.lower()]!r} and {level!r}. Spell them alike.")
+@contextlib.contextmanager
+def _as_damage(path: Path) -> Iterator[None]:
+    """These readers raise whatever a damaged file happens to trip."""
+    try:
+        yield
+    except DuckclustError:
+        raise
+    except Exception as error:
+        raise DuckclustError(f"{path.name} cannot be read as a {path.suffix} file: {error!r}") from None
 
 
 def _exactly(path: Path) -> str:

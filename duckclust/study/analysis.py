@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import textwrap
 
 import duckdb
@@ -79,7 +80,7 @@ class _Analysis:
         reason = "CASE" + "".join(f"{indent}WHEN {test} THEN {literal(text)}" for test, text in reasons) + " END"
         counts = self.result("row_counts", "The rows left out, each under its first reason.", f"""
             SELECT {reason} AS reason, count(*) AS n
-            FROM source GROUP BY 1 ORDER BY 1 NULLS LAST""")  # fmt: skip
+            FROM source GROUP BY 1 ORDER BY lower(reason) NULLS LAST""")  # fmt: skip
         self.n = sum(row["n"] for row in counts if row["reason"] is None)
         if not self.n:
             causes = "; ".join(f"{row['reason']} in {count(row['n'], 'row')}" for row in counts)
@@ -89,6 +90,7 @@ class _Analysis:
             SELECT {", ".join(map(identifier, [names.row, *design.columns]))}{outcome}
             FROM (SELECT *, row_number() OVER () AS {identifier(names.row)} FROM source)
             WHERE {reason} IS NULL""")  # fmt: skip
+        self._refuse_a_total()
         self._refuse_the_wage_as_a_feature()
 
     def segment(self) -> None:
@@ -208,6 +210,15 @@ class _Analysis:
             [(example,)] = self.study.con.execute(f"SELECT min({identifier(name)})::VARCHAR FROM source").fetchall()
             found = f"values such as {example!r}" if example else "no values"
             raise DuckclustError(f"column {name!r} must hold numbers, but has {found}.")
+
+    def _refuse_a_total(self) -> None:
+        [(most, total)] = self.study.con.execute(
+            f"SELECT max({self.wage})::DOUBLE, sum({self.wage}::DOUBLE) FROM workers"
+        ).fetchall()
+        if self.n > 10 and math.isclose(2 * most, total, rel_tol=1e-4):
+            raise DuckclustError(
+                f"one row's {self.design.wage}, {most:g}, is the sum of the others. Remove the row of totals."
+            )
 
     def _refuse_the_wage_as_a_feature(self) -> None:
         for name in filter(self._is_number, self.design.features):

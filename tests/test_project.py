@@ -1,0 +1,60 @@
+"""The layers of the source, and the docs."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from duckclust import reference
+
+ROOT = Path(__file__).parents[1]
+# Each layer imports only from those before it.
+LAYERS = ["errors", "extras", "core", "bridge", "functions", "connection", "__init__", "reference", "files", "plot"]
+LAYERS += ["integrations", "study", "cli", "__main__"]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_dependencies_point_one_way():
+    for path in (ROOT / "duckclust").rglob("*.py"):
+        layer = path.relative_to(ROOT / "duckclust").with_suffix("").parts[0]
+        for name in imports(path):
+            package, part, *_ = [*name.split("."), "__init__"]
+            if package == "duckclust":
+                assert LAYERS.index(part if part in LAYERS else "__init__") <= LAYERS.index(layer), (path, name)
+            assert layer != "core" or package not in ("duckdb", "pyarrow"), (path, name)
+
+
+def test_the_reference_is_current():
+    written = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert written == reference.page(), "Run: python -m duckclust.reference > docs/reference.md"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/models.md"])
+def test_the_docs_run_and_show_their_true_results(con, page, tmp_path, monkeypatch):
+    """A `sql` block is run, and a table straight after it must be its result. A `python` block may prepare `con`."""
+    blocks = re.findall(
+        r"```(sql|python)\n(.*?)```\n\n?((?:\|.*?\n)*)", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
+    )
+    monkeypatch.chdir(tmp_path)
+    scope = {"con": con}
+    assert blocks
+    for language, code, table in blocks:
+        if language == "python":
+            exec(code, scope)
+        else:
+            result = reference.result(scope["con"], code)
+            assert not table or table.strip() == result
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page, target)

@@ -16,7 +16,7 @@ def fit(rows: Rows, divisor: Floats, components: int | None = None) -> Axes:
     """The leading axes (all, for None) of rows / divisor. A constant column gets no loading."""
     varying = np.flatnonzero((rows.extent.high > rows.extent.low) & (divisor > 0))
     components = components or len(varying)
-    if not 0 < components <= len(varying) or rows.n < 2:
+    if not 0 < components <= len(varying):
         raise Unfit(
             f"{count(rows.n, 'row')} with {count(len(varying), 'varying feature')} give at most "
             f"{len(varying)} of the {components} axes asked for. Lower components."

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.bridge import stored
-from duckclust.bridge.declaration import Args, Function, Marking, Scored, Scorer, Table
+from duckclust.bridge.declaration import Args, Function, Marking, Scored, Scorer, Table, changed
 from duckclust.bridge.groups import Group
 from duckclust.bridge.layout import ROW
+from duckclust.bridge.params import Whole
 from duckclust.bridge.results import BOOLEAN, DOUBLE, Column, Values
 from duckclust.core import numbering
 from duckclust.core.arrays import Floats, Ints
@@ -17,6 +18,7 @@ from duckclust.core.rows import Points
 from duckclust.functions import common
 from duckclust.functions.kmeans import nearest_center
 
+MOST_K = 1000  # Every row is measured against all the medoids in one step that cannot be interrupted.
 IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is its cluster's medoid. One row of each is.")
 
 
@@ -74,7 +76,7 @@ KMEDOIDS = Function(
     The centres are the medoids' own values.""",
     (
         common.SOURCE,
-        common.K,
+        changed(common.K, constraint=Whole(1, MOST_K)),
         common.FEATURES,
         common.METRIC,
         common.SCALE,

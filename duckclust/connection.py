@@ -1,22 +1,29 @@
 """Adds the functions to a DuckDB connection."""
 
+import contextlib
 from typing import Any
 
 import duckdb
 
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
-    """`duckdb.connect`, with the functions registered."""
-    return register(duckdb.connect(*args, **kwargs))
+    """`duckdb.connect`, with the functions registered and, in a terminal or a notebook, their progress bar on."""
+    from duckclust.bridge import attending
+
+    con = register(duckdb.connect(*args, **kwargs))
+    if attending.is_watched():
+        _turn_on_progress_bar(con)
+    return con
 
 
 def register(
     con: duckdb.DuckDBPyConnection, *, persist: bool = False, dask_client: Any = None
 ) -> duckdb.DuckDBPyConnection:
-    """Add the functions to a connection and return it. It is safe to call again.
+    """Add the functions to a connection and return it. It changes no setting, and is safe to call again.
 
     A database file is left unchanged, so its macros are temporary and each cursor needs its own
     call. With `persist` they are stored in the file instead, where every cursor sees them.
+    Call it again after `USE` of another database, or a rollback of the transaction that it was called in.
     `dask_client` is the cluster that `engine := 'dask'` uses on this connection.
     """
     from duckclust.bridge import catalog  # These import numba, which `import duckclust` must not pay for.
@@ -26,3 +33,26 @@ def register(
     if dask_client is not None:
         catalog.use_cluster(con, dask_client)
     return con
+
+
+def _turn_on_progress_bar(con: duckdb.DuckDBPyConnection) -> None:
+    """DuckDB starts with its setting off in a script. Its own bar, which writes to stdout, stays as it was."""
+    from duckclust.bridge import sql
+
+    if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
+        return
+    try:
+        con.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true").fetchall()
+    except duckdb.InvalidInputException:  # The configuration is locked, or this is Jupyter without ipywidgets.
+        con.execute(f"SET VARIABLE {sql.PROGRESS_BAR} = true").fetchall()
+
+
+def copy_progress_bar(con: duckdb.DuckDBPyConnection, cursor: duckdb.DuckDBPyConnection) -> None:
+    """Make the fits on a new cursor show their progress as those on its connection do."""
+    from duckclust.bridge import sql
+
+    [(shown, after)] = con.execute(f"SELECT {sql.SHOWS_PROGRESS}, current_setting('progress_bar_time')").fetchall()
+    if shown:
+        _turn_on_progress_bar(cursor)
+        with contextlib.suppress(duckdb.InvalidInputException):  # The configuration is locked.
+            cursor.execute(f"SET progress_bar_time = {after}").fetchall()

@@ -4,7 +4,6 @@ import signal
 import sys
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from concurrent.futures import wait
 from types import FrameType
@@ -16,7 +15,8 @@ from duckclust.core.kernels.threads import Work
 _TICK = 0.1
 _BAR = 30
 
-_foreground: weakref.WeakSet[Work] = weakref.WeakSet()  # The fits that the main thread is waiting for.
+_foreground: set[Work] = set()  # The fits that the main thread is waiting for.
+_interrupts = 0  # How many times Ctrl-C has ended what the main thread was doing.
 
 
 class _Relay:
@@ -26,55 +26,75 @@ class _Relay:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        global _interrupts
         try:
             self.handler(number, frame)
         except BaseException:
-            for work in list(_foreground):
+            _interrupts += 1
+            for work in _foreground.copy():
                 work.stop[0] = True
+            _foreground.clear()
+            _stop_listening()
             raise
 
 
-def listen() -> bool:
-    """Relay Ctrl-C until the query ends. Returns whether this is the main thread, which alone receives it."""
-    if threading.current_thread() is not threading.main_thread():
-        return False
+def listen() -> int | None:
+    """Relay Ctrl-C until the query ends. Returns a ticket for `enrol`, but only to the main thread, which gets it."""
+    if not _on_main_thread():
+        return None
     handler = signal.getsignal(signal.SIGINT)
     if callable(handler) and not isinstance(handler, _Relay):
         signal.signal(signal.SIGINT, _Relay(handler))
-    return True
+    return _interrupts
 
 
-def enrol(work: Work) -> None:
+def enrol(work: Work, ticket: int) -> None:
     _foreground.add(work)
+    if ticket != _interrupts:  # DuckDB's threads carry on with a query that the main thread has given up.
+        dismiss(work)
 
 
 def dismiss(work: Work) -> None:
     """The query is over: stop what is left of its work, and give the program its own handler back."""
     work.stop[0] = True
     _foreground.discard(work)
+    if not _foreground and _on_main_thread():
+        _stop_listening()
+
+
+def _stop_listening() -> None:
     handler = signal.getsignal(signal.SIGINT)
-    if isinstance(handler, _Relay) and not _foreground and threading.current_thread() is threading.main_thread():
+    if isinstance(handler, _Relay):
         signal.signal(signal.SIGINT, handler.handler)
+
+
+def _on_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident  # `current_thread` would list DuckDB's for good.
 
 
 def attend(fit: Callable[[], None], work: Work, title: str, bar_after: float | None) -> None:
     """Run a fit on another thread, since a thread inside a kernel can neither take a signal nor draw."""
     start, drawn = time.monotonic(), ""
-    with threads.working(work):
-        future = threads.background(fit)
     try:
+        with threads.working(work):
+            future = threads.background(fit)
         while wait([future], _TICK).not_done:
+            if work.stop[0]:  # The query need not wait for the next checkpoint, which a compilation can delay.
+                raise threads.Cancelled("interrupted.")
             elapsed = time.monotonic() - start
-            if bar_after is not None and elapsed >= bar_after and _is_watched():
+            if bar_after is not None and elapsed >= bar_after and is_watched():
                 drawn = f"{title} {_bar(work.progress, elapsed)} {elapsed:.0f} s"
                 print(f"\r{drawn}", end="", file=sys.stderr, flush=True)
+    except KeyboardInterrupt:
+        work.stop[0] = True
+        raise threads.Cancelled("interrupted.") from None
     finally:
         if drawn:
             print(f"\r{' ' * len(drawn)}\r", end="", file=sys.stderr, flush=True)
     future.result()
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     """Whether errors go to a terminal or a notebook, not to a pipe or a file."""
     return type(sys.stderr).__module__.startswith(("ipykernel", "marimo")) or bool(sys.stderr and sys.stderr.isatty())
 

@@ -1,40 +1,61 @@
 """Puts the Python functions and the macros into a database's catalog."""
 
+import os
 import threading
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
 from duckclust.bridge import remote, sql, udfs
 from duckclust.bridge.declaration import Function, Scalar
+from duckclust.errors import DuckclustError
 
 _lock = threading.Lock()  # Cursors of one database would race to create the same entries.
 
-_EXISTING = f"""
-    SELECT lower(function_name), function_type, database_name,
-           coalesce(contains(macro_definition, '{sql.PREFIX}'), true) AS own
-    FROM duckdb_functions() WHERE starts_with(function_name, '{sql.PREFIX}') OR NOT internal"""
+_ENTRIES = f"""
+    SELECT DISTINCT lower(function_name) AS name, function_type IN ('table', 'table_macro'), database_name,
+           coalesce(contains(macro_definition, '{sql.PREFIX}'), false)
+    FROM duckdb_functions()
+    WHERE function_type <> 'pragma' AND (contains(name, 'duckclust_') OR list_contains({{names}}, name))"""
 _DATABASE = """
-    SELECT database_name, path IS NULL AND NOT readonly
+    SELECT database_name, type = 'duckdb' AND path IS NULL AND NOT readonly
     FROM duckdb_databases() WHERE database_name = current_database()"""
 
 
+class _Entry(NamedTuple):
+    """A function in the catalog. DuckDB keeps table functions apart from the rest, so the two never clash."""
+
+    name: str
+    is_table: bool
+    database: str
+    own: bool
+
+
+def _replace_lock() -> None:
+    """A forked child would wait for ever on a lock that another thread held."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_replace_lock)
+
+
 def install(con: duckdb.DuckDBPyConnection, functions: tuple[Function, ...], persist: bool) -> None:
-    with _lock:
-        existing = con.execute(_EXISTING).fetchall()
-        known = {name for name, *_ in existing}
-        for udf in udfs.declare(functions):
-            if udf.name not in known:
-                _create(con, udf)
-        [(database, in_memory)] = con.execute(_DATABASE).fetchall()
-        # Temporary macros are invisible to cursors, and ordinary ones would be written into a file.
-        place = database if persist or in_memory else "temp"
-        foreign = {(name, kind) for name, kind, _, own in existing if not own}
-        present = {name for name, _, where, own in existing if own and where == place and not persist}
-        names = {function: _free_name(function, foreign) for function in functions}
-        if statements := [sql.creation(f, name, place) for f, name in names.items() if name not in present]:
-            con.execute(";\n".join(statements)).fetchall()
+    try:
+        with _lock:
+            entries = _entries(con, functions)
+            _install_udfs(con, functions, {entry.name for entry in entries})
+            if statements := _macro_statements(con, functions, entries, persist):
+                con.execute(";\n".join(statements)).fetchall()
+    except duckdb.TransactionException as error:
+        if "conflict" not in str(error):
+            raise
+        raise DuckclustError(
+            "register clashed with a call on another connection, since one of the two is in a transaction. "
+            "End that transaction, and call register again."
+        ) from error
 
 
 def use_cluster(con: duckdb.DuckDBPyConnection, client: Any) -> None:
@@ -42,14 +63,47 @@ def use_cluster(con: duckdb.DuckDBPyConnection, client: Any) -> None:
     con.execute(f"SET VARIABLE {sql.DASK_CLIENT} = {sql.literal(client.id)}").fetchall()
 
 
-def _create(con: duckdb.DuckDBPyConnection, udf: udfs.Udf) -> None:
-    options: Any = {"type": "arrow" if udf.arrow else "native", "null_handling": "special"}
-    con.create_function(udf.name, udf.function, None, con.sqltype(udf.returns), side_effects=udf.volatile, **options)
+def _entries(con: duckdb.DuckDBPyConnection, functions: tuple[Function, ...]) -> list[_Entry]:
+    query = _ENTRIES.format(names=sql.literal([function.name for function in functions]))
+    return [_Entry(*row) for row in con.execute(query).fetchall()]
 
 
-def _free_name(function: Function, foreign: set[tuple[str, str]]) -> str:
-    if (function.name, "macro" if isinstance(function, Scalar) else "table_macro") not in foreign:
-        return function.name
-    name = f"duckclust_{function.name}"
-    warnings.warn(f"This database has its own macro {function.name}, so duckclust's is called {name}.", stacklevel=2)
-    return name
+def _install_udfs(con: duckdb.DuckDBPyConnection, functions: tuple[Function, ...], known: set[str]) -> None:
+    missing = [udf for udf in udfs.declare(functions) if udf.name not in known]
+    try:
+        _create(con, missing)
+    except duckdb.NotImplementedException:
+        # After a rollback the connection still counts these names as taken, and cannot be made to forget them.
+        with con.cursor() as cursor:
+            known = {entry.name for entry in _entries(cursor, functions)}
+            _create(cursor, [udf for udf in missing if udf.name not in known])
+        if missing[0].name not in {entry.name for entry in _entries(con, functions)}:
+            raise DuckclustError("after a rollback, register must be called outside a transaction.") from None
+
+
+def _create(con: duckdb.DuckDBPyConnection, missing: list[udfs.Udf]) -> None:
+    for udf in missing:
+        options: Any = {"type": "arrow" if udf.arrow else "native", "null_handling": "special"}
+        returns = con.sqltype(udf.returns)
+        con.create_function(udf.name, udf.function, None, returns, side_effects=udf.volatile, **options)
+
+
+def _macro_statements(
+    con: duckdb.DuckDBPyConnection, functions: tuple[Function, ...], entries: list[_Entry], persist: bool
+) -> list[str]:
+    [(database, in_memory)] = con.execute(_DATABASE).fetchall()
+    # Temporary macros are invisible to cursors, and ordinary ones would be written into a file.
+    place = database if persist or in_memory else "temp"
+    taken, statements = {(entry.name, entry.is_table) for entry in entries if not entry.own}, []
+    for function in functions:
+        name, is_table = function.name, not isinstance(function, Scalar)
+        while (name, is_table) in taken:
+            if _Entry(name, is_table, "temp", True) in entries:  # From an earlier call. It hides the user's.
+                statements.append(f"DROP MACRO {'TABLE' * is_table} temp.main.{sql.identifier(name)}")
+            name = f"duckclust_{name}"
+        if name != function.name:
+            message = f"This database has its own {function.name}, so duckclust's is called {name}."
+            warnings.warn(message, stacklevel=4)
+        if persist or _Entry(name, is_table, place, True) not in entries:
+            statements.append(sql.creation(function, name, place))
+    return statements

@@ -20,8 +20,13 @@ from duckclust.core.kernels.jit import brief
 from duckclust.core.kernels.threads import Work
 from duckclust.core.parts import LocalParts, Parts
 from duckclust.core.spool import Budget
+from duckclust.errors import DuckclustError
 
 ROW_BITS = 34  # The low bits of a row's number, which count the rows of its job.
+CORRELATED = (
+    "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
+    "Call it in a CTE of the outer query, or use per."
+)
 
 _MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
@@ -36,7 +41,7 @@ class Settings:
     temp_directory: str
     enable_progress_bar: bool
     progress_bar_time: int
-    foreground: bool  # Whether the main thread runs the query.
+    foreground: int | None  # From `attending.listen`, if the main thread runs the query.
     models: list[str | None] | None = None
     name: str | None = None
     dask_client: str | None = None
@@ -55,7 +60,7 @@ class Job:
 
     def fit(self, counted: int) -> None:
         if counted != self.intake.n:
-            raise RuntimeError(f"duckclust was sent {self.intake.n} rows of {counted}. Please report this.")
+            raise DuckclustError(f"{CORRELATED} (It got {self.intake.n:,} rows for a source of {counted:,}.)")
         binding.require_columns(self.call, self.intake.named, self.intake.received)
         with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
             self.run(self.intake.finish())

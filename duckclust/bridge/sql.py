@@ -16,8 +16,19 @@ from duckclust.bridge.stored import AXIS_NAMES
 PREFIX = "__duckclust_"
 
 DASK_CLIENT = PREFIX + "dask_client"  # The variable that says which client a connection uses.
+PROGRESS_BAR = "duckclust_progress_bar"  # A variable that stands in where DuckDB refuses to change its setting.
+SHOWS_PROGRESS = f"coalesce(getvariable('{PROGRESS_BAR}')::BOOLEAN, current_setting('enable_progress_bar'))"
 
-_SETTINGS = "threads", "memory_limit", "temp_directory", "enable_progress_bar", "progress_bar_time"
+_SETTINGS = {
+    **{
+        name: f"current_setting('{name}')"
+        for name in ("threads", "memory_limit", "temp_directory", "progress_bar_time")
+    },
+    "enable_progress_bar": SHOWS_PROGRESS,
+    # The optimizer evaluates this, on the caller's thread and only for a query that will run. Its argument
+    # makes DuckDB plan a prepared statement again each time, where it would keep the last run's job.
+    "foreground": f"{PREFIX}listen(current_database())",
+}
 _PART = r'"(?:[^"]|"")+"|[^"./\\]+'
 
 
@@ -73,10 +84,10 @@ def own_name(call: Call, part: str) -> str:
     return f"{PREFIX}{hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()}_{part}"
 
 
-def query(call: Call, foreground: bool) -> str:
+def query(call: Call) -> str:
     if isinstance(call.function, Generator):
         return _generated(call, call.function)
-    plan = _Plan(call, foreground)
+    plan = _Plan(call)
     return plan.rows() if call.adds_to_rows else plan.table()
 
 
@@ -87,8 +98,8 @@ def _generated(call: Call, function: Generator) -> str:
 
 
 class _Plan:
-    def __init__(self, call: Call, foreground: bool) -> None:
-        self.call, self.text, self.foreground = call, literal(call.text), foreground
+    def __init__(self, call: Call) -> None:
+        self.call, self.text = call, literal(call.text)
         self.fetch = fetcher(call.function, call.output_name)
         self.job, self.sent, self.fit, self.row, self.new = (
             own_name(call, part) for part in ("job", "sent", "fit", "row", "new")
@@ -135,7 +146,7 @@ class _Plan:
         return f"(FROM {files} LEFT JOIN (FROM read_parquet({literal(self.call.source)}) LIMIT 0) ON true)"
 
     def _settings(self) -> str:
-        settings = {name: f"current_setting('{name}')" for name in _SETTINGS} | {"foreground": literal(self.foreground)}
+        settings = dict(_SETTINGS)
         if self.call.remote:
             settings["dask_client"] = f"getvariable('{DASK_CLIENT}')::VARCHAR"
         if isinstance(self.call.output, Applied):

@@ -18,7 +18,7 @@ from duckclust.bridge import arrow, attending, binding, results, sql
 from duckclust.bridge.applying import ApplyingJob
 from duckclust.bridge.declaration import Applied, Call, Function, Generator, Labelled, Scalar, Scored, sent_columns
 from duckclust.bridge.fields import Vector
-from duckclust.bridge.job import ROW_BITS, Job, Settings
+from duckclust.bridge.job import CORRELATED, ROW_BITS, Job, Settings
 from duckclust.bridge.layout import Layout
 from duckclust.bridge.remote import RemoteJob
 from duckclust.core.kernels import threads
@@ -47,6 +47,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
     yield Udf(sql.PREFIX + "uses", uses, "BOOLEAN", volatile=False)
     yield Udf(sql.PREFIX + "is_model", is_model, "BOOLEAN", volatile=False)
     yield Udf(sql.PREFIX + "scalar", scalar, "VARCHAR", arrow=False, volatile=False)
+    yield Udf(sql.PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False)
     yield Udf(sql.PREFIX + "open", open_job, "BIGINT")
     yield Udf(sql.PREFIX + "sink", sink, "BIGINT")
     yield Udf(sql.PREFIX + "fit", fit, "VARCHAR", arrow=False)
@@ -61,7 +62,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
 
 def plan(name: Any, given: Any) -> Any:
     try:
-        return sql.query(_declared[name].call(given), attending.listen())
+        return sql.query(_declared[name].call(given))
     except DuckclustError as error:
         return sql.refusal(f"{name}: {error}")
 
@@ -94,13 +95,17 @@ def form(text: Any, described: Any) -> Any:
     return binding.replacement(_call(text), described)
 
 
+def listen(_: Any) -> Any:
+    return attending.listen()
+
+
 def open_job(text: Any, given: Any) -> Any:
     """Returns the job's number in a buffer. When DuckDB lets go of the buffer, the job goes too."""
     call, settings = _call(text[0].as_py()), Settings(**given[0].as_py())
     with _speaking_as(call.function):
         job = (RemoteJob if call.remote else ApplyingJob if isinstance(call.output, Applied) else Job)(call, settings)
-    if settings.foreground:
-        attending.enrol(job.work)
+    if settings.foreground is not None:
+        attending.enrol(job.work, settings.foreground)
     number = next(_job_numbers) % 2 ** (63 - ROW_BITS)
     _jobs[number], lease = job, np.full(len(text), number)
     weakref.finalize(lease, lambda: attending.dismiss(_jobs.pop(number).work)).atexit = False
@@ -167,10 +172,7 @@ def generate(text: Any, numbers: Any) -> Any:
 
 def _job(row: int) -> Job:
     if row >> ROW_BITS not in _jobs:  # In both cases DuckDB did not plan the streaming window that keeps a job.
-        raise DuckclustError(
-            "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
-            "Call it in a CTE of the outer query. It also cannot run after PRAGMA disable_optimizer."
-        )
+        raise DuckclustError(f"{CORRELATED} It also cannot run after PRAGMA disable_optimizer.")
     return _jobs[row >> ROW_BITS]
 
 

@@ -73,7 +73,15 @@ def checkpoint(progress: float | None = None) -> None:
 
 
 def background(function: Callable[..., R], *args: Any) -> Future[R]:
-    return _pool.submit(contextvars.copy_context().run, function, *args)
+    try:
+        return _pool.submit(contextvars.copy_context().run, function, *args)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    # Pools close when the main thread ends, but other threads and exit handlers may still query.
+    done: Future[R] = Future()
+    done.set_result(function(*args))
+    return done
 
 
 def share(consume: Callable[[Iterator[T]], R], items: list[T]) -> list[R]:

@@ -1,0 +1,28 @@
+"""A connection for JupySQL, which runs each `%%sql` cell on a new cursor."""
+
+from typing import Any
+
+import duckdb
+
+import duckclust
+from duckclust.connection import copy_progress_bar
+
+
+class Connection:
+    """A DuckDB connection whose cursors have the functions too, even on a file, and show the same progress bar."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
+        self._con = duckclust.register(con)
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        cursor = duckclust.register(self._con.cursor())
+        copy_progress_bar(self._con, cursor)
+        return cursor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._con, name)
+
+
+def connect(*args: Any, **kwargs: Any) -> Connection:
+    """Takes the arguments of `duckdb.connect`. Hand the result to JupySQL with `%sql con`."""
+    return Connection(duckclust.connect(*args, **kwargs))

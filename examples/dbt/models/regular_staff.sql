@@ -1,0 +1,3 @@
+{{ config(materialized='ephemeral') }}
+
+select education, experience, tenure from {{ ref('wages') }} where regular

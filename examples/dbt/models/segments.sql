@@ -1,0 +1,1 @@
+select * from kmeans({{ ref('wages') }}, 3, ['education', 'experience', 'tenure'], order_by := 'wage')

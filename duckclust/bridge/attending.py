@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from concurrent.futures import wait
 from types import FrameType
@@ -77,7 +78,7 @@ def attend(fit: Callable[[], None], work: Work, title: str, bar_after: float | N
     start, drawn = time.monotonic(), ""
     try:
         with threads.working(work):
-            future = threads.background(fit)
+            future = threads.background(_outcome, fit)
         while wait([future], _TICK).not_done:
             if work.stop[0]:  # The query need not wait for the next checkpoint, which a compilation can delay.
                 raise threads.Cancelled("interrupted.")
@@ -91,7 +92,18 @@ def attend(fit: Callable[[], None], work: Work, title: str, bar_after: float | N
     finally:
         if drawn:
             print(f"\r{' ' * len(drawn)}\r", end="", file=sys.stderr, flush=True)
-    future.result()
+    if errors := future.result():
+        raise errors.pop()
+
+
+def _outcome(fit: Callable[[], None]) -> list[Exception]:
+    """The error, if any. One that a frame or a future held would form a cycle, and keep the rows until a collection."""
+    try:
+        fit()
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)
+        return [error]
+    return []
 
 
 def is_watched() -> bool:

@@ -88,36 +88,37 @@ def test_textbook_complete_linkage(textbook):
 
 
 @pytest.mark.parametrize(("linkage", "metric"), ALLOWED)
-@pytest.mark.parametrize(("n", "d"), [(2, 3), (33, 20), (1500, 3), (700, 9)])
-def test_untied_trees_are_scipys(con, linkage, metric, n, d):
-    x = make_blobs(n, d, centers=4, cluster_std=3, random_state=n)[0]
-    load(con, x)
-    expected = hierarchy.linkage(pdist(zscore(x), SCIPY_METRIC[metric]), linkage)
-    found = merges(con, f"linkage := '{linkage}', metric := '{metric}'", "zscore")
-    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14)
+def test_untied_trees_are_scipys(con, linkage, metric):
+    for n, d in [(2, 3), (33, 20), (1500, 3), (700, 9)]:
+        x = make_blobs(n, d, centers=4, cluster_std=3, random_state=n)[0]
+        load(con, x)
+        expected = hierarchy.linkage(pdist(zscore(x), SCIPY_METRIC[metric]), linkage)
+        found = merges(con, f"linkage := '{linkage}', metric := '{metric}'", "zscore")
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14)
 
 
 @pytest.mark.parametrize("linkage", BOTTOM_UP)
-@pytest.mark.parametrize("shape", ["heavy tails", "offset", "widening gaps", "tiny", "huge"])
-def test_awkward_shapes_give_scipys_heights(con, each_path, linkage, shape):
+def test_awkward_shapes_give_scipys_heights(con, each_path, linkage):
     noise = np.random.default_rng(1).normal(size=(400, 2))
-    x = {
+    shapes = {
         "heavy tails": noise / noise[::-1, ::-1] ** 3,
         "offset": 1.7e9 + 10 * noise,
         "widening gaps": 1.1 ** np.arange(400.0)[:, None],
         "tiny": noise * 1e-90,
         "huge": noise * 1e90,
-    }[shape]
-    load(con, x)
-    np.testing.assert_allclose(merges(con, f"linkage := '{linkage}'")[:, 2], hierarchy.linkage(x, linkage)[:, 2], 1e-9)
+    }
+    for shape, x in shapes.items():
+        load(con, x)
+        found = merges(con, f"linkage := '{linkage}'")
+        np.testing.assert_allclose(found[:, 2], hierarchy.linkage(x, linkage)[:, 2], 1e-9, err_msg=shape)
 
 
 @pytest.mark.parametrize(("linkage", "metric"), ALLOWED)
-@pytest.mark.parametrize("kind", ["grid", "flags", "line", "simplex"])
-def test_tied_merges_are_each_a_cheapest(con, each_path, linkage, metric, kind):
-    x = tied(kind, np.random.default_rng(2))
-    tree = merges(con, f"linkage := '{linkage}', metric := '{metric}', features := {load(con, x)}")
-    assert_each_merge_is_a_cheapest(x, np.ones(len(x)), tree, linkage, metric)
+def test_tied_merges_are_each_a_cheapest(con, each_path, linkage, metric):
+    for kind in ("grid", "flags", "line", "simplex"):
+        x = tied(kind, np.random.default_rng(2))
+        tree = merges(con, f"linkage := '{linkage}', metric := '{metric}', features := {load(con, x)}")
+        assert_each_merge_is_a_cheapest(x, np.ones(len(x)), tree, linkage, metric)
 
 
 @pytest.mark.parametrize("linkage", BOTTOM_UP)

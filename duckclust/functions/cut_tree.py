@@ -77,9 +77,14 @@ def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Levels, Ints]:
         raise DuckclustError(f"columns {names[0]!r} and {names[-1]!r} have different types. Cast them to one in a CTE.")
     if pa.types.is_null(kind):
         return Levels(names[0], arrow.from_texts([])), np.full((len(arrays[0]), len(arrays)), -1)
-    values = pc.unique(comparable(pa.concat_arrays(arrays))).drop_null()
-    levels = Levels(names[0], values.take(pc.sort_indices(values)))
-    return levels, np.column_stack([levels.read(array)[0] for array in arrays])
+    values = comparable(pa.concat_arrays(arrays))
+    order = pc.sort_indices(values)[: len(values) - values.null_count]  # Ids seldom repeat, so hashing is slower.
+    values, is_new = values.take(order), np.ones(len(order), np.bool_)
+    if len(order) > 1:
+        is_new[1:] = arrow.flags(pc.not_equal(values[1:], values[:-1]))
+    codes = np.full(len(arrays) * len(arrays[0]), -1)
+    codes[arrow.raw(order)] = np.cumsum(is_new) - 1
+    return Levels(names[0], values.filter(arrow.from_flags(is_new))), codes.reshape(len(arrays), -1).T.copy()
 
 
 CUT_TREE = Function(

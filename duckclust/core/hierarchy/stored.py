@@ -27,10 +27,10 @@ def read(step: Floats, earlier: Floats, leaf: Ints, height: Floats) -> tuple[Den
     _require(np.isfinite(height) & (height >= 0), "needs a height of 0 or more")
     branches = earlier[~is_leaf].astype(np.int64) - 1
     _require(np.bincount(branches, minlength=steps)[:-1] == 1, "must be a side of exactly one later step")
-    codes, first, places = np.unique(leaf[is_leaf], return_index=True, return_inverse=True)
-    is_new = ~is_leaf
-    is_new[is_leaf] = first[places] == np.arange(len(places))
-    _require(is_new.all(axis=1), "has an id that is already in the tree")
+    codes, places = np.unique(leaf[is_leaf], return_inverse=True)
+    if len(codes) < len(places):
+        again = np.flatnonzero(leaf.ravel() == codes[np.bincount(places).argmax()])[1]
+        raise _invalid(f"step {again // 2 + 1} has an id that is already in the tree")
     sides = np.empty((steps, 2), np.int64)
     sides[is_leaf], sides[~is_leaf] = places, len(codes) + branches
     return Dendrogram(sides, height), codes

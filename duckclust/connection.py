@@ -35,6 +35,13 @@ def register(
     return con
 
 
+def stop_fits() -> None:
+    """Make every fit under way in this process fail. `con.interrupt()` alone takes effect only when a fit has ended."""
+    from duckclust.bridge import udfs
+
+    udfs.stop_all()
+
+
 def _turn_on_progress_bar(con: duckdb.DuckDBPyConnection) -> None:
     """DuckDB starts with its setting off in a script. Its own bar, which writes to stdout, stays as it was."""
     from duckclust.bridge import sql

@@ -170,6 +170,11 @@ def generate(text: Any, numbers: Any) -> Any:
     return results.to_struct(call.function.columns, made, {})
 
 
+def stop_all() -> None:
+    for job in _jobs.copy().values():
+        job.work.stop[0] = True
+
+
 def _job(row: int) -> Job:
     if row >> ROW_BITS not in _jobs:  # In both cases DuckDB did not plan the streaming window that keeps a job.
         raise DuckclustError(f"{CORRELATED} It also cannot run after PRAGMA disable_optimizer.")

@@ -5,6 +5,7 @@ from typing import Any
 import duckdb
 
 from duckclust import DuckclustError, extras, register
+from duckclust.connection import stop_fits
 
 BasePlugin: Any = extras.require("dbt.adapters.duckdb.plugins", "dbt").BasePlugin
 
@@ -21,3 +22,20 @@ class Plugin(BasePlugin):
     def configure_cursor(self, cursor: duckdb.DuckDBPyConnection) -> None:
         """dbt builds each model on a new cursor."""
         register(cursor)
+
+    def modify_cursor(self, cursor: Any) -> "_Cursor":
+        return _Cursor(cursor)
+
+
+class _Cursor:
+    """On Ctrl-C or `--fail-fast` dbt interrupts all its cursors, which by itself would wait for their fits."""
+
+    def __init__(self, cursor: Any) -> None:
+        self._cursor = cursor
+
+    def interrupt(self) -> None:
+        self._cursor.interrupt()
+        stop_fits()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cursor, name)

@@ -1,5 +1,6 @@
 """A connection for JupySQL, which runs each `%%sql` cell on a new cursor."""
 
+import contextlib
 from typing import Any
 
 import duckdb
@@ -17,6 +18,9 @@ class Connection:
     def cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = duckclust.register(self._con.cursor())
         copy_progress_bar(self._con, cursor)
+        # This lets a cell read the notebook's DataFrames. JupySQL asks for it too, but not of DuckDB 2.0.
+        with contextlib.suppress(duckdb.InvalidInputException):  # The configuration is locked.
+            cursor.execute("SET python_scan_all_frames = true").fetchall()
         return cursor
 
     def __getattr__(self, name: str) -> Any:

@@ -62,7 +62,8 @@ def main() -> None:
         segment(con, f"sample_wages({args.rows}, {run})", "")
         found.setdefault("`sample_wages`, log wage", []).append([*rejections(con, "log_wage", ""), np.nan])
     print(
-        "| Table | Education differs | Joint test | Any slope, after Holm | 95% intervals cover |\n|---|--:|--:|--:|--:|"
+        "| Table | Education differs | Joint test | Any slope, "
+        "after Holm | 95% intervals cover |\n|---|--:|--:|--:|--:|"
     )
     for name, runs in found.items():
         print(f"| {name} | {' | '.join('' if np.isnan(rate) else f'{rate:.1%}' for rate in np.mean(runs, axis=0))} |")

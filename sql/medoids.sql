@@ -5,7 +5,8 @@ CREATE TABLE segments AS
 FROM kmedoids(wages, 4, ['education', 'experience', 'sex', 'regular'], metric := 'gower', order_by := 'wage');
 
 -- Each medoid is a row of the table.
-SELECT cluster, id, education, experience, sex, regular FROM segments WHERE cluster_is_medoid ORDER BY cluster;
+SELECT cluster, id, education, experience, sex, regular FROM segments WHERE cluster_is_medoid
+QUALIFY id = min(id) OVER (PARTITION BY cluster) ORDER BY cluster;
 
 -- Judge the segments with the distance that made them.
 SELECT cluster, count(*) AS n, avg(wage) AS wage, avg(silhouette) AS silhouette

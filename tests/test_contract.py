@@ -73,7 +73,8 @@ def test_degenerate_sources_give_a_clear_error_or_no_nan(con, subject, query):
 @each()
 def test_rows_with_missing_values_take_no_part(con, subject):
     derive(con, """FROM t UNION ALL SELECT t.* REPLACE (1000 + i AS id, v AS x0, NULL AS class)
-                   FROM t, (VALUES (1, NULL), (2, 'nan'::DOUBLE), (3, '-inf'::DOUBLE)) bad(i, v) WHERE id = 0""")  # fmt: skip
+                   FROM t, (VALUES (1, NULL), (2, 'nan'::DOUBLE), (3, '-inf'::DOUBLE)) bad(i,
+                   v) WHERE id = 0""")  # fmt: skip
     clean, dirty = subject.run(con), subject.run(con, source="u")
     assert without(dirty[: len(clean)], "n_skipped") == without(clean, "n_skipped")
     assert len(dirty) == len(clean) + 3 * subject.adds_to_rows

@@ -9,8 +9,10 @@ def texts(con, values):
 
 
 def test_default_features(con):
-    con.execute("""CREATE TABLE t AS SELECT range % 5 AS "ID", 1 AS firm_id, 1 AS cluster_old, 2.5 AS pay, range > 3 AS flag, 'a' AS s,
-                   '01' AS code, '1.5' AS spelled, 1 AS w, 1 AS g, DATE '2020-01-01' AS day, [1, 2] AS v, 3 AS paid FROM range(9)""")
+    con.execute("""CREATE TABLE t AS SELECT range % 5 AS "ID", 1 AS firm_id, 1 AS cluster_old, 2.5 AS pay,
+                   range > 3 AS flag, 'a' AS s,
+                   '01' AS code, '1.5' AS spelled, 1 AS w, 1 AS g, DATE '2020-01-01' AS day, [1, 2] AS v,
+                   3 AS paid FROM range(9)""")
     call = "kmeans(t, 1, weights := 'w', per := 'g', order_by := 'pay', output := 'model')"
     assert one(con, f"FROM {call}")["features"] == ["pay", "flag", "spelled", "paid"]
 
@@ -41,7 +43,8 @@ def test_a_vector_gives_a_feature_for_each_item(con, kind):
 
 
 def test_unusable_columns_are_named(con):
-    con.execute("""CREATE TABLE t AS SELECT range(range % 2 + 1) AS ragged, DATE '2020-01-01' AS day, 'n' || range AS name,
+    con.execute("""CREATE TABLE t AS SELECT range(range % 2 + 1) AS ragged, DATE '2020-01-01' AS day,
+                   'n' || range AS name,
                    NULL::INT AS blank, {'a': 1} AS nested FROM range(1500)""")
     refused(con, "FROM kmeans(t, 2, ['ragged'])", "'ragged'", "1, 2")
     refused(con, "FROM kmeans(t, 2, ['day'])", "'day'", "date")

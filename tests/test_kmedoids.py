@@ -29,7 +29,7 @@ def pam(distances, k):
 
 def assert_no_swap_helps(found, distances, w):
     """Checks the rows against a full matrix, and returns the loss."""
-    medoids = found[found.cluster_is_medoid].sort_values("cluster")
+    medoids = found[found.cluster_is_medoid].drop_duplicates("cluster").sort_values("cluster")
     assert medoids.cluster.tolist() == list(range(1, found.cluster.max() + 1))
     to_medoids = distances[medoids.index]
     np.testing.assert_allclose(found.cluster_distance, to_medoids.min(axis=0), atol=1e-10)
@@ -52,7 +52,7 @@ def test_ends_where_no_swap_helps(con, metric, n, k):
     loss = assert_no_swap_helps(found, cdist(zscore(x, w), zscore(x, w), SCIPY[metric]), w)
     assert one(con, call + ", output := 'model')")["loss"] == pytest.approx(loss)
     centers = frame(con, call + ", output := 'centers')")
-    medoids = x[found[found.cluster_is_medoid].sort_values("cluster").index].tolist()
+    medoids = x[found[found.cluster_is_medoid].drop_duplicates("cluster").sort_values("cluster").index].tolist()
     assert centers.center.to_numpy().reshape(k, 3).tolist() == medoids == sorted(medoids)
     assert centers.n[::3].tolist() == np.bincount(found.cluster[w > 0])[1:].tolist()
 
@@ -81,19 +81,12 @@ def test_loss_is_no_worse_than_classic_pam(con, n, d, k):
     assert one(con, f"FROM kmedoids(t, {k}, scale := 'none', output := 'model')")["loss"] <= theirs * 1.001
 
 
-def test_one_of_equal_rows_is_the_medoid_and_weightless_rows_are_placed(con):
+def test_equal_rows_are_marked_alike_and_weightless_rows_are_placed(con):
     load(con, [1, 1, 1, 2, 30, 30, 9999, np.nan], w=[0, 1, 1, 1, 1, 2, 0, 1])
     found = frame(con, "FROM kmedoids(t, 2, weights := 'w', scale := 'none')")
     assert found.cluster[:7].tolist() == [1, 1, 1, 1, 2, 2, 2]
-    assert found.cluster_is_medoid[:7].tolist() == [False, True, False, False, False, True, False]
+    assert found.cluster_is_medoid[:7].tolist() == [True, True, True, False, True, True, False]
     assert found.iloc[7, 2:].isna().all()
-
-
-def test_marks_find_their_rows_in_a_large_table_of_duplicates(con):
-    con.execute("CREATE TABLE t AS SELECT range AS id, range // 50_000 AS x, range % 2 AS g FROM range(300_000)")
-    marked = "SELECT id FROM kmedoids(t, 2, ['x']{}) WHERE cluster_is_medoid ORDER BY id"
-    assert column(con, marked.format("")) == [50_000, 200_000]
-    assert column(con, marked.format(", per := 'g'")) == [50_000, 50_001, 200_000, 200_001]
 
 
 def test_parallel_rows_under_cosine_share_one_medoid(con):
@@ -101,7 +94,7 @@ def test_parallel_rows_under_cosine_share_one_medoid(con):
     found = rows(
         con, "SELECT x0, x1, cluster FROM kmedoids(t, 2, metric := 'cosine', scale := 'none') WHERE cluster_is_medoid"
     )
-    assert found == [(1, 0, 2), (0, 3, 1)]
+    assert found == [(2, 0, 2), (1, 0, 2), (4, 0, 2), (0, 3, 1), (0, 6, 1)]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "gower"])

@@ -81,13 +81,15 @@ def test_a_fit_is_not_narrowed_by_an_outer_filter(con):
     "source",
     [
         "SELECT i, random() + 10 * (hash(i) % 3) AS x FROM numbers",
-        "SELECT i, random() + 10 * (hash(i) % 3) AS x FROM (FROM numbers WHERE i % 7 > 0 UNION ALL FROM numbers WHERE i % 7 = 0)",
+        "SELECT i, random() + 10 * (hash(i) % 3) AS x FROM (FROM numbers WHERE i % 7 > 0 UNION ALL "
+        "FROM numbers WHERE i % 7 = 0)",
     ],
     ids=["scan", "union"],
 )
 def test_every_label_sits_on_its_own_row_at_two_million_rows(con, source, keep_order):
     con.execute(
-        f"SET threads = 8; SET preserve_insertion_order = {keep_order}; CREATE TABLE numbers AS FROM range(2000000) r(i)"
+        f"SET threads = 8; SET preserve_insertion_order = {keep_order}; CREATE TABLE numbers AS "
+        f"FROM range(2000000) r(i)"
     )
     found = one(con, f"""
         WITH s AS ({source})
@@ -102,13 +104,17 @@ def test_every_label_sits_on_its_own_row_at_two_million_rows(con, source, keep_o
 )
 def test_rows_come_back_in_the_order_of_the_source(con, source):
     con.execute("SET threads = 8; CREATE TABLE numbers AS FROM range(400000) r(i)")
-    query = f"WITH s AS ({source}), z AS (FROM standardize(s, ['i'], scale := 'none')) SELECT i FROM kmeans(z, 2, ['i'], starts := 1)"
+    query = (
+        f"WITH s AS ({source}), z AS (FROM standardize(s, ['i'], scale := 'none')) SELECT i FROM kmeans(z, "
+        f"2, ['i'], starts := 1)"
+    )
     assert np.array_equal(con.sql(query).fetchnumpy()["i"], con.sql(source).fetchnumpy()["i"])
 
 
 def test_columns_of_any_type_pass_through(con):
     con.execute("""CREATE TABLE s AS SELECT range AS x, {'a': [range]} AS nested, uuid() AS key, 'ab'::BLOB AS bytes,
-                   INTERVAL 1 DAY AS span, DATE '2020-02-02' AS day, MAP {1: 'a'} AS lookup, '{}'::JSON AS doc FROM range(4)""")
+                   INTERVAL 1 DAY AS span, DATE '2020-02-02' AS day, MAP {1: 'a'} AS lookup,
+                   '{}'::JSON AS doc FROM range(4)""")
     assert [row[:-2] for row in rows(con, "FROM kmeans(s, 2)")] == rows(con, "FROM s")
 
 

@@ -61,7 +61,8 @@ def test_the_planted_returns_are_recovered(con):
 
 def test_a_table_with_one_equation_shows_no_differences(con):
     con.execute("""CREATE TABLE source AS SELECT * REPLACE (
-                       exp(1 + 0.1 * education + 0.01 * experience + ln(weight / 1000)) AS wage) FROM sample_wages(5000)""")
+                       exp(1 + 0.1 * education + 0.01 * experience + ln(weight / 1000)) AS wage)
+                       FROM sample_wages(5000)""")
     sentences = analysis.run(con, Design("wage", SAMPLE_FEATURES), "").sentences
     assert sentences[0].startswith("The study finds no differences")
     assert "predicts better" not in " ".join(sentences)

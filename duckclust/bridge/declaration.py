@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Choice, Param, Role, fold
 from duckclust.bridge.results import BIGINT, TEXT, Column, Values, carried
-from duckclust.core.arrays import Floats, Ints
+from duckclust.core.arrays import Floats
 from duckclust.errors import DuckclustError
 
 Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
@@ -36,18 +36,6 @@ class Output:
 
 class Scored(Output):
     """The source's rows plus columns. `run` returns a `Scorer`, which is applied as the rows stream by."""
-
-
-@dataclass(frozen=True)
-class Marking:
-    """A `Scorer` with one more column, true at some positions in the source. It can tell equal rows apart."""
-
-    score: Scorer
-    column: str
-    positions: Ints
-
-    def __call__(self, x: Floats) -> Values:
-        return self.score(x)
 
 
 class Replaced(Scored):

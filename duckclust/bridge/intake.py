@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 import pyarrow as pa
 
-from duckclust.bridge import arrow
+from duckclust.bridge import arrow, spelling
 from duckclust.bridge.declaration import Named
 from duckclust.bridge.fields import encoded
 from duckclust.bridge.layout import Shard
@@ -52,12 +52,10 @@ class Intake:
 
     def _start(self, rows: pa.StructArray) -> None:
         self.received = [field.name for field in rows.type]
-        for field, column in zip(rows.type, rows[:0].flatten(), strict=True):
-            kind = arrow.plain(column).type
-            if fold(field.name) in self.named or (
-                not self.only_named and (arrow.is_number(kind) or arrow.is_text(kind))
-            ):
-                self.types[field.name] = kind
+        for field, column in zip(rows.type, rows.flatten(), strict=True):
+            column = arrow.plain(column)
+            if fold(field.name) in self.named or (not self.only_named and _may_be_numbers(column)):
+                self.types[field.name] = column.type
         # Going by types, not by the values seen, keeps the size the same for any source of this shape.
         width = sum(getattr(kind, "list_size", 64 if arrow.is_vector(kind) else 1) for kind in self.types.values())
         self.shard_rows = min(self.shard_rows, max(_SHARD_BYTES // (8 * width + 1) >> 11, 1) << 11)
@@ -78,3 +76,7 @@ class Intake:
         """Text is hashed once here, not in every pass."""
         column = arrow.plain(column)
         return encoded(column) if arrow.is_text(column.type) and fold(name) in self.named else column
+
+
+def _may_be_numbers(first: pa.Array) -> bool:
+    return arrow.is_number(first.type) or (arrow.is_text(first.type) and not spelling.is_plainly_words(first))

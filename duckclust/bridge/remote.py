@@ -21,6 +21,7 @@ from duckclust.bridge.declaration import Call
 from duckclust.bridge.intake import Intake
 from duckclust.bridge.job import Job, Settings
 from duckclust.bridge.layout import Shard
+from duckclust.bridge.params import fold
 from duckclust.core.kernels import threads
 from duckclust.core.parts import LocalParts, Parts
 from duckclust.core.spool import Budget
@@ -46,21 +47,17 @@ class RemoteJob(Job):
         column = sql.own_name(self.call, "file")
         del types[column]
         paths = sorted(path for found in shards.map(lambda shard: shard.columns[column].to_pylist()) for path in found)
-        read = functools.partial(
-            _read, names=list(types), types=types, named=self.intake.named, grouped=self.intake.grouped
-        )
-        parts: DaskParts[Shard] = DaskParts(
-            self.client, [path if "://" in path else os.path.abspath(path) for path in paths]
-        )
-        parts = parts.each(read)
+        parts: DaskParts[Shard] = DaskParts(self.client, [p if "://" in p else os.path.abspath(p) for p in paths])
+        parts = parts.each(functools.partial(_read, types=types, grouped=self.intake.grouped))
         sizes = parts.gathered(lambda local: len(local.kept))
         parts.futures = [future for future, size in zip(parts.futures, sizes, strict=True) if size]
         if parts.futures:
             self.table = running.table(self.call, *self.groups(parts, types))
 
 
-def _read(path: str, names: list[str], types: dict[str, pa.DataType], named: Any, grouped: bool) -> LocalParts[Shard]:
-    intake = Intake(named, Budget(), grouped)
+def _read(path: str, types: dict[str, pa.DataType], grouped: bool) -> LocalParts[Shard]:
+    names = list(types)
+    intake = Intake({fold(name): ("", name) for name in names}, Budget(), grouped)
     with duckdb.connect() as con:
         rows = con.sql(f"SELECT {', '.join(map(sql.identifier, names))} FROM read_parquet({sql.literal(path)})")
         for batch in rows.to_arrow_reader(2048):

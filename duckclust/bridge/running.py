@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckclust.bridge import results
-from duckclust.bridge.declaration import GROUP, NOTE, Call, Marking, Scorer, Summary, sent_columns
+from duckclust.bridge.declaration import GROUP, NOTE, Call, Scorer, Summary, sent_columns
 from duckclust.bridge.groups import Group
 from duckclust.bridge.layout import ROW, Layout, Reading, Shard, length
 from duckclust.bridge.results import Column, Values
@@ -67,11 +67,7 @@ def score(
                 if scorer.unseen.any():
                     known = np.flatnonzero(~x[: len(scorer.unseen), known][scorer.unseen].any(axis=0))
                     piece = np.arange(shard.n)[piece][known]
-                found = {name: values[known] for name, values in scorer.score(x).items()}
-                if isinstance(scorer.score, Marking):
-                    places = np.arange(piece.start, piece.stop) if isinstance(piece, slice) else piece
-                    found[scorer.score.column] = np.isin(shard.start + places, scorer.score.positions)
-                yield piece, found
+                yield piece, {name: values[known] for name, values in scorer.score(x).items()}
 
     return results.to_struct(columns, _scatter(columns, shard.n, scored()), {})
 

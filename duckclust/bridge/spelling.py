@@ -92,6 +92,11 @@ def survey(texts: pa.Array) -> Spelling:
     return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else _look(pc.unique(texts))
 
 
+def is_plainly_words(some: pa.Array) -> bool:
+    """Whether these values make the column a category whatever the others are."""
+    return len(_look(pc.unique(some[: 4 * _ENOUGH])).words) >= _ENOUGH
+
+
 def missing_levels(levels: list[str]) -> list[str]:
     """The levels of a text file's category that stand for a missing value. Beside `EU` and `APAC`, `NA` is a place."""
     blanks = [level for level in levels if level.strip() in _BLANK_LEVELS]

@@ -18,7 +18,7 @@ from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, bits, if_less, item, lesser, load, splat, sqrt, store, total_bits
 from duckclust.core.kmeans.fit import require_distinct
 from duckclust.core.kmeans.lloyd import recenter
-from duckclust.core.kmeans.search import Search
+from duckclust.core.kmeans.search import Search, unlike
 from duckclust.core.rows import Block, Rows
 
 _STARTS = 6
@@ -51,7 +51,7 @@ def fit(rows: Rows, k: int, settings: Settings) -> Solution:
     require_distinct(len(drawn.x), k)
     variance = float(spread.sd @ spread.sd) / max(int((spread.sd > 0).sum()), 1)
     search = Search(drawn, rows.extent, _TRIAL_ITERATIONS, 1e-3 * variance)
-    starts = search.unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS)
+    starts = unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS, None if drawn.complete else search.weight)
     few = Rows.of(drawn.x, drawn.w)
     trial = settings.m, _TRIAL_ITERATIONS, _TRIAL_TOL * variance, drawn.block.x
     rivals = [_iterate(few, start.centers, *trial)[0] for start in starts]

@@ -1,14 +1,13 @@
-import numpy as np
-
 from duckclust.bridge import stored
 from duckclust.bridge.declaration import Args, Function, Scored, Scorer, Table, changed
 from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Param, Real, Whole
 from duckclust.bridge.results import BOOLEAN, DOUBLE, DOUBLES, INTEGER, Column, Values
-from duckclust.core import fuzzy, numbering
-from duckclust.core.centers import Centers, label
+from duckclust.core import fuzzy
+from duckclust.core.centers import Centers
 from duckclust.core.rows import Rows
 from duckclust.functions import common
+from duckclust.functions.kmeans import center_table, ordered
 
 MOST_K = 1000  # Every row gets a list of this length.
 MEMBERSHIP = Column("{name}_membership", DOUBLES, "The row's share in each cluster, by cluster number. It sums to 1.")
@@ -21,8 +20,7 @@ def _fit(group: Group, args: Args) -> tuple[Centers, fuzzy.Solution, Rows]:
     scaling = group.scaling(args.scale)
     rows = scaling.rows(group.rows).stored()
     found = fuzzy.fit(rows, args.k, fuzzy.Settings(args.m, args.max_iter, args.tol, args.seed))
-    order = numbering.order_centers(found.centers, rows, lambda x: label(x, found.centers), bool(args.order_by))
-    return Centers(scaling, found.centers[order]), found, rows
+    return ordered(scaling, found.centers, rows, args), found, rows
 
 
 def _scorer(group: Group, args: Args) -> Scorer:
@@ -32,8 +30,7 @@ def _scorer(group: Group, args: Args) -> Scorer:
 
 def _centers(group: Group, args: Args) -> Values:
     model, _, rows = _fit(group, args)
-    sizes = rows.reduce(lambda block: np.bincount(label(block.x, model.centers)[: block.n], minlength=args.k))
-    return common.center_rows(group, model.scaling.undo(model.centers), sizes)
+    return center_table(group, model, rows)
 
 
 def _model(group: Group, args: Args) -> Values:

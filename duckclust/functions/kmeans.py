@@ -6,10 +6,12 @@ from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Choice, Param, Whole
 from duckclust.bridge.results import BOOLEAN, DOUBLE, INTEGER, Column, Values
 from duckclust.core import numbering
+from duckclust.core.arrays import Floats
 from duckclust.core.centers import Centers, label
 from duckclust.core.kmeans import fit
 from duckclust.core.kmeans.lloyd import Solution
 from duckclust.core.rows import Rows
+from duckclust.core.scaling import Scaling
 from duckclust.functions import common
 
 
@@ -17,23 +19,32 @@ def nearest_center(model: Centers) -> Scorer:
     return lambda x: dict(zip((common.CLUSTER.name, common.DISTANCE.name), model.assign(x), strict=True))
 
 
-def _fit(group: Group, args: Args) -> tuple[Centers, Solution, Rows]:
+def ordered(scaling: Scaling, centers: Floats, rows: Rows, args: Args) -> Centers:
+    """The model, with the centres of these scaled rows in the clusters' order."""
+    order = numbering.order_centers(centers, rows, lambda x: label(x, centers), bool(args.order_by))
+    return Centers(scaling, centers[order])
+
+
+def center_table(group: Group, model: Centers, rows: Rows) -> Values:
+    k = len(model.centers)
+    sizes = rows.reduce(lambda block: np.bincount(label(block.x, model.centers)[: block.n], minlength=k))
+    return common.center_rows(group, model.scaling.undo(model.centers), sizes)
+
+
+def _fit(group: Group, args: Args) -> tuple[Centers, Rows, Solution]:
     scaling = group.scaling(args.scale)
     rows = scaling.rows(group.rows).stored()
     settings = fit.Settings(args.init == "k-means++", args.starts, args.max_iter, args.tol, args.seed)
     [found] = fit.fit(rows, [args.k], settings)
-    order = numbering.order_centers(found.centers, rows, lambda x: label(x, found.centers), bool(args.order_by))
-    return Centers(scaling, found.centers[order]), found, rows
+    return ordered(scaling, found.centers, rows, args), rows, found
 
 
 def _centers(group: Group, args: Args) -> Values:
-    model, _, rows = _fit(group, args)
-    sizes = rows.reduce(lambda block: np.bincount(label(block.x, model.centers)[: block.n], minlength=args.k))
-    return common.center_rows(group, model.scaling.undo(model.centers), sizes)
+    return center_table(group, *_fit(group, args)[:2])
 
 
 def _model(group: Group, args: Args) -> Values:
-    model, found, _ = _fit(group, args)
+    model, _, found = _fit(group, args)
     return vars(found) | {"centers": None, "k": args.k, "model": stored.dump("kmeans", group, model)}
 
 

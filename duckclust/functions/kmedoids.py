@@ -4,9 +4,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.bridge import stored
-from duckclust.bridge.declaration import Args, Function, Marking, Scored, Scorer, Table, changed
+from duckclust.bridge.declaration import Args, Function, Scored, Scorer, Table, changed
 from duckclust.bridge.groups import Group
-from duckclust.bridge.layout import ROW
 from duckclust.bridge.params import Whole
 from duckclust.bridge.results import BOOLEAN, DOUBLE, Column, Values
 from duckclust.core import numbering
@@ -19,14 +18,13 @@ from duckclust.functions import common
 from duckclust.functions.kmeans import nearest_center
 
 MOST_K = 1000  # Every row is measured against all the medoids in one step that cannot be interrupted.
-IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is its cluster's medoid. One row of each is.")
+IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is at its cluster's medoid.")
 
 
 @dataclass(frozen=True)
 class _Fit:
     model: Centers
     values: Floats  # The medoids as the source has them.
-    rows: Ints  # Their positions there.
     loss: float
 
 
@@ -36,19 +34,24 @@ def _fit(group: Group, args: Args) -> _Fit:
     chosen, model = _one_each(found.equal_to, points), Centers(scaling, found.centers)
     order = numbering.order_centers(points.x[chosen], group.rows, lambda x: model.assign(x)[0], bool(args.order_by))
     model, chosen = dataclasses.replace(model, centers=found.centers[order]), chosen[order]
-    return _Fit(model, points.x[chosen], points.tags[ROW][chosen], found.loss)
+    return _Fit(model, points.x[chosen], found.loss)
 
 
 def _one_each(medoid: Ints, points: Points) -> Ints:
-    """Of the rows at each medoid: the least in value (under cosine they can differ), the heaviest, the first."""
+    """Of the rows at each medoid: the least in value, since under cosine they can differ."""
     at = np.flatnonzero(medoid >= 0)
-    at = at[ascending(np.column_stack([medoid[at], points.x[at], -points.w[at], points.tags[ROW][at]]))]
+    at = at[ascending(np.column_stack([medoid[at], points.x[at]]))]
     return at[np.diff(medoid[at], prepend=-1) > 0]
 
 
 def _scorer(group: Group, args: Args) -> Scorer:
-    found = _fit(group, args)
-    return Marking(nearest_center(found.model), IS_MEDOID.name, found.rows)
+    nearest = nearest_center(_fit(group, args).model)
+
+    def score(x: Floats) -> Values:
+        found = nearest(x)
+        return {**found, IS_MEDOID.name: found[common.DISTANCE.name] == 0}
+
+    return score
 
 
 def _centers(group: Group, args: Args) -> Values:
@@ -72,7 +75,7 @@ KMEDOIDS = Function(
 
     Memory is linear in the rows, but time grows with the square of the distinct rows, which are limited
     to {fit.MOST_DISTINCT:,}. A row joins the nearest medoid (the first, on a tie).
-    Of several rows with a medoid's values, the heaviest is marked, and then the first in the source.
+    Every row with a medoid's values is marked, since only their order could tell them apart.
     The centres are the medoids' own values.""",
     (
         common.SOURCE,

@@ -7,6 +7,7 @@ from duckclust.study.sections import clusters, shuffled_silhouettes
 
 _LEVEL = 0.05
 _STABLE = 0.75  # Hennig's bar for a valid cluster.
+_MARGIN = 0.1  # By which a silhouette must beat every shuffled one.
 _MOST_TERMS = 4
 
 
@@ -32,11 +33,15 @@ def _differences(study: Study) -> str:
     )
     named = [_range_of(study, test["term"]) for test in differing[:_MOST_TERMS]]
     named += [count(len(differing) - _MOST_TERMS, "more term")] * (len(differing) > _MOST_TERMS)
-    detail = f"this holds for {in_words(named)}" if named else "no single term accounts for it"
+    detail = (
+        f"this holds for {in_words(named)}, with the slopes of clusters 1 to {k} in brackets"
+        if named
+        else "no single term accounts for it"
+    )
     caveat = (
         "But slopes in levels differ even when one log-wage equation holds for everyone, so run the study in logs."
         if study.design.levels
-        else "One curved relation for everyone would also show up this way."
+        else "That need not mean separate labour markets: a return that changes along one curve gives the same result."
     )
     return f"The slopes differ {test}. After Holm's correction, {detail}. {caveat}"
 
@@ -52,7 +57,7 @@ def _separation(study: Study) -> str:
         return ""
     low, high = min(shuffled), max(shuffled)
     versus = f"The silhouette is {own:.2f}, and shuffled wages give {low:.2f} to {high:.2f}"
-    if own > high + max(high - low, 0.05):
+    if own > high + _MARGIN:
         return f"{versus}: the clusters are better separated than that benchmark."
     return f"{versus}: it is no clear evidence of separate groups, so read the clusters as regions of one population."
 
@@ -75,8 +80,9 @@ def _held_out(study: Study) -> str:
         return ""
     clear = abs(found["gain"]) > 2 * found["gain_error"]
     verdict = "about as well as" if not clear else "better than" if found["gain"] > 0 else "worse than"
-    errors = f"{number(found['by_cluster'], 4)} against {number(found['pooled'], 4)}"
-    return f"On held-out rows, a regression for each cluster predicts {verdict} one pooled regression (error {errors})."
+    change = found["by_cluster"] / found["pooled"] - 1 if found["pooled"] else 0
+    size = f"its error is {abs(change):.1%} {'larger' if change > 0 else 'smaller'}"
+    return f"On held-out rows, a regression for each cluster predicts {verdict} one pooled regression: {size}."
 
 
 def _gap(study: Study) -> str:
@@ -87,5 +93,5 @@ def _gap(study: Study) -> str:
     return (
         f"The mean {study.names.outcome} for {study.design.gap} = {gap['group_a']} is {sizes[0]} above that for "
         f"{gap['group_b']}. The features account for {sizes[1]} and leave {sizes[2]}, "
-        "which includes whatever was not measured."
+        "which includes whatever was not measured. Standard errors are in brackets."
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from duckclust.study.design import Row, Section, Study
-from duckclust.study.figures import MISSING, estimate, number, p_value
+from duckclust.study.figures import MISSING, estimate, in_words, number, p_value
 
 
 def build(study: Study) -> list[Section]:
@@ -40,9 +40,10 @@ def _profile(study: Study) -> Section:
     for row in study.results["profile"]:
         by_feature[row["feature"], row["level"]].append(row)
     rows = [["rows", *(f"{n:,}" for n in sizes.values()), f"{sum(sizes.values()):,}"]]
+    flags = {name for name, kind, *_ in study.con.execute("DESCRIBE workers").fetchall() if kind == "BOOLEAN"}
     for (feature, level), found in by_feature.items():
         means = [*(row["mean"] for row in found), found[0]["overall_mean"]]
-        cells = [number(mean, 4) if level is None else f"{mean:.1%}" for mean in means]
+        cells = [number(mean, 4) if level is None and feature not in flags else f"{mean:.1%}" for mean in means]
         rows.append([feature if level is None else f"{feature}={level}", *cells])
     note = f"Means, and shares for categories. Clusters are numbered by their mean {study.design.wage}."
     return Section("Who is in each cluster", ["", *(f"cluster {c}" for c in sizes), "all"], rows, note)
@@ -68,6 +69,9 @@ def _coefficients(study: Study) -> Section:
     joint = results["tests"][-1]
     rows.append([joint["term"], *[""] * (len(sizes) + 1), p_value(joint["p_value"]), ""])
     notes = ["Robust standard errors are in brackets. p is for a test that the clusters share the coefficient."]
+    levels = dict.fromkeys(f"{row['feature']}={row['level']}" for row in results["profile"] if row["level"] is not None)
+    if references := [level for level in levels if level not in tests]:
+        notes.append(f"Categories are measured from {in_words(references)}.")
     if any(map(_is_rebased, own.values())):
         notes.append("A star marks a cluster that lacks the reference level: another stands in, and no test is made.")
     if joint["note"]:
@@ -102,9 +106,14 @@ def _separation(study: Study) -> Section:
 
 def _stability(study: Study) -> Section:
     found = study.results["stabilities"]
-    rows = [[f"cluster {row['cluster']}", number(row["jaccard"], 2)] for row in found]
+    rows = [
+        [f"cluster {row['cluster']}", MISSING if row["jaccard"] is None else f"{row['jaccard']:.2f}"] for row in found
+    ]
     resamples = max(row["resamples"] for row in found)
-    note = f"The mean over {resamples} bootstrap resamples, each with its own axes. 1 is the same cluster every time."
+    note = (
+        f"The mean over {resamples} bootstrap resamples, each with its own axes. At 1, "
+        f"a cluster always comes back whole."
+    )
     return Section("Stability", ["", "Jaccard index"], rows, note)
 
 

@@ -5,6 +5,7 @@ With many centres it also remembers how safe each label is (Hamerly, 2010) and s
 Neither changes the result, so it is the same when the memory is lost between sweeps.
 """
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,10 @@ class Polisher:
         span = rows.extent.high - rows.extent.low
         self.loss_bound = float(span @ span) * rows.extent.heaviest * 2
 
+    @functools.cached_property
+    def weight(self) -> float:
+        return moments.spread(self.rows).weight
+
     def finish(self, start: Solution, max_iter: int, tolerance: float) -> Solution:
         """Continue until the centres move no more than `tolerance`, with no cluster left empty."""
         centers, iterations, converged = start.centers, start.iterations, False
@@ -49,12 +54,12 @@ class Polisher:
                 return Solution(centers, loss, iterations, converged or moved == 0)
             centers, iterations, converged = means, iterations + 1, moved <= tolerance
 
-    def _measure(self, centers: Floats) -> tuple[Ints, float]:
-        grid = exact.grid(self.loss_bound, self.rows.n)
+    def _measure(self, centers: Floats, bound: float | None = None) -> tuple[Ints, float]:
+        """The clusters' sums and the loss. `bound` is above every row's share of that."""
+        grid = exact.grid(bound or self.loss_bound, self.rows.n)
         sums, limbs, largest = self.rows.reduce(_measure, centers, *self.grid, grid, merge=_merge)
-        if largest > self.loss_bound or 0 < largest < self.loss_bound * 2.0**-24:
-            self.loss_bound = largest * 2.0**8  # An outlier had made the grid too coarse for the loss.
-            return self._measure(centers)
+        if not bound and 0 < largest < self.loss_bound * 2.0**-30:  # An outlier has made the grid too coarse.
+            return self._measure(centers, largest)
         return sums, float(exact.value(limbs, grid))
 
 

@@ -1,6 +1,7 @@
 """Looks for good centres on a sample."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,15 +9,20 @@ from duckclust.core.arrays import Floats
 from duckclust.core.kernels import exact, threads
 from duckclust.core.kernels.distance import nearest
 from duckclust.core.kmeans.breathing import breathe
+from duckclust.core.kmeans.hartigan import settle
 from duckclust.core.kmeans.line import optimal_cuts
 from duckclust.core.kmeans.lloyd import Solution, descend
 from duckclust.core.kmeans.seeding import seed_centers
 from duckclust.core.rows import Block, Extent
 from duckclust.core.sample import Sample
 
-_STARTS = 12
-_BREATHERS = 2  # How many of the best starts breathe.
+R = TypeVar("R")
+
+_FIRST_STARTS, _MORE_STARTS = 8, 12  # More are made unless nearly all the first agree.
+_BREATHERS = 3  # How many of the best starts breathe.
 _DEEPEST_BREATH = 5
+_FEW_A_CLUSTER = 40
+_MOST_SETTLED = 20_000  # Rows times centres.
 _GAIN = 1e-4  # A breath that lowers the loss by a smaller share has failed.
 _WORTH_THREADS = 1 << 15  # Cells times centres.
 
@@ -24,6 +30,7 @@ _WORTH_THREADS = 1 << 15  # Cells times centres.
 class Search:
     def __init__(self, sample: Sample, extent: Extent, max_iter: int, tolerance: float) -> None:
         self.sample, self.x, self.w = sample, sample.block.x, sample.block.w
+        self.weight = float(self.w.sum())
         self.stop = threads.current().stop
         anchors = exact.grid(np.concatenate([extent.reach, [1.0]]) * self.w.max(), len(self.w))
         self.settings = extent.origin, anchors, max_iter, tolerance, self.stop
@@ -36,14 +43,18 @@ class Search:
 
         return ranked(self._each(start, range(count), k))
 
-    def thorough(self, k: int, spread_out: bool, seed: int) -> list[Solution]:
+    def thorough(self, k: int, spread_out: bool, seed: int, effort: int) -> list[Solution]:
         """Several starts, of which the best then breathe. The best first."""
         if k in (1, len(self.sample.x)):
             return self.starts(k, 1, spread_out, seed)
-        found = self.starts(k, _STARTS, spread_out, seed)
-        chosen = self.unlike(found, _BREATHERS)
+        found = self.starts(k, _FIRST_STARTS, spread_out, seed)
+        if found[-2].inertia > found[0].inertia * (1 + _GAIN) or len(self.sample.x) <= _FEW_A_CLUSTER * k:
+            found = ranked(found + self.starts(k, effort * _MORE_STARTS, spread_out, _subseed(seed, -100)))
+        if len(self.sample.x) <= _FEW_A_CLUSTER * k:  # Greedy starts are too alike here.
+            found = self._settled(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
+        chosen = unlike(found, effort * _BREATHERS, None if self.sample.complete else self.weight)
         deeper = self._each(lambda i: self._breathe(chosen[i], _subseed(seed, -1 - i)), range(len(chosen)), k)
-        return ranked([*deeper, *found])
+        return self._settled(ranked([*(solution for chain in deeper for solution in chain), *found]), _BREATHERS)
 
     def on_line(self, k: int, column: int) -> Solution:
         """The optimum, for a sample that varies in one column."""
@@ -52,26 +63,21 @@ class Search:
         offsets = np.add.reduceat((x - x[0]) * w[:, None], cuts) / np.add.reduceat(w, cuts)[:, None]
         return Solution(x[0] + offsets, 0.0, 0, True)
 
-    def unlike(self, solutions: list[Solution], most: int) -> list[Solution]:
-        """The first few solutions, without those whose centres nearly repeat an earlier one's."""
-        kept: list[Solution] = []
-        for solution in solutions:
-            if len(kept) < most and not any(self._alike(solution, other) for other in kept):
-                kept.append(solution)
-        return kept
-
     def descend(self, centers: Floats) -> Solution:
         found = Solution(*descend(self.x, self.w, centers, *self.settings))
         threads.checkpoint()
         return found
 
-    def _alike(self, a: Solution, b: Solution) -> bool:
-        if self.sample.complete:
-            return a.inertia <= b.inertia * (1 + 1e-9)
-        return bool(nearest(Block.of(a.centers).x, b.centers, False)[0].max() <= 0.02 * b.inertia / self.w.sum())
+    def _settled(self, found: list[Solution], most: int) -> list[Solution]:
+        """The best few improved by Hartigan's moves, where single rows matter and the moves are cheap."""
+        x, w = self.sample.x, self.sample.w
+        if len(x) * len(found[0].centers) > _MOST_SETTLED or not self.sample.complete:
+            return found
+        return ranked([*(self.descend(settle(x, w, s.centers)) for s in unlike(found, most)), *found])
 
-    def _breathe(self, best: Solution, seed: int) -> Solution:
-        k = len(best.centers)
+    def _breathe(self, best: Solution, seed: int) -> list[Solution]:
+        """Every solution met on the way, since a sample may rank them wrongly."""
+        k, met = len(best.centers), []
         depth, now, breaths = min(_DEEPEST_BREATH, k, len(self.sample.x) - k), best, 0
         while depth > 0:
             breaths += 1
@@ -79,10 +85,26 @@ class Search:
             now = self.descend(breathe(self.x, self.w, wide.centers, -depth, 0))
             depth -= now.inertia >= best.inertia * (1 - _GAIN)
             best = ranked([best, now])[0]
-        return best
+            met.append(now)
+        return met
 
-    def _each(self, function: Callable[[int], Solution], items: Iterable[int], k: int) -> list[Solution]:
+    def _each(self, function: Callable[[int], R], items: Iterable[int], k: int) -> list[R]:
         return threads.run(function, items) if self.x.size * k > _WORTH_THREADS else list(map(function, items))
+
+
+def unlike(solutions: list[Solution], most: int, weight: float | None = None) -> list[Solution]:
+    """The first few of ranked solutions, without repeats. Given the rows' total weight, near repeats go too."""
+
+    def alike(a: Solution, b: Solution) -> bool:
+        if weight is None or a.inertia <= b.inertia * (1 + 1e-9):
+            return a.inertia <= b.inertia * (1 + 1e-9)
+        return bool(nearest(Block.of(a.centers).x, b.centers, False)[0].max() <= 0.02 * b.inertia / weight)
+
+    kept: list[Solution] = []
+    for solution in solutions:
+        if len(kept) < most and not any(alike(solution, other) for other in kept):
+            kept.append(solution)
+    return kept
 
 
 def ranked(solutions: list[Solution]) -> list[Solution]:

@@ -1,0 +1,44 @@
+"""Hartigan's moves, which escape fixed points of Lloyd's where a row is a large part of its cluster."""
+
+import numpy as np
+
+from duckclust.core.arrays import Floats
+from duckclust.core.kernels.distance import gap
+from duckclust.core.kernels.jit import inline, kernel
+
+_MOST_PASSES = 20
+
+
+@kernel
+def settle(x: Floats, w: Floats, start: Floats) -> Floats:
+    """Move single rows while that lowers the loss, counting how the two means shift. x is stored row by row."""
+    centers, weight, labels = np.zeros(start.shape), np.zeros(len(start)), np.zeros(len(x), np.int64)
+    for i in range(len(x)):
+        least = np.inf
+        for p in range(len(start)):
+            if gap(x, i, start, p, False) < least:
+                labels[i], least = p, gap(x, i, start, p, False)
+        _absorb(centers, weight, labels[i], x, i, w[i])
+    for _ in range(_MOST_PASSES):
+        moved = False
+        for i in range(len(x)):
+            own, rest = labels[i], weight[labels[i]] - w[i]
+            least = gap(x, i, centers, own, False) * weight[own] / rest * (1 - 1e-9) if rest > 1e-9 * w[i] else 0.0
+            for p in range(len(start)):
+                cost = gap(x, i, centers, p, False) * weight[p] / (weight[p] + w[i])
+                if p != own and cost < least:
+                    labels[i], least = p, cost * (1 - 1e-9)
+            if labels[i] != own:
+                _absorb(centers, weight, own, x, i, -w[i])
+                _absorb(centers, weight, labels[i], x, i, w[i])
+                moved = True
+        if not moved:
+            break
+    return centers
+
+
+@inline
+def _absorb(centers: Floats, weight: Floats, p: int, x: Floats, i: int, w: float) -> None:
+    weight[p] += w
+    for c in range(x.shape[1]):
+        centers[p, c] += (x[i, c] - centers[p, c]) * (w / weight[p])

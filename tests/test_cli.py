@@ -23,6 +23,11 @@ def test_formats(capsys):
     assert "│ cluster │" in printed(capsys, "sql", QUERY)
 
 
+def test_a_script_is_split_only_between_statements(capsys):
+    script = "SELECT '한;글' AS a; -- one; two\nSELECT 1 AS Count /* ; */;; PIVOT (SELECT 'p' AS c) ON c"
+    assert printed(capsys, "sql", script, "-f", "csv").split() == ["a", "한;글", "Count", "1", "p", "1"]
+
+
 def test_a_database_keeps_what_a_script_made(capsys, tmp_path):
     (tmp_path / "s.sql").write_text(
         "\ufeffCREATE TABLE w AS FROM sample_wages(7); -- a comment; and more\r\n", encoding="utf-8"
@@ -44,6 +49,9 @@ def test_the_example_scripts_run(capsys, script):
         (["sql", QUERY.replace("2)", "2, ['y'])")], "duckclust: kmeans: features names the column 'y'"),
         (["sql", QUERY.replace("t, 2", "t, 5")], "duckclust: kmeans: the features have 3 distinct rows"),
         (["sql", "SELEC 1"], "duckclust: Parser Error"),
+        (["sql", "SELECT 'open"], "duckclust: Parser Error"),
+        (["sql", "'open"], "duckclust: Parser Error"),
+        (["sql", "/* open"], "duckclust: Parser Error"),
         (["run", "nowhere.sql"], "nowhere.sql"),
         (["help", "kmean"], "Did you mean 'kmeans'"),
     ],

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from duckclust.bridge.arrow import from_flags, from_numpy, from_texts
 from duckclust.bridge.fields import Levels
+from duckclust.core.arrays import Flags, Ints
 
 Values: TypeAlias = Mapping[str, Any]  # By column name: an array, or one value for all rows.
 Keys: TypeAlias = Mapping[str, Levels]  # By parameter.
@@ -38,17 +39,20 @@ class Type:
         if self.dtype is np.float64:
             return from_numpy(values, np.isfinite(values))
         known = values >= 0
-        if self.levels or self.key in keys:
-            return (keys[self.key].texts if self.key else from_texts(self.levels)).take(from_numpy(values, known))
-        if self.key:  # The call named no such column, so the codes are positions in the source.
-            return from_numpy(values + 1, known).cast(pa.string())
+        if self.key:
+            return _carried(values, known, keys.get(self.key))
+        if self.levels:
+            return from_texts(self.levels).take(from_numpy(values, known))
         array = from_numpy(values + self.start if self.start else values, known)
         return array.cast(pa.bool_()) if self.sql == "BOOLEAN" else array
 
     def _objects(self, values: np.ndarray) -> pa.Array:
         if not self.is_list:
             return from_texts(values)
-        return pa.array(list(values), pa.list_(pa.string() if self.sql == "VARCHAR[]" else pa.float64()))
+        items = [item for one in values for item in one or ()]
+        flat = from_texts(items) if self.sql == "VARCHAR[]" else DOUBLE.to_arrow(np.array(items, np.float64), {})
+        offsets = from_numpy(np.cumsum([0, *(len(one or ()) for one in values)], dtype=np.int32))
+        return pa.ListArray.from_arrays(offsets, flat, mask=from_flags([one is None for one in values]))
 
 
 DOUBLE = Type("DOUBLE", np.float64, np.nan)
@@ -67,7 +71,7 @@ def coded(*levels: str) -> Type:
 
 
 def carried(param: str) -> Type:
-    return Type("VARCHAR", np.int64, -1, key=param)
+    return Type("STRUCT(whole BIGINT, text VARCHAR)", np.int64, -1, key=param)
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,18 @@ def struct_type(columns: Sequence[Column]) -> str:
 
 def field_name(i: int) -> str:
     return f"f{i}"
+
+
+def _carried(codes: Ints, known: Flags, key: Levels | None) -> pa.Array:
+    """The key's values as whole numbers where they are, which is quick to cast back, and else as text."""
+    whole, text = pa.nulls(len(codes), pa.int64()), pa.nulls(len(codes), pa.string())
+    if key is None:  # The call named no such column, so the codes are positions in the source.
+        whole = from_numpy(codes + 1, known)
+    elif pa.types.is_signed_integer(key.values.type):
+        whole = key.values.cast(pa.int64()).take(from_numpy(codes, known))
+    else:
+        text = key.texts.take(from_numpy(codes, known))
+    return pa.StructArray.from_arrays([whole, text], ["whole", "text"])
 
 
 def _lists(matrix: np.ndarray) -> pa.Array:

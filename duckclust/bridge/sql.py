@@ -101,8 +101,8 @@ class _Plan:
     def __init__(self, call: Call) -> None:
         self.call, self.text = call, literal(call.text)
         self.fetch = fetcher(call.function, call.output_name)
-        self.job, self.sent, self.fit, self.row, self.new = (
-            own_name(call, part) for part in ("job", "sent", "fit", "row", "new")
+        self.job, self.zero, self.sent, self.fit, self.row, self.new = (
+            own_name(call, part) for part in ("job", "zero", "sent", "fit", "row", "new")
         )
 
     def rows(self) -> str:
@@ -110,10 +110,11 @@ class _Plan:
         sent, row = self.sent, self.row
         places = f"{PREFIX}places(max({row}))" if isinstance(self.call.output, Replaced) else "NULL"
         fitted = f"(SELECT {places} AS {self.fit} FROM {sent} HAVING {self._fit()})"
+        in_order = f"(SELECT * REPLACE (lag({row}, 0) OVER () AS {row}) FROM {sent})"
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}), {self._sending()})
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}, {self.zero}), {self._sending()})
             SELECT {self._row_columns()}
-            FROM (SELECT *, lag({self.fetch}({row}), 0) OVER () AS {self.new} FROM {sent}, {fitted})"""
+            FROM (SELECT *, {self.fetch}({row}) AS {self.new} FROM {in_order}, {fitted})"""
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
@@ -128,14 +129,14 @@ class _Plan:
     def _sending(self) -> str:
         """The end of a SELECT that sends the source's rows to a new job, and gets their numbers.
 
-        A streaming `lag` holds its input until the query is over, and the job lives as long as the
-        first one does. Around the sink and the fetcher, it makes one thread call them: in order,
-        and with no contest for the GIL, which would double their time.
+        `lag(x, 0) OVER ()` is just x, in a streaming window, which has two effects. It holds its input
+        until the query is over, and the job lives as long as that. And it makes one thread carry the
+        rows: in order, whichever way the join is planned, and with no contest for the GIL.
         """
         opened = f"(SELECT lag({PREFIX}open({self.text}, {self._settings()}), 0) OVER () AS {self.job})"
         used = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
-        sent = f"lag({PREFIX}sink({self.job}, struct_pack(*{used})), 0) OVER ()"
-        return f"{sent} AS {self.row} FROM {self._source()}, {opened}"
+        in_order = f"(SELECT *, lag(0, 0) OVER () AS {self.zero} FROM {self._source()})"
+        return f"{PREFIX}sink({self.job} + {self.zero}, struct_pack(*{used})) AS {self.row} FROM {in_order}, {opened}"
 
     def _source(self) -> str:
         """For a cluster, the files' paths with NULL in the source's columns, which gives their types."""
@@ -193,9 +194,10 @@ class _Plan:
         if not column.type.key:
             return [f"{value} AS {names[0]}"]
         key = self._key_column(column)
-        if column is GROUP:  # COLUMNS names the result as the source spells it.
-            return [f"cast_to_type({value}, COLUMNS({literal([key])}))"]
-        return [f"cast_to_type({value}, {identifier(key) if key else '0::BIGINT'}) AS {names[0]}"]
+        # COLUMNS names a group's column as the source spells it.
+        like = f"COLUMNS({literal([key])})" if column is GROUP else identifier(key) if key else "0::BIGINT"
+        restored = f"coalesce(cast_to_type({value}.whole, {like}), cast_to_type({value}.text, {like}))"
+        return [restored if column is GROUP else f"{restored} AS {names[0]}"]
 
     def _key_column(self, column: Column) -> str | None:
         """None also when the parameter is left out, and the codes are row numbers. Other keys are fixed names."""

@@ -77,7 +77,7 @@ def scalar(name: Any, given: Any) -> Any:
 def uses(text: Any, names: Any, numbers: Any) -> Any:
     call = _call(text[0].as_py())
     whole = numbers[0].as_py() == 1 and len(names) < _VECTOR_SIZE
-    own, given = {sql.own_name(call, "job"): False, sql.own_name(call, "file"): True}, names.to_pylist()
+    own, given = {sql.own_name(call, part): part == "file" for part in ("job", "zero", "file")}, names.to_pylist()
     with _speaking_as(call.function):
         binding.check(call, [name for name in given if name not in own], whole)
     return arrow.from_flags([own.get(name, call.may_use(name)) for name in given])

@@ -2,10 +2,12 @@
 
 import csv
 import importlib
+import re
 import shutil
 import sys
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,7 +29,7 @@ def study_command(args: Namespace) -> None:
     writing.check_targets([path for path in (args.html, args.out) if path], args.file)
     write_rows = args.out and writing.writer_for(args.out)
     report = args.html and importlib.import_module("duckclust.study.report")
-    with _connect(":memory:") as con:
+    with duckclust.connect() as con:
         design, loading = _load(con, args)
         study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
         with ExitStack() as outputs:  # Both files appear, or neither does.
@@ -58,12 +60,6 @@ def help_command(args: Namespace) -> None:
         raise DuckclustError(f"there is no function {args.name!r}.{suggest(args.name, functions)}")
 
 
-def _connect(database: str, read_only: bool = False) -> duckdb.DuckDBPyConnection:
-    con = duckclust.connect(database, read_only=read_only)
-    con.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true")  # Ours, on stderr, alone.
-    return con
-
-
 def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
     """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
     features = [name.strip() for name in next(csv.reader([args.features or ""]), []) if name.strip()]
@@ -85,11 +81,25 @@ def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list
 
 
 def _execute(script: str, args: Namespace) -> None:
-    with _connect(args.named_database or args.database or ":memory:", args.read_only) as con:
-        for statement in con.extract_statements(script):
-            rows = con.sql(statement.query)
-            if rows is not None and (statement.type.name == "SELECT" or rows.columns not in (["Count"], ["Success"])):
+    with duckclust.connect(args.named_database or args.database or ":memory:", read_only=args.read_only) as con:
+        for statement, asks in _statements(script):
+            rows = con.sql(statement)
+            if rows is not None and (asks or rows.columns not in (["Count"], ["Success"])):
                 _show(rows, args.format)
+
+
+def _statements(script: str) -> Iterator[tuple[str, bool]]:
+    """Each statement, and whether it is a query. `extract_statements` would take a PIVOT apart."""
+    text = f"{script}\n;".encode()
+    start = None
+    for place, kind in duckdb.tokenize(text.decode()):
+        if text[place : place + 1] != b";":
+            start = place if start is None and kind != duckdb.token_type.comment else start
+        elif start is not None:
+            yield text[start:place].decode(), bool(re.match(rb"(?i)select|from|with|\(", text[start:place]))
+            start = None
+    if start is not None:  # An open quotation, for DuckDB to report.
+        yield text[start:].decode(), True
 
 
 def _show(rows: duckdb.DuckDBPyRelation, form: str) -> None:

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
+from duckclust.core.kernels import threads
 from duckclust.core.kernels.doubled import less_product, quotient
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.moments import Products
+from duckclust.errors import DuckclustError
 
 # A column is redundant when the earlier ones leave less than this share of its size, as in R's `lm`,
 # except that size is measured about the mean, so that an offset cannot hide a column.
 COLLINEAR = 1e-7
+MOST_COLUMNS = 1_500  # The work is cubic in them.
 _ROUNDING = 2.0**-51  # Or when they leave no more than the rounding of its own values.
 
 
@@ -30,16 +33,26 @@ class Elimination:
     mixture: Floats  # The inverse: row j combines the kept columns' residuals into column j.
 
 
+def require_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise DuckclustError(
+            f"there are {columns:,} columns, counting each level of a category, and the limit is {MOST_COLUMNS:,}. "
+            "Merge rare levels, or fit with per."
+        )
+
+
 def eliminate(products: Products, wanted: Flags, tolerance: float = COLLINEAR) -> Elimination:
     """Take the `wanted` columns in order, passing over those that are redundant. The constant is first."""
     raw = np.concatenate([[0.0], np.abs(products.origin) / products.unit + 1])
     noise = (_ROUNDING * np.minimum(raw, 1 / _ROUNDING)) ** 2 * products.high[0, 0] * (raw > 1)
-    return Elimination(*_eliminate(products.high.copy(), products.low.copy(), wanted, tolerance, noise))
+    found = _eliminate(products.high.copy(), products.low.copy(), wanted, tolerance, noise, threads.current().stop)
+    threads.checkpoint()
+    return Elimination(*found)
 
 
 @kernel
 def _eliminate(
-    high: Floats, low: Floats, wanted: Flags, tolerance: float, noise: Floats
+    high: Floats, low: Floats, wanted: Flags, tolerance: float, noise: Floats, stop: Flags
 ) -> tuple[Flags, Floats, Floats, Floats]:
     """Row operations on the lower triangle, repeated on an identity matrix to give the residuals."""
     m = len(high)
@@ -52,7 +65,9 @@ def _eliminate(
             for i in range(m):
                 size[i] = high[i, i]
         left[j] = max(high[j, j], 0.0)
-        kept[j] = wanted[j] and left[j] > max(tolerance * tolerance * size[j], noise[j] if kept[0] else 0.0)
+        kept[j] = (
+            wanted[j] and not stop[0] and left[j] > max(tolerance * tolerance * size[j], noise[j] if kept[0] else 0.0)
+        )
         for i in range(j + 1, m if kept[j] else 0):
             factor = quotient((high[i, j], low[i, j]), (high[j, j], low[j, j]))
             mixture[i, j] = factor[0]

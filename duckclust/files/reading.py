@@ -5,6 +5,7 @@ import glob
 import gzip
 import shutil
 import tempfile
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,10 +105,11 @@ class Loader:
 
     def _sheet(self, path: Path, scratch: Path) -> Path:
         """As CSV, since sheets have the same titles, blank rows and `NA`s as text files."""
-        require("openpyxl", "files")
-        with _as_damage(path), require("pandas", "files").ExcelFile(path, engine="openpyxl") as book:
+        _, pandas = require("openpyxl", "files"), require("pandas", "files")
+        with _as_damage(path), pandas.ExcelFile(path, engine="openpyxl") as book:
             sheet = resolve(self.source.table or book.sheet_names[0], book.sheet_names, path.name, "sheet")
-            book.parse(sheet, header=None, dtype=object, na_filter=False).to_csv(scratch, header=False, index=False)
+            cells = pandas.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
+        cells.to_csv(scratch, header=False, index=False)
         return scratch
 
     def _text(self, path: Path) -> str:
@@ -171,7 +173,8 @@ def resolve(name: str, known: list[str], place: str, noun: str = "column") -> st
 def _as_damage(path: Path) -> Iterator[None]:
     """These readers raise whatever a damaged file happens to trip."""
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except DuckclustError:
         raise
     except Exception as error:

@@ -36,8 +36,11 @@ def outputs(kind: str, fit: Callable[[Group, Args], tuple[Axes, Values]], *stati
 
     def model(group: Group, args: Args) -> Values:
         axes, own = fit(group, args)
-        explained = [None if np.isnan(share) else share for share in axes.explained.tolist()]
-        sizes = {"components": args.components, "eigenvalues": axes.strength.tolist(), "explained": explained}
+        sizes = {
+            "components": args.components,
+            "eigenvalues": axes.strength.tolist(),
+            "explained": axes.explained.tolist(),
+        }
         return {**sizes, **own, "model": stored.dump(kind, group, axes.project)}
 
     return {

@@ -88,6 +88,7 @@ class Function:
     outputs: Mapping[str, Output] = field(default_factory=dict)  # The first is the default.
     check: Callable[[Args], None] = lambda args: None  # For rules that span parameters.
     roles: Callable[[Args], Mapping[str, Role]] = lambda args: {}  # For roles that depend on them.
+    most_features: int = 4_096  # Counting each level of a category.
     streams: bool = False  # Whether it works on rows that do not fit in memory.
 
     @functools.cached_property

@@ -17,7 +17,6 @@ from duckclust.core.parts import Parts
 from duckclust.errors import DuckclustError, listing
 
 MOST_LEVELS = 1_000
-MOST_FEATURES = 4_096
 MOST_GROUPS = 1_000_000
 _TEXT_FILE = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
 _PLAINLY_COUNTER = 20  # Fewer consecutive integers than this may be data.
@@ -45,9 +44,10 @@ class Survey:
             tags={param: found for param, (role, found) in fields.items() if role in (Role.NUMBER, Role.KEY)},
             keys={param: found for param, (_, found) in fields.items() if isinstance(found, Levels)},
         )
-        if layout.width > MOST_FEATURES:
+        if len(layout.names) > call.function.most_features:
             raise DuckclustError(
-                f"the columns expand to {layout.width:,} features, and the limit is {MOST_FEATURES:,}."
+                f"there are {len(layout.names):,} features, counting each level of a category, and the limit is "
+                f"{call.function.most_features:,}. Use fewer columns, or merge rare levels."
             )
         if layout.group and layout.groups > MOST_GROUPS:
             raise DuckclustError(

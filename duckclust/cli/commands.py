@@ -90,16 +90,16 @@ def _execute(script: str, args: Namespace) -> None:
 
 def _statements(script: str) -> Iterator[tuple[str, bool]]:
     """Each statement, and whether it is a query. `extract_statements` would take a PIVOT apart."""
-    text = f"{script}\n;".encode()
-    start = None
+    text, done, first = f"{script}\n;".encode(), 0, None
     for place, kind in duckdb.tokenize(text.decode()):
-        if text[place : place + 1] != b";":
-            start = place if start is None and kind != duckdb.token_type.comment else start
-        elif start is not None:
-            yield text[start:place].decode(), bool(re.match(rb"(?i)select|from|with|\(", text[start:place]))
-            start = None
-    if start is not None:  # An open quotation, for DuckDB to report.
-        yield text[start:].decode(), True
+        if text[place : place + 1] == b";":
+            if first is not None:
+                yield text[first:place].decode(), bool(re.match(rb"(?i)select|from|with|\(", text[first:place]))
+            done, first = place + 1, None
+        elif first is None and kind != duckdb.token_type.comment:
+            first = place
+    if done < len(text):  # An open quotation or comment, for DuckDB to report.
+        yield text[done:].decode(), True
 
 
 def _show(rows: duckdb.DuckDBPyRelation, form: str) -> None:

@@ -14,7 +14,6 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.doubled import less_product, quotient
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.moments import Products
-from duckclust.errors import DuckclustError
 
 # A column is redundant when the earlier ones leave less than this share of its size, as in R's `lm`,
 # except that size is measured about the mean, so that an offset cannot hide a column.
@@ -31,14 +30,6 @@ class Elimination:
     left: Floats  # The weighted sum of squares of each column's residual.
     residual: Floats  # Row j combines the columns into that residual: 1 at j, minus the coefficients before.
     mixture: Floats  # The inverse: row j combines the kept columns' residuals into column j.
-
-
-def require_width(columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        raise DuckclustError(
-            f"there are {columns:,} columns, counting each level of a category, and the limit is {MOST_COLUMNS:,}. "
-            "Merge rare levels, or fit with per."
-        )
 
 
 def eliminate(products: Products, wanted: Flags, tolerance: float = COLLINEAR) -> Elimination:

@@ -10,7 +10,7 @@ import numpy as np
 from duckclust.core import moments
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.axes import Axes, leading_signs
-from duckclust.core.elimination import COLLINEAR, eliminate, require_width
+from duckclust.core.elimination import COLLINEAR, eliminate
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import item
 from duckclust.core.linear import Linear
@@ -32,7 +32,6 @@ class Discriminant:
 
 def fit(rows: Rows, components: int, bins: int | None, wanted: Flags, names: list[str]) -> Discriminant:
     """Features that are not `wanted` get no loading. `names` are for messages."""
-    require_width(rows.d)
     edges = _cuts(rows.tag(TARGET), bins) if bins else rows.codes(TARGET)[:-1]
     if len(edges) >= MOST_CLASSES:
         raise DuckclustError(

@@ -12,7 +12,7 @@ import numpy as np
 
 from duckclust.core import moments
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.elimination import COLLINEAR, eliminate, require_width
+from duckclust.core.elimination import COLLINEAR, eliminate
 from duckclust.core.linear import Linear
 from duckclust.core.rows import Block, Extent, Rows
 from duckclust.errors import Unfit, count
@@ -41,7 +41,6 @@ class Regression:
     """A fit. Arrays over terms start with the intercept; a term that is not `kept` counts as zero."""
 
     def __init__(self, rows: Rows, wanted: Flags, intercept: bool) -> None:
-        require_width(len(wanted))
         if not intercept:  # With no constant to absorb it, the origin has to stay at zero.
             extent = Extent(np.minimum(rows.extent.low, 0), np.maximum(rows.extent.high, 0), rows.extent.heaviest)
             rows = rows.view(Block.but, extent=extent)

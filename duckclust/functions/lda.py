@@ -6,6 +6,7 @@ from duckclust.bridge.params import Param, Role, Whole, fold
 from duckclust.bridge.results import DOUBLE_LIST, INTEGER, Column, Values
 from duckclust.core import lda
 from duckclust.core.axes import Axes
+from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.errors import DuckclustError, listing
 from duckclust.functions import axes, common
 
@@ -53,5 +54,6 @@ LDA = Function(
     ),
     check=_check,
     roles=lambda args: {lda.TARGET: Role.NUMBER} if args.bins else {},
+    most_features=MOST_COLUMNS,
     streams=True,
 )

@@ -5,6 +5,7 @@ from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Name, Param, Role, fold
 from duckclust.bridge.results import BIGINT, TEXT, Column, Values, carried
 from duckclust.core import moments, oaxaca
+from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.core.rows import Rows
 from duckclust.errors import DuckclustError, Unfit, count, listing, suggest
 from duckclust.functions import common, terms
@@ -92,5 +93,6 @@ OAXACA = Function(
         )
     },
     check=_check,
+    most_features=MOST_COLUMNS,
     streams=True,
 )

@@ -6,6 +6,7 @@ from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Flag, Name, Param, Real
 from duckclust.bridge.results import BIGINT, DOUBLE, Column, Values
 from duckclust.core.arrays import Floats
+from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.core.inference import t_tests
 from duckclust.errors import listing
 from duckclust.functions import common, terms
@@ -106,5 +107,6 @@ REGRESS = Function(
         "rows": Scored("", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that.")), _scorer),
     },
     check=terms.check,
+    most_features=MOST_COLUMNS,
     streams=True,
 )

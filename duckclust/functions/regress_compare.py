@@ -7,6 +7,7 @@ from duckclust.bridge.groups import Group
 from duckclust.bridge.results import DOUBLE, INTEGER, Column, Values
 from duckclust.core import wald
 from duckclust.core.arrays import Flags, Floats
+from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.core.regression import Uncertainty
 from duckclust.errors import Unfit, count, listing
 from duckclust.functions import common, terms
@@ -120,5 +121,6 @@ REGRESS_COMPARE = Function(
         )
     },
     check=terms.check,
+    most_features=MOST_COLUMNS,
     streams=True,
 )

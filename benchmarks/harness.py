@@ -21,7 +21,7 @@ from duckclust.bridge.job import Job
 
 @dataclass(frozen=True)
 class Data:
-    """The shape of the table `t`. A `kind` of "file" takes the first numeric columns of --data."""
+    """The shape of the table `t`. Its `kind` is "blobs", "wages" or the path of a file."""
 
     kind: str
     n: int
@@ -34,7 +34,7 @@ class Data:
         return [f"x{j}" for j in range(self.d)]
 
     def __str__(self) -> str:
-        return " ".join([f"{self.kind} {self.n:,} x {self.d}", *(f"+{extra}" for extra in self.extras)])
+        return " ".join([f"{Path(self.kind).name} {self.n:,} x {self.d}", *(f"+{extra}" for extra in self.extras)])
 
 
 class Peer:

@@ -20,7 +20,9 @@ FEATURES = [f"x{j}" for j in range(8)]
 
 
 def connect(folder: Path):
-    return duckclust.connect(config={"memory_limit": "1GB", "temp_directory": str(folder / "spill")})
+    con = duckclust.connect(config={"memory_limit": "1GB", "temp_directory": str(folder / "spill")})
+    con.execute("SET enable_progress_bar = false").fetchall()
+    return con
 
 
 def make(folder: Path, n: int) -> str:

@@ -1,5 +1,8 @@
-"""Synthetic tables for the benchmarks. Features are x0, x1, ..."""
+"""Tables for the benchmarks, synthetic or from a file. Features are x0, x1, ..."""
 
+import functools
+
+import duckdb
 import numpy as np
 import pyarrow as pa
 
@@ -19,10 +22,18 @@ def wages(rng: np.random.Generator, n: int, d: int, k: int) -> np.ndarray:
     return np.column_stack(columns[:d]).astype(float)
 
 
+@functools.cache
+def from_file(path: str) -> np.ndarray:
+    """The complete rows of a file's numeric columns, without its `id`."""
+    rows = duckdb.connect().execute("FROM query_table(?)", [path]).df().select_dtypes("number")
+    return rows.drop(columns="id", errors="ignore").dropna().to_numpy(float)
+
+
 def table(kind: str, n: int, d: int, k: int, seed: int, extras: tuple[str, ...] = ()) -> pa.Table:
     """The features, and any of: y, g (8 groups), label, w, job (a category), text (4 wide columns)."""
     rng = np.random.default_rng(seed)
-    x = {"blobs": blobs, "wages": wages}[kind](rng, n, d, k)
+    synthetic = {"blobs": blobs, "wages": wages}.get(kind)
+    x = synthetic(rng, n, d, k) if synthetic else rng.permutation(from_file(kind))[:n]
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     makers = {
         "y": lambda: z @ rng.normal(size=d) + rng.normal(size=n),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
 from duckclust.core.kernels import threads
-from duckclust.core.spool import Budget, Kept, Spool
+from duckclust.core.spool import Budget, Kept, Spilled, Spool
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -18,6 +18,10 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Parts(Protocol[T_co]):
+    @property
+    def on_disk(self) -> bool:
+        return False
+
     def map(self, function: Callable[[T_co], U]) -> list[U]:
         """One small result for each part, in order."""
 
@@ -42,6 +46,10 @@ class LocalParts(Parts[T]):
     def of(cls, values: Iterable[T]) -> "LocalParts[T]":
         spool = Spool(Budget())
         return cls([spool.keep(value) for value in values], spool.budget)
+
+    @property
+    def on_disk(self) -> bool:
+        return any(isinstance(kept, Spilled) for kept in self.kept)
 
     def map(self, function: Callable[[T], U]) -> list[U]:
         return threads.run(lambda kept: function(kept.get()), self.kept)

@@ -121,6 +121,8 @@ class Rows:
 
     def stored(self) -> "Rows":
         """A view computed once and for all. The rows it came from are used up."""
+        if self.parts.on_disk:  # Writing them again costs more than many passes.
+            return self
         parts = self.parts.replace(functools.partial(_apply, self.steps, Block.but, ()))
         return dataclasses.replace(self, parts=parts, steps=())
 

@@ -68,7 +68,7 @@ class Spool:
                 spans.append(slice(offset, offset + file.write(buffer.raw())))
             file.write(b"\0")  # An empty range cannot be mapped.
             file.flush()
-            return _Spilled(self, file, start, file.tell() - start, outline, spans)
+            return Spilled(self, file, start, file.tell() - start, outline, spans)
 
     def _open(self) -> IO[bytes]:
         if not self.budget.folder:
@@ -99,7 +99,7 @@ class _Held(Generic[T]):
 
 
 @dataclass(slots=True)
-class _Spilled:
+class Spilled:
     owner: Spool  # The file closes when the spool goes.
     file: IO[bytes]
     start: int

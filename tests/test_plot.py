@@ -314,7 +314,9 @@ def test_coefficients_mark_what_is_missing_or_has_another_reference(con):
     assert "another reference level" in small_print(figure)
 
 
-@pytest.mark.parametrize("name", ["$\\nope{x$", "<script>", "_own", 'a"b', "시간당 임금"])
+@pytest.mark.parametrize(
+    "name", ["$\\nope{x$", "<script>", "_own", 'a"b', pytest.param("시간당 임금", marks=pytest.mark.fonts)]
+)
 def test_names_stay_text(con, name):
     rows = con.table("segments").df()
     con.register("odd", rows.assign(**{name: rows.tenure + 0.5, f"{name}2": np.where(rows.regular, name, "z")}))

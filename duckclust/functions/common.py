@@ -43,6 +43,8 @@ TOL = Param(
     "tol", Real(0, inclusive=True), "Stop when the centres' squared movement is this share of the variance.", 1e-4
 )
 
+CLUSTERING = SCALE, WEIGHTS, PER, NAME, ORDER_BY, SEED
+
 CLUSTER = Column("{name}", ORDINAL, "The row's cluster, from 1.")
 DISTANCE = Column("{name}_distance", DOUBLE, "The distance to the cluster's centre, in scaled units.")
 FEATURE = Column("feature", TEXT, "A column, or `column=level` for a category.")

@@ -63,12 +63,7 @@ FUZZY_CMEANS = Function(
         Param("m", Real(1, 10), "The fuzziness. Near 1 the clusters are those of k-means.", _DEFAULTS.m),
         changed(common.MAX_ITER, default=_DEFAULTS.max_iter, doc="The most iterations on all rows."),
         changed(common.TOL, default=_DEFAULTS.tol),
-        common.SCALE,
-        common.WEIGHTS,
-        common.PER,
-        common.NAME,
-        common.ORDER_BY,
-        common.SEED,
+        *common.CLUSTERING,
     ),
     "SELECT id, cluster, cluster_membership FROM fuzzy_cmeans(wages, 3, ['education', 'experience']) LIMIT 3",
     {

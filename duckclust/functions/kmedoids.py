@@ -82,12 +82,7 @@ KMEDOIDS = Function(
         changed(common.K, constraint=Whole(1, MOST_K)),
         common.FEATURES,
         common.METRIC,
-        common.SCALE,
-        common.WEIGHTS,
-        common.PER,
-        common.NAME,
-        common.ORDER_BY,
-        common.SEED,
+        *common.CLUSTERING,
     ),
     "SELECT cluster, education, experience, sex "
     "FROM kmedoids(wages, 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",

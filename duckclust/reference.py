@@ -31,7 +31,7 @@ def page() -> str:
         "Every parameter can be passed by name. [Rules](rules.md) gives what all functions share."
     )
     with duckclust.connect() as con:
-        con.execute(SETUP).fetchall()
+        con.execute(f"SET enable_progress_bar_print = false; {SETUP}").fetchall()
         entries = [f"{entry(function)}\n\n{result(con, function.example)}" for function in ordered]
     return "\n\n".join(["# Reference", intro, index, TABLES, *entries]) + "\n"
 

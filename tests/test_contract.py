@@ -99,6 +99,13 @@ def test_row_order_and_threads_change_nothing(con, subject):
     assert subject.run(con, source="u") == expected
 
 
+@each([s for s in FITS if s.adds_to_rows])
+def test_results_stay_with_their_rows_past_the_first_vector(con, subject):
+    fill(con, 5000)
+    derive(con, "FROM t ORDER BY hash(id)")
+    assert subject.run(con, source="u") == subject.run(con)
+
+
 @each()
 def test_every_numeric_type_gives_the_same_result(con, subject):
     expected = added(subject, subject.run(con))

@@ -156,6 +156,11 @@ def test_a_far_outlier_costs_the_others_no_digits(con):
     assert inertia(con, 2) == pytest.approx(((x[:-1] - x[:-1].mean(axis=0)) ** 2).sum(), rel=1e-9)
 
 
+def test_a_far_outlier_does_not_upset_the_numbering(con):
+    load(con, [[0, 2], [1, 2], [10, 1], [11, 1], [1e15, 5]])
+    assert column(con, "SELECT cluster FROM kmeans(t, 3, scale := 'none')") == [1, 1, 2, 2, 3]
+
+
 def test_many_copies_of_one_row_keep_their_weight(con):
     rng = np.random.default_rng(0)
     x = np.r_[rng.normal(size=(60_000, 2)), np.tile([2.0, 2.0], (30_000, 1))]

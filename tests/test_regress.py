@@ -144,6 +144,17 @@ def test_the_reference_follows_enum_order_and_ignores_skipped_rows(con):
     assert rows(con, "SELECT term, estimate FROM regress(t, 'y', ['c'])") == [("(intercept)", 1.5), ("c=high", 4)]
 
 
+@pytest.mark.parametrize(("rare", "lone"), [("z", ["c=z"]), ("a", ["(intercept)", "c=b"])])
+def test_a_level_with_one_row_has_no_robust_error(con, rare, lone):
+    rng = np.random.default_rng(0)
+    load(con, rng.normal(size=99), y=rng.normal(size=99), c=[rare] + ["b"] * 98, few=[1] * 96 + [0] * 3, one=["k"] * 99)
+    found = frame(con, "FROM regress(t, 'y', ['x0', 'c', 'few', 'one'])").set_index("term")
+    assert found.index[found.estimate.notna() & found.p_value.isna()].tolist() == lone
+    assert "rests on 3 rows" in found.note["few"]
+    assert found.note["one=k"] == "not estimated: constant"
+    assert frame(con, "FROM regress(t, 'y', ['x0', 'c'], se := 'classical')").p_value.notna().all()
+
+
 def test_small_p_values_do_not_round_to_zero(con, real):
     assert 0 < min(column(con, "SELECT p_value FROM regress(t, 'lwage', ['educ'])")) < 1e-20
 

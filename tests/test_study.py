@@ -68,13 +68,21 @@ def test_a_table_with_one_equation_shows_no_differences(con):
     assert "predicts better" not in " ".join(sentences)
 
 
+def test_a_gap_between_dates_keeps_its_direction_in_every_cluster(con):
+    con.execute("""CREATE TABLE source AS SELECT * REPLACE (wage * if(id % 2 = 0, 1, if(education > 15, 0.5,
+                   2)) AS wage),
+                   TIMESTAMP '2020-01-01' + INTERVAL (id % 2) YEAR AS wave FROM sample_wages(3000)""")
+    found = analysis.run(con, Design("wage", ["education", "experience"], gap="wave"), "").results["gap_by_cluster"]
+    assert sorted(round(row["estimate"], 1) for row in found if row["component"] == "gap") == [-0.7, 0.7, 0.7]
+
+
 def test_levels_come_with_a_warning(study):
     assert "Regression of wage " in (printed := study("--levels"))
     assert "slopes in levels differ even when one log-wage equation holds" in printed
 
 
 def test_printed_coefficients_are_those_of_the_written_rows(study, real):
-    real["w"] = 1 + real.index % 5
+    real["w"], real["reason"] = 1 + real.index % 5, 1.5
     real.loc[[10, 11], "wage"], real.loc[12, "w"] = 0, 0
     real.to_parquet("w.parquet")
     printed = study("w.parquet", *FEATURES, "--weights", "w", "--gap", "sex", "--k", "2", "--out", "out.parquet")
@@ -157,6 +165,8 @@ def test_doubtful_files_name_the_cause_and_the_cure(study, real):
         (["w.csv", "--features", "educ,wage"], "Clustering on the wage"),
         (["w.csv", "--features", "educ,lwage"], "'lwage' is the wage"),
         (["w.csv", "--features", "educ", "--wage", "sex"], "'sex' must hold numbers"),
+        (["w.csv", *FEATURES, "--wage", "lwage"], "looks like a log"),
+        (["w.csv", "--features", "sex"], "lower --k"),
         (["w.csv", *FEATURES, "--gap", "educ"], "must have 2 values"),
         (["w.csv", *FEATURES, "--out", "./w.csv"], "is the input file"),
         (["w.csv", *FEATURES, "--out", "w.txt"], "must end in"),

@@ -1,6 +1,7 @@
 """How one source column is read: as numbers, as a vector of them, or as codes for its values."""
 
 import functools
+import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -100,5 +101,11 @@ def comparable(values: pa.Array) -> pa.Array:
 
 
 def wrong_type(column: str, kind: pa.DataType, needed: str) -> DuckclustError:
-    shown = "ENUM" if pa.types.is_dictionary(kind) else "text" if arrow.is_text(kind) else str(kind).split("[")[0]
+    shown = (
+        "ENUM"
+        if pa.types.is_dictionary(kind)
+        else "text"
+        if arrow.is_text(kind)
+        else re.split(r"[^a-z_]", str(kind))[0]
+    )
     return DuckclustError(f"column {column!r} has type {shown}, but must hold {needed}. Convert it in a CTE.")

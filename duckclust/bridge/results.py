@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from duckclust.bridge.arrow import from_flags, from_numpy, from_texts
 from duckclust.bridge.fields import Levels
-from duckclust.core.arrays import Flags, Ints
+from duckclust.core.arrays import Ints
 
 Values: TypeAlias = Mapping[str, Any]  # By column name: an array, or one value for all rows.
 Keys: TypeAlias = Mapping[str, Levels]  # By parameter.
@@ -31,7 +31,7 @@ class Type:
     def is_list(self) -> bool:
         return self.sql.endswith("[]")
 
-    def to_arrow(self, values: np.ndarray, keys: Keys) -> pa.Array:
+    def to_arrow(self, values: np.ndarray) -> pa.Array:
         if self.dtype is object:
             return self._objects(values)
         if self.is_list:
@@ -39,8 +39,6 @@ class Type:
         if self.dtype is np.float64:
             return from_numpy(values, np.isfinite(values))
         known = values >= 0
-        if self.key:
-            return _carried(values, known, keys.get(self.key))
         if self.levels:
             return from_texts(self.levels).take(from_numpy(values, known))
         array = from_numpy(values + self.start if self.start else values, known)
@@ -50,7 +48,7 @@ class Type:
         if not self.is_list:
             return from_texts(values)
         items = [item for one in values for item in one or ()]
-        flat = from_texts(items) if self.sql == "VARCHAR[]" else DOUBLE.to_arrow(np.array(items, np.float64), {})
+        flat = from_texts(items) if self.sql == "VARCHAR[]" else DOUBLE.to_arrow(np.array(items, np.float64))
         offsets = from_numpy(np.cumsum([0, *(len(one or ()) for one in values)], dtype=np.int32))
         return pa.ListArray.from_arrays(offsets, flat, mask=from_flags([one is None for one in values]))
 
@@ -71,7 +69,7 @@ def coded(*levels: str) -> Type:
 
 
 def carried(param: str) -> Type:
-    return Type("STRUCT(whole BIGINT, text VARCHAR)", np.int64, -1, key=param)
+    return Type("BIGINT", np.int64, -1, key=param)
 
 
 @dataclass(frozen=True)
@@ -107,22 +105,33 @@ def stack(columns: Sequence[Column], pieces: Sequence[Values]) -> dict[str, np.n
 
 def to_struct(columns: Sequence[Column], values: Values, keys: Keys) -> pa.StructArray:
     """A column that has no values is all NULL, at no cost for each row."""
-    arrays = [c.type.to_arrow(np.asarray(values.get(c.name, ()), c.type.dtype), keys) for c in columns]
-    n = max(map(len, arrays))
-    arrays = [a if c.name in values else pa.nulls(n, a.type) for c, a in zip(columns, arrays, strict=True)]
-    return pa.StructArray.from_arrays(arrays, [field_name(i) for i in range(len(columns))])
+    n, arrays = max(len(values[c.name]) for c in columns if c.name in values), []
+    for c in columns:
+        own = np.asarray(values.get(c.name, ()), c.type.dtype)
+        parts = _carried(own, keys.get(c.type.key)) if c.type.key else [c.type.to_arrow(own)]
+        arrays += parts if c.name in values else [pa.nulls(n, part.type) for part in parts]
+    return pa.StructArray.from_arrays(arrays, list(_fields(columns)))
 
 
 def struct_type(columns: Sequence[Column]) -> str:
-    return f"STRUCT({', '.join(f'{field_name(i)} {c.type.sql}' for i, c in enumerate(columns))})"
+    return f"STRUCT({', '.join(f'{name} {kind}' for name, kind in _fields(columns).items())})"
+
+
+def _fields(columns: Sequence[Column]) -> dict[str, str]:
+    """A key takes two fields, side by side: DuckDB 1.5 misreads a slice of a nested struct."""
+    fields = {}
+    for i, c in enumerate(columns):
+        fields |= {field_name(i): c.type.sql} | ({f"{field_name(i)}_text": "VARCHAR"} if c.type.key else {})
+    return fields
 
 
 def field_name(i: int) -> str:
     return f"f{i}"
 
 
-def _carried(codes: Ints, known: Flags, key: Levels | None) -> pa.Array:
+def _carried(codes: Ints, key: Levels | None) -> list[pa.Array]:
     """The key's values as whole numbers where they are, which is quick to cast back, and else as text."""
+    known = codes >= 0
     whole, text = pa.nulls(len(codes), pa.int64()), pa.nulls(len(codes), pa.string())
     if key is None:  # The call named no such column, so the codes are positions in the source.
         whole = from_numpy(codes + 1, known)
@@ -130,7 +139,7 @@ def _carried(codes: Ints, known: Flags, key: Levels | None) -> pa.Array:
         whole = key.values.cast(pa.int64()).take(from_numpy(codes, known))
     else:
         text = key.texts.take(from_numpy(codes, known))
-    return pa.StructArray.from_arrays([whole, text], ["whole", "text"])
+    return [whole, text]
 
 
 def _lists(matrix: np.ndarray) -> pa.Array:

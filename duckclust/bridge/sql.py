@@ -196,7 +196,7 @@ class _Plan:
         key = self._key_column(column)
         # COLUMNS names a group's column as the source spells it.
         like = f"COLUMNS({literal([key])})" if column is GROUP else identifier(key) if key else "0::BIGINT"
-        restored = f"coalesce(cast_to_type({value}.whole, {like}), cast_to_type({value}.text, {like}))"
+        restored = f"coalesce(cast_to_type({value}, {like}), cast_to_type({value}_text, {like}))"
         return [restored if column is GROUP else f"{restored} AS {names[0]}"]
 
     def _key_column(self, column: Column) -> str | None:

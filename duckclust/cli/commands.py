@@ -29,7 +29,7 @@ def study_command(args: Namespace) -> None:
     writing.check_targets([path for path in (args.html, args.out) if path], args.file)
     write_rows = args.out and writing.writer_for(args.out)
     report = args.html and importlib.import_module("duckclust.study.report")
-    with duckclust.connect() as con:
+    with _connect() as con:
         design, loading = _load(con, args)
         study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
         with ExitStack() as outputs:  # Both files appear, or neither does.
@@ -60,6 +60,12 @@ def help_command(args: Namespace) -> None:
         raise DuckclustError(f"there is no function {args.name!r}.{suggest(args.name, functions)}")
 
 
+def _connect(database: str = ":memory:", read_only: bool = False) -> duckdb.DuckDBPyConnection:
+    con = duckclust.connect(database, read_only=read_only)
+    con.execute("SET enable_progress_bar_print = false").fetchall()  # DuckDB draws its own bar among the results.
+    return con
+
+
 def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
     """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
     features = [name.strip() for name in next(csv.reader([args.features or ""]), []) if name.strip()]
@@ -81,7 +87,7 @@ def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list
 
 
 def _execute(script: str, args: Namespace) -> None:
-    with duckclust.connect(args.named_database or args.database or ":memory:", read_only=args.read_only) as con:
+    with _connect(args.named_database or args.database or ":memory:", read_only=args.read_only) as con:
         for statement, asks in _statements(script):
             rows = con.sql(statement)
             if rows is not None and (asks or rows.columns not in (["Count"], ["Success"])):

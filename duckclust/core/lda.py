@@ -56,7 +56,7 @@ def fit(rows: Rows, components: int, bins: int | None, wanted: Flags, names: lis
     project = Linear(rows.extent.origin, loadings, -(loadings @ middle))
     explained = strength[:components] / (strength.sum() or np.nan)
     axes = Axes(project, loadings * sd, strength[:components], explained)
-    return Discriminant(axes, len(share), edges.astype(np.float64) if bins else np.empty(0), used)
+    return Discriminant(axes, len(share), edges[filled[:-1]].astype(np.float64) if bins else np.empty(0), used)
 
 
 def _cuts(target: Rows, bins: int) -> Floats:
@@ -73,7 +73,7 @@ def _bands(target: np.ndarray, edges: np.ndarray) -> Ints:
 
 def _require_classes(classes: int, n: int, components: int) -> None:
     if classes < 2:
-        raise Unfit(f"the target needs at least 2 classes, and the {count(n, 'row')} are in 1.")
+        raise Unfit(f"the target needs at least 2 classes, but has 1, with {count(n, 'row')}.")
     if n <= classes:
         raise Unfit(
             f"{count(n, 'row')} in {classes} classes leave no spread within a class. Pass bins to band a number."

@@ -14,10 +14,14 @@ ORDER_BY = "order_by"  # The tag that holds that column.
 
 def order(keys: Floats) -> Ints:
     """The clusters from first to last, by the first column and then the next, ignoring rounding."""
-    above = keys - keys.min(axis=0)
-    step = np.maximum(1e-11 * above.max(axis=0), 1e-15 * np.abs(keys).max(axis=0))
+    # Rounding is judged by a typical cluster, so that a far outlier cannot make the others look equal.
+    typical = np.sort(keys, axis=0)[(len(keys) - 1) // 2]
+    apart = np.sort(np.abs(keys - typical), axis=0)
+    level = (apart < 4e-15 * apart[-1]).sum(axis=0)  # Those that only rounding keeps from being typical.
+    usual = apart[(level + len(keys) - 1) // 2, np.arange(keys.shape[1])]
+    step = np.maximum(1e-11 * usual, 1e-15 * np.abs(typical))
     rounded = np.empty((len(keys), keys.shape[1] + 1))  # The last column keeps equal keys in their order.
-    rounded[:, :-1], rounded[:, -1] = np.round(above / np.where(step > 0, step, 1.0)), np.arange(len(keys))
+    rounded[:, :-1], rounded[:, -1] = np.round((keys - typical) / np.where(step > 0, step, 1.0)), np.arange(len(keys))
     return ascending(rounded)
 
 

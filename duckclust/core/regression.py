@@ -13,12 +13,16 @@ import numpy as np
 from duckclust.core import moments
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.elimination import COLLINEAR, eliminate
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.simd import item
 from duckclust.core.linear import Linear
 from duckclust.core.rows import Block, Extent, Rows
 from duckclust.errors import Unfit, count
 
 ERRORS = ("classical", "hc0", "hc1", "hc2", "hc3")
 SE_CLUSTER = "se_cluster"  # The tag that holds the clusters' codes.
+
+FEWEST_ROWS = 5  # Robust errors of a term that rests on fewer rows are far too small.
 
 _EXACT_FIT = 1e-28  # A residual sum of squares below this share of the outcome's is rounding.
 
@@ -146,6 +150,26 @@ class Regression:
         factor = len(codes) / (len(codes) - 1) * (self.rows.n - 1) / self.df_residual if kind == "hc1" else 1.0
         inner = sums.mean.T * sums.weight * np.sqrt(factor) * (self.squares > 0)
         return Uncertainty(self.to_terms(self.basis.T @ inner), len(codes) - 1, codes)
+
+
+def rows_behind(rows: Rows) -> Ints:
+    """For each column, how many rows are above its least value and how many below its greatest, as two rows."""
+    low, high = rows.extent.low, rows.extent.high
+    return rows.reduce(lambda block: _count_inside(block.x, block.n, low, high))
+
+
+@kernel
+def _count_inside(x: Floats, n: int, low: Floats, high: Floats) -> Ints:
+    counts = np.zeros((2, len(x)), np.int64)
+    for c in range(len(x)):
+        above = below = 0
+        for i in range(n):
+            above += item(x, (c, i)) > low[c]
+            below += item(x, (c, i)) < high[c]
+            if min(above, below) == FEWEST_ROWS:  # Larger counts make no difference.
+                break
+        counts[0, c], counts[1, c] = above, below
+    return counts
 
 
 def _squared_scores(block: Block, residual: Linear, basis: Linear | None, power: int) -> Floats:

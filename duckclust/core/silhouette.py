@@ -33,7 +33,7 @@ def silhouette(x: Floats, w: Floats, labels: Ints, metric: Metric) -> Silhouette
     """For scaled rows with labels 0 to k - 1, each in use."""
     sizes = np.bincount(labels)
     if len(sizes) < 2:
-        raise Unfit(f"a silhouette needs at least 2 clusters, and the {count(len(x), 'row')} are in 1.")
+        raise Unfit(f"a silhouette needs at least 2 clusters, but there is 1, with {count(len(x), 'row')}.")
     unique, inverse = distinct(np.column_stack([labels, x]))
     if len(unique) > MOST_DISTINCT:
         raise DuckclustError(

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.arrays import Flags, Floats
 from duckclust.core.regression import Uncertainty
-from duckclust.core.rows import Rows
 from duckclust.errors import DuckclustError
 
-FEWEST_ROWS = 5  # Robust errors of a term that rests on fewer rows are far too small.
 MOST_CELLS = 200_000_000  # Estimates times clusters, when errors are clustered.
 _SINGULAR = 1e-9
+_ROBUST_DOUBT = 3.0  # A robust variance is about this much noisier than a classical one, by simulation.
+_TOLERATED = 0.2
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,10 @@ class Wald:
     statistic: float = np.nan
     df: int = -1
     p_value: float = np.nan
+    corrected: bool = False
 
 
-def equality(estimates: Floats, errors: list[Uncertainty], used: Flags) -> Wald:
+def equality(estimates: Floats, errors: list[Uncertainty], used: Flags, robust: bool) -> Wald:
     """Test the `used` cells of a table of estimates, one row a group: each column holds one value."""
     df = int(used.sum() - used.any(axis=0).sum())
     if df == 0:
@@ -31,8 +32,12 @@ def equality(estimates: Floats, errors: list[Uncertainty], used: Flags) -> Wald:
     apart = estimates - estimates[used.argmax(axis=0), np.arange(used.shape[1])]
     if errors[0].clusters is not None:
         return _correlated(apart, errors, used, df)
-    statistic = _independent(apart, errors, used)
-    return Wald(statistic, df, float(special.chdtrc(df, statistic)))
+    statistic, doubt = _independent(apart, errors, used)
+    doubt *= _ROBUST_DOUBT if robust else 1
+    if 2 * doubt < _TOLERATED * np.sqrt(2 * df):  # The statistic's upward bias, against its deviation.
+        return Wald(statistic, df, float(special.chdtrc(df, statistic)))
+    scaled = statistic / (df + 2 * doubt - 6 * doubt / (df + 2))
+    return Wald(statistic, df, float(special.fdtrc(df, df * (df + 2) / (3 * doubt), scaled)), corrected=True)
 
 
 def holm(p_values: Floats) -> Floats:
@@ -43,15 +48,11 @@ def holm(p_values: Floats) -> Floats:
     return adjusted
 
 
-def rows_behind(rows: Rows) -> tuple[Ints, Ints]:
-    """For each column, how many rows are above its least value and how many below its greatest."""
-    low, high = rows.extent.low[:, None], rows.extent.high[:, None]
-    above, below = rows.reduce(lambda b: np.count_nonzero([b.x[:, : b.n] > low, b.x[:, : b.n] < high], axis=2))
-    return above, below
+def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> tuple[float, float]:
+    """The misfit of the best common coefficients, by generalised least squares: linear in the groups.
 
-
-def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> float:
-    """The misfit of the best common coefficients, by generalised least squares: linear in the groups."""
+    Also Johansen's (1980) A, which measures how much the errors' own noise inflates that misfit.
+    """
     terms, systems = np.eye(used.shape[1])[:, used.any(axis=0)], []
     for g in np.flatnonzero(used.any(axis=1)):
         size = errors[g].std_error[used[g], None]
@@ -60,7 +61,15 @@ def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> float
             turn, lengths, _ = np.linalg.svd(errors[g].root[used[g]] / size, full_matrices=False)
             system = turn.T @ system / np.maximum(lengths, _SINGULAR)[:, None]
         systems.append(system)
-    return float(np.diagonal(np.linalg.qr(np.concatenate(systems), mode="r"))[-1] ** 2)
+    basis, triangle = np.linalg.qr(np.concatenate(systems))
+    # Each group's block of the projection that leaves the misfit, by its two traces.
+    sizes, taking_part = used.sum(axis=1), used.any(axis=1)
+    starts = (np.cumsum(sizes) - sizes)[taking_part]
+    inner = np.array([own.T @ own for own in np.split(basis[:, :-1], starts[1:])])
+    taken = np.trace(inner, axis1=1, axis2=2)
+    traces = (sizes[taking_part] - taken) ** 2 + sizes[taking_part] - 2 * taken + (inner**2).sum(axis=(1, 2))
+    dfs = np.array([error.df for error in errors])[taking_part]
+    return float(triangle[-1, -1] ** 2), float((traces / (2 * dfs)).sum())
 
 
 def _correlated(apart: Floats, errors: list[Uncertainty], used: Flags, df: int) -> Wald:

@@ -61,7 +61,12 @@ def write_parquet(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
 
 
 def write_json(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    rows.query("shown_rows", f"COPY shown_rows TO {literal(str(path))} (FORMAT json, ARRAY true)")
+    """JSON has no NaN or infinity, so they become null."""
+    items = [
+        f"{f'if(isfinite(#{i}), #{i}, NULL)' if kind.id in ('double', 'float') else f'#{i}'} AS {identifier(name)}"
+        for i, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1)
+    ]
+    rows.project(", ".join(items)).query("shown", f"COPY shown TO {literal(str(path))} (FORMAT json, ARRAY true)")
 
 
 def write_csv(rows: duckdb.DuckDBPyRelation, path: Path) -> None:

@@ -25,14 +25,14 @@ def _sides(group: Group, args: Args, needed: int) -> dict[int, Rows]:
     if args.minus and args.minus not in values:
         raise DuckclustError(f"minus is {args.minus!r}, but split has {listing(values)}.{suggest(args.minus, values)}")
     if len(codes) != 2 or (args.minus and values.index(args.minus) not in codes):
-        found = f"these {count(group.n, 'row')} have {listing(values[code] for code in codes)}"
+        found = f"has {listing(values[code] for code in codes)} in {count(group.n, 'row')}"
         raise (DuckclustError if len(codes) > 2 else Unfit)(
             f"split column {args.split!r} must have 2 values, but {found}."
         )
     sides = group.rows.split(oaxaca.SPLIT)
     for code, rows in sides.items():
         if rows.n <= needed:
-            raise Unfit(f"the {count(rows.n, 'row')} of {values[code]!r} are too few for {count(needed, 'term')}.")
+            raise Unfit(f"{values[code]!r} has {count(rows.n, 'row')}, too few for {count(needed, 'term')}.")
     if args.minus:
         return dict(sorted(sides.items(), key=lambda side: values[side[0]] == args.minus))
     return dict(sorted(sides.items(), key=lambda side: -moments.spread(side[1]).mean[-1]))

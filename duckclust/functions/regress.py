@@ -8,6 +8,7 @@ from duckclust.bridge.results import BIGINT, DOUBLE, Column, Values
 from duckclust.core.arrays import Floats
 from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.core.inference import t_tests
+from duckclust.core.regression import FEWEST_ROWS
 from duckclust.errors import listing
 from duckclust.functions import common, terms
 
@@ -18,14 +19,22 @@ PREFIX = Param("name", Name(), "Call the added columns `name_fitted` and `name_r
 def _terms(group: Group, args: Args) -> Values:
     found = terms.fit(group, args.intercept)
     errors = found.uncertainty(args)
-    estimate, std_error = (np.where(found.fit.kept, v, np.nan) for v in (found.fit.estimate, errors.std_error))
-    table = {"term": found.names, "estimate": estimate, "std_error": std_error, "note": found.notes}
-    table |= vars(t_tests(estimate, std_error, errors.df, args.level))
+    support = np.where(found.fit.kept & (errors.df > 0), found.support(args), FEWEST_ROWS)
+    estimate = np.where(found.fit.kept, found.fit.estimate, np.nan)
+    std_error = np.where(found.fit.kept & (support > 1), errors.std_error, np.nan)
+    notes = found.notes.copy()
+    for j in np.flatnonzero(support < (FEWEST_ROWS if group.n >= 4 * FEWEST_ROWS else 2)):
+        flaw = (
+            "no robust error: it rests on 1 row"
+            if support[j] == 1
+            else f"its robust error rests on {support[j]} rows, and is too small"
+        )
+        notes[j] = terms.join_notes(notes[j], flaw)
     if errors.df == 0:
         cause = "as many terms as rows" if found.fit.df_residual == 0 else f"only one value of {args.se_cluster}"
-        table["note"] = np.array(
-            [terms.join_notes(note, f"no standard errors: {cause}") for note in found.notes], object
-        )
+        notes[:] = [terms.join_notes(note, f"no standard errors: {cause}") for note in notes]
+    table = {"term": found.names, "estimate": estimate, "std_error": std_error, "note": notes}
+    table |= vars(t_tests(estimate, std_error, errors.df, args.level))
     return {name: values[found.shown] for name, values in table.items()}
 
 
@@ -57,7 +66,9 @@ REGRESS = Function(
     "Explain",
     "Fits a linear regression by least squares, over all rows or in each group.",
     """Weights are survey weights, so their scale changes nothing. A term that is constant, or
-    collinear with earlier ones, gets a NULL estimate and a note. Tests use the t distribution, with
+    collinear with earlier ones, gets a NULL estimate and a note. A term that rests on one row, such
+    as a level that only one row has, has no robust error, and one on under five rows gets a note.
+    Tests use the t distribution, with
     the residual degrees of freedom or, with `se_cluster`, the number of clusters less one.""",
     (
         common.SOURCE,

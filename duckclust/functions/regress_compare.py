@@ -8,7 +8,7 @@ from duckclust.bridge.results import DOUBLE, INTEGER, Column, Values
 from duckclust.core import wald
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.elimination import MOST_COLUMNS
-from duckclust.core.regression import Uncertainty
+from duckclust.core.regression import FEWEST_ROWS, Uncertainty
 from duckclust.errors import Unfit, count, listing
 from duckclust.functions import common, terms
 
@@ -32,18 +32,9 @@ def _fit(group: Group, args: Args) -> _Fitted:
         "not estimated": ~found.fit.kept,
         "confounded with a dropped term": found.fit.entangled,
         "no standard error": ~(errors.std_error > 0),
-        f"rests on under {wald.FEWEST_ROWS} rows": _thin(group) & (args.se != "classical"),
+        f"rests on under {FEWEST_ROWS} rows": found.support(args) < FEWEST_ROWS,
     }
     return _Fitted(found.names, found.shown, found.rebased, found.fit.estimate, errors, flaws)
-
-
-def _thin(group: Group) -> Flags:
-    above, below = wald.rows_behind(group.rows)
-    thin = np.r_[group.n < wald.FEWEST_ROWS, np.minimum(above, below)[:-1] < wald.FEWEST_ROWS]
-    for _, span in group.layout.categories:
-        if 0 < above[span.start] < wald.FEWEST_ROWS:  # The other levels are measured from this one.
-            thin[0] = thin[span.start + 1 : span.stop + 1] = True
-    return thin
 
 
 def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[Values]:
@@ -57,7 +48,7 @@ def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[
     used, notes = _comparable(fits, labels)
     estimates, errors = np.array([fit.estimate for fit in fits]), [fit.errors for fit in fits]
     masks = [np.arange(len(names)) == j for j in shown] + [np.arange(len(names)) > 0]
-    tests = [wald.equality(estimates, errors, used & mask) for mask in masks]
+    tests = [wald.equality(estimates, errors, used & mask, args.se != "classical") for mask in masks]
     p_holm = [*wald.holm(np.array([test.p_value for test in tests[:-1]])), np.nan]
     left_out = [names[j] for j in shown[1:] if not used[:, j].all()]
     joint_note = f"leaves out, in some or all groups: {listing(left_out)}" if left_out else None
@@ -66,7 +57,11 @@ def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[
         [*names[shown], JOINT], tests, masks, p_holm, [*notes[shown], joint_note], strict=True
     ):
         starved = test.df < 0 and (used & mask).sum(axis=0).max() > 1
-        others = unfit and f"too small to fit: {listing(unfit)}", starved and f"too few values of {args.se_cluster}"
+        others = (
+            unfit and f"too small to fit: {listing(unfit)}",
+            starved and f"too few values of {args.se_cluster}",
+            test.corrected and "p is corrected for small groups",
+        )
         table.append({"term": name, **vars(test), "p_holm": adjusted, "note": terms.join_notes(note, *others)})
     return table
 
@@ -91,10 +86,12 @@ REGRESS_COMPARE = Function(
     "Explain",
     "Tests whether regression coefficients are equal across groups.",
     f"""Each group is fitted as by `regress`, with its own errors. The Wald statistic is referred to
-    the chi-squared distribution. With `se_cluster`, groups may share clusters, and `statistic / df` is
+    the chi-squared distribution, unless the groups are so small or so many that this would reject
+    too often: then `p_value` has the correction of Welch and Johansen, and a note. With `se_cluster`,
+    groups may share clusters, and `statistic / df` is
     referred to F, with the number of clusters less one. A group is left out of a term's test, with a
     note, if it cannot estimate the term or, under robust errors, if the term rests on fewer than
-    {wald.FEWEST_ROWS} of its rows. Terms of a category whose reference level some group lacks are not compared.""",
+    {FEWEST_ROWS} of its rows. Terms of a category whose reference level some group lacks are not compared.""",
     (
         common.SOURCE,
         terms.Y,

@@ -10,7 +10,7 @@ from duckclust.bridge.groups import Group
 from duckclust.bridge.params import Choice, Names, Param, Role, fold
 from duckclust.bridge.results import DOUBLE, TEXT, Column
 from duckclust.core import regression
-from duckclust.core.arrays import Flags
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.regression import Regression, Uncertainty
 from duckclust.errors import DuckclustError, Unfit, count
 from duckclust.functions import common
@@ -53,6 +53,21 @@ class Terms:
     def uncertainty(self, args: Args) -> Uncertainty:
         return self.fit.uncertainty(args.se, clustered=bool(args.se_cluster))
 
+    def support(self, args: Args) -> Ints:
+        """How many rows each term's robust error rests on, up to `FEWEST_ROWS`. Classical errors use all rows."""
+        if args.se == "classical":
+            return np.full(len(self.names), regression.FEWEST_ROWS)
+        above, below = regression.rows_behind(self.group.rows)[:, :-1]
+        support = np.concatenate([[self.group.n], np.where(above > 0, np.minimum(above, below), self.group.n)])
+        for _, span in self.group.layout.categories[not self.fit.intercept :]:
+            own, reference = (
+                slice(span.start + 1, span.stop + 1),
+                above[span.start + np.argmin(self.group.unseen[span])],
+            )
+            if reference:  # The intercept and the other levels are measured from this one.
+                support[0], support[own] = min(support[0], reference), np.minimum(support[own], reference)
+        return np.minimum(support, regression.FEWEST_ROWS)
+
 
 def fit(group: Group, intercept: bool = True) -> Terms:
     """With no intercept, the first category keeps all its levels, as in R."""
@@ -78,7 +93,7 @@ def fit(group: Group, intercept: bool = True) -> Terms:
     shown[0] = intercept
     for _, span in layout.categories[not intercept :]:
         first, stand_in = span.start + 1, span.start + 1 + int(np.argmin(group.unseen[span]))
-        shown[first] = False
+        shown[first] = span.stop - span.start == 1  # A lone level stands for its column, with the note.
         if stand_in != first:
             moved = [0, stand_in, *(first + np.flatnonzero(found.kept[first : span.stop + 1]))]
             rebased[0] = rebased[first : span.stop + 1] = True

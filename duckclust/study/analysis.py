@@ -3,18 +3,21 @@
 import dataclasses
 import itertools
 import math
+import re
 import textwrap
 
 import duckdb
 
 from duckclust.bridge import binding
 from duckclust.bridge.sql import identifier, literal
-from duckclust.errors import DuckclustError, count
+from duckclust.errors import DuckclustError
 from duckclust.study import findings, sections
 from duckclust.study.design import Design, Names, Row, Study
 
 MOST_K = 8
+FEWEST_ROWS = 40
 _LARGE = 100_000  # Above this many rows, fewer resamples say enough.
+_LOGGED = re.compile(r"(?i)(log|ln)([_ .(]|wage)|lwage$")
 _SAME_AS_WAGE = 0.995
 
 
@@ -73,6 +76,10 @@ class _Analysis:
         design, names = self.design, self.names
         for name in filter(None, (design.wage, design.weights)):
             self._require_numbers(name)
+        if _LOGGED.match(design.wage) and not design.levels:
+            raise DuckclustError(
+                f"{design.wage!r} looks like a log already. Pass the wage itself, or --levels to use it as it is."
+            )
         reasons = [(self._missing(name), f"{name} is missing") for name in design.columns]
         reasons.insert(1, (f"{self.wage} <= 0", f"{design.wage} is zero or negative"))
         reasons += [(f"{self.weight} = 0", f"{design.weights} is zero")] if design.weights else []
@@ -80,11 +87,11 @@ class _Analysis:
         reason = "CASE" + "".join(f"{indent}WHEN {test} THEN {literal(text)}" for test, text in reasons) + " END"
         counts = self.result("row_counts", "The rows left out, each under its first reason.", f"""
             SELECT {reason} AS reason, count(*) AS n
-            FROM source GROUP BY 1 ORDER BY lower(reason) NULLS LAST""")  # fmt: skip
+            FROM source GROUP BY 1 ORDER BY 2, 1""")  # fmt: skip
         self.n = sum(row["n"] for row in counts if row["reason"] is None)
-        if not self.n:
-            causes = "; ".join(f"{row['reason']} in {count(row['n'], 'row')}" for row in counts)
-            raise DuckclustError(f"no row can be used: {causes or 'the table is empty'}.")
+        if self.n < FEWEST_ROWS:
+            causes = "".join(f"; {row['reason']} in {row['n']:,}" for row in counts if row["reason"])
+            raise DuckclustError(f"a study needs {FEWEST_ROWS} rows, and {self.n} can be used{causes}.")
         outcome = "" if design.levels else f", ln({self.wage}) AS {identifier(names.outcome)}"
         self.make("workers", "The rows used.", f"""
             SELECT {", ".join(map(identifier, [names.row, *design.columns]))}{outcome}
@@ -102,6 +109,10 @@ class _Analysis:
                 raise
             self.study.names = dataclasses.replace(self.names, axes=self.names.axes[:1])
             self.make("axes", purpose, f"FROM {self._lda('workers')})")
+        axes = ", ".join(map(identifier, self.names.axes))
+        [(kinds,)] = self.study.con.execute(f"SELECT count(*) FROM (SELECT DISTINCT {axes} FROM axes)").fetchall()
+        if kinds < self.k:
+            raise DuckclustError(f"the features tell only {kinds} kinds of worker apart. Add features, or lower --k.")
         if not self.k:
             call = f"choose_k(axes, {MOST_K}, {literal(self.names.axes)}, scale := 'none'{self.seeded})"
             tried = self.result("choices", "The candidates for k.", f"FROM {call}")
@@ -178,9 +189,11 @@ class _Analysis:
         if not x:
             raise DuckclustError(f"--gap needs a feature other than {split!r}.")
         call = f"oaxaca(segments, {literal(self.names.outcome)}, {literal(x)}, {literal(split)}{self.weights}"
-        lower = self.result("gap", "The gap over all rows.", f"SELECT *, group_b::VARCHAR AS minus FROM {call})")[0]
-        options = f"per := {literal(self.names.cluster)}, minus := {literal(lower['minus'].removesuffix('.0'))}"
-        self.result("gap_by_cluster", "The gap in each cluster, in the same direction.", f"FROM {call}, {options})")
+        self.result("gap", "The gap over all rows.", f"FROM {call})")
+        self.result("gap_by_cluster", "The gap in each cluster, turned to the same direction.", f"""
+            SELECT {identifier(self.names.cluster)}, component, term, std_error,
+                   if(group_b = (SELECT any_value(group_b) FROM gap), estimate, -estimate) AS estimate
+            FROM {call}, per := {literal(self.names.cluster)})""")  # fmt: skip
 
     def _lda(self, source: str) -> str:
         """This and the next two leave the call's bracket open."""
@@ -215,7 +228,7 @@ class _Analysis:
         [(most, total)] = self.study.con.execute(
             f"SELECT max({self.wage})::DOUBLE, sum({self.wage}::DOUBLE) FROM workers"
         ).fetchall()
-        if self.n > 10 and math.isclose(2 * most, total, rel_tol=1e-4):
+        if math.isclose(2 * most, total, rel_tol=1e-4):
             raise DuckclustError(
                 f"one row's {self.design.wage}, {most:g}, is the sum of the others. Remove the row of totals."
             )

@@ -8,6 +8,7 @@ from duckclust.study.sections import clusters, shuffled_silhouettes
 _LEVEL = 0.05
 _STABLE = 0.75  # Hennig's bar for a valid cluster.
 _MARGIN = 0.1  # By which a silhouette must beat every shuffled one.
+_FEWEST_HELD_OUT = 30
 _MOST_TERMS = 4
 
 
@@ -24,8 +25,16 @@ def _differences(study: Study) -> str:
     *terms, joint = study.results["tests"]
     k = len(clusters(study))
     if joint["p_value"] is None:
-        return f"The slopes of the {k} clusters could not be compared: {joint['note']}."
+        return (
+            f"The slopes of the {k} clusters could not be compared, because no two clusters can estimate the same one."
+        )
     test = f"between the {k} clusters (joint test, {p_phrase(joint['p_value'])})"
+    possible = (k - 1) * (len(terms) - 1)
+    if joint["p_value"] >= _LEVEL and joint["df"] < possible:
+        return (
+            f"The study finds no differences in the slopes that it could compare {test}. "
+            f"That is {joint['df']} of the {possible} comparisons; for the rest, some cluster cannot estimate the term."
+        )
     if joint["p_value"] >= _LEVEL:
         return f"The study finds no differences in slopes {test}. It cannot rule out ones too small for these rows."
     differing = sorted(
@@ -76,7 +85,7 @@ def _stability(study: Study) -> str:
 
 def _held_out(study: Study) -> str:
     [found] = study.results["held_out"]
-    if found["n"] < 2:
+    if found["n"] < _FEWEST_HELD_OUT:
         return ""
     clear = abs(found["gain"]) > 2 * found["gain_error"]
     verdict = "about as well as" if not clear else "better than" if found["gain"] > 0 else "worse than"

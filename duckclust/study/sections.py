@@ -22,11 +22,18 @@ def clusters(study: Study) -> dict[int, int]:
 def _rows(study: Study) -> Section:
     counts = study.results["row_counts"]
     rows = [["in the table", f"{sum(row['n'] for row in counts):,}"]]
-    rows += [[f"left out: {row['reason']}" if row["reason"] else "used", f"{row['n']:,}"] for row in counts]
+    rows += [
+        [f"left out: {row['reason']}" if row["reason"] else "used", f"{row['n']:,}"]
+        for row in sorted(counts, key=_cause)
+    ]
     weights = study.design.weights
     return Section(
         "Rows", ["", "rows"], rows, f"Every figure but the counts is weighted by {weights}." if weights else ""
     )
+
+
+def _cause(row: Row) -> tuple[bool, str]:
+    return row["reason"] is None, str(row["reason"]).lower()
 
 
 def _choices(study: Study) -> Section:
@@ -75,7 +82,9 @@ def _coefficients(study: Study) -> Section:
     if any(map(_is_rebased, own.values())):
         notes.append("A star marks a cluster that lacks the reference level: another stands in, and no test is made.")
     if joint["note"]:
-        notes.append("A cluster is left out of the test of a term that it has too few rows to estimate.")
+        notes.append(
+            "A cluster is left out of the test of a term that is constant in it or rests on very few of its rows."
+        )
     header = ["term", *(f"cluster {c}" for c in sizes), "pooled", "p", "Holm p"]
     return Section(f"Regression of {study.names.outcome}", header, rows, " ".join(notes))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import pkgutil
 import re
 import sys
@@ -52,6 +53,7 @@ def main() -> None:
     parser.add_argument("--data", metavar="FILE", help="take the features from this CSV or Parquet file")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)  # One peer turns on the chatter of another.
     results = []
     for case in on_file(args.data, all_cases()) if args.data else all_cases():
         if re.search(args.pattern, f"{case.job}, {case.data}"):

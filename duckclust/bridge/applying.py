@@ -29,7 +29,12 @@ class ApplyingJob(Job):
                 )
             call = call.function.call(vars(call.args) | {"name": settings.name})
         columns = [f.column for f in (*first.features, first.per) if f]
-        super().__init__(call, settings, {fold(name): ("the model", name) for name in columns}, bool(first.per))
+        super().__init__(
+            call,
+            settings,
+            {fold(name): ("the model", name) for name in columns},
+            first.per.column if first.per else None,
+        )
         self.scorers = {i: running.GroupScorer(output.run(m, call.args), m.unseen) for i, m in enumerate(self.models)}
 
     def run(self, shards: LocalParts[Shard]) -> None:

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import Future
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from duckclust.bridge import arrow, spelling
 from duckclust.bridge.declaration import Named
@@ -15,15 +16,15 @@ from duckclust.core.parts import LocalParts
 from duckclust.core.spool import Budget, Kept, Spool
 
 _SHARD_ROWS = 1 << 16
-_GROUPED_SHARD_ROWS = 1 << 19  # Larger, since each group gets only a slice of a shard.
+_MANY_KEYS, _KEYED_SHARD_ROWS = 16, 1 << 19  # Each shard does some work for each key, so many need larger shards.
 _SHARD_BYTES = 1 << 26
 
 
 class Intake:
-    def __init__(self, named: Named, budget: Budget, grouped: bool, only_named: bool = False) -> None:
-        """Columns that are not `named` are kept if they could be features by default."""
-        self.named, self.spool, self.grouped, self.only_named = named, Spool(budget), grouped, only_named
-        self.shard_rows = _GROUPED_SHARD_ROWS if grouped else _SHARD_ROWS
+    def __init__(self, named: Named, budget: Budget, keys: list[str], only_named: bool = False) -> None:
+        """Columns that are not `named` are kept if they could be features by default. `keys` hold groups or codes."""
+        self.named, self.spool, self.keys, self.only_named = named, Spool(budget), keys, only_named
+        self.shard_rows = _SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
         self.n = 0
@@ -56,7 +57,8 @@ class Intake:
             column = arrow.plain(column)
             if fold(field.name) in self.named or (not self.only_named and _may_be_numbers(column)):
                 self.types[field.name] = column.type
-        # Going by types, not by the values seen, keeps the size the same for any source of this shape.
+            if fold(field.name) in map(fold, self.keys) and _has_many_values(column):
+                self.shard_rows = _KEYED_SHARD_ROWS
         width = sum(getattr(kind, "list_size", 64 if arrow.is_vector(kind) else 1) for kind in self.types.values())
         self.shard_rows = min(self.shard_rows, max(_SHARD_BYTES // (8 * width + 1) >> 11, 1) << 11)
 
@@ -80,3 +82,7 @@ class Intake:
 
 def _may_be_numbers(first: pa.Array) -> bool:
     return arrow.is_number(first.type) or (arrow.is_text(first.type) and not spelling.is_plainly_words(first))
+
+
+def _has_many_values(first: pa.Array) -> bool:
+    return not pa.types.is_nested(first.type) and len(pc.unique(first)) > _MANY_KEYS

@@ -48,12 +48,12 @@ class Settings:
 
 
 class Job:
-    def __init__(self, call: Call, settings: Settings, needs: Named | None = None, grouped: bool = False) -> None:
-        """`needs` are the columns to read, if the call does not name them."""
+    def __init__(self, call: Call, settings: Settings, needs: Named | None = None, per: str | None = None) -> None:
+        """`needs` are the columns to read and `per` is the groups' column, if the call does not name them."""
         self.call, self.settings, self.work = call, settings, Work(settings.threads)
-        grouped = grouped or any(role in (Role.GROUP, Role.KEY) for role, _ in call.columns.values())
+        keys = [per] if per else [names[0] for role, names in call.columns.values() if role in (Role.GROUP, Role.KEY)]
         budget = Budget(_bytes(settings.memory_limit) * _MEMORY_SHARE, settings.temp_directory)
-        self.intake = Intake(needs or call.named, budget, grouped, only_named=bool(needs))
+        self.intake = Intake(needs or call.named, budget, keys, only_named=bool(needs))
         self.layout = Layout([])
         self.table: pa.StructArray | None = None
         self._part: Callable[[int], pa.StructArray] | None = None  # The row results of each shard.

@@ -48,16 +48,16 @@ class RemoteJob(Job):
         del types[column]
         paths = sorted(path for found in shards.map(lambda shard: shard.columns[column].to_pylist()) for path in found)
         parts: DaskParts[Shard] = DaskParts(self.client, [p if "://" in p else os.path.abspath(p) for p in paths])
-        parts = parts.each(functools.partial(_read, types=types, grouped=self.intake.grouped))
+        parts = parts.each(functools.partial(_read, types=types, keys=self.intake.keys))
         sizes = parts.gathered(lambda local: len(local.kept))
         parts.futures = [future for future, size in zip(parts.futures, sizes, strict=True) if size]
         if parts.futures:
             self.table = running.table(self.call, *self.groups(parts, types))
 
 
-def _read(path: str, types: dict[str, pa.DataType], grouped: bool) -> LocalParts[Shard]:
+def _read(path: str, types: dict[str, pa.DataType], keys: list[str]) -> LocalParts[Shard]:
     names = list(types)
-    intake = Intake({fold(name): ("", name) for name in names}, Budget(), grouped)
+    intake = Intake({fold(name): ("", name) for name in names}, Budget(), keys)
     with duckdb.connect() as con:
         rows = con.sql(f"SELECT {', '.join(map(sql.identifier, names))} FROM read_parquet({sql.literal(path)})")
         for batch in rows.to_arrow_reader(2048):

@@ -107,7 +107,7 @@ def to_struct(columns: Sequence[Column], values: Values, keys: Keys) -> pa.Struc
     """A column that has no values is all NULL, at no cost for each row."""
     n, arrays = max(len(values[c.name]) for c in columns if c.name in values), []
     for c in columns:
-        own = np.asarray(values.get(c.name, ()), c.type.dtype)
+        own: np.ndarray = np.asarray(values.get(c.name, ()), c.type.dtype)
         parts = _carried(own, keys.get(c.type.key)) if c.type.key else [c.type.to_arrow(own)]
         arrays += parts if c.name in values else [pa.nulls(n, part.type) for part in parts]
     return pa.StructArray.from_arrays(arrays, list(_fields(columns)))
@@ -119,7 +119,7 @@ def struct_type(columns: Sequence[Column]) -> str:
 
 def _fields(columns: Sequence[Column]) -> dict[str, str]:
     """A key takes two fields, side by side: DuckDB 1.5 misreads a slice of a nested struct."""
-    fields = {}
+    fields: dict[str, str] = {}
     for i, c in enumerate(columns):
         fields |= {field_name(i): c.type.sql} | ({f"{field_name(i)}_text": "VARCHAR"} if c.type.key else {})
     return fields

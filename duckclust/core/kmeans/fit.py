@@ -31,7 +31,7 @@ class Settings:
 
 def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
     """A solution for each k that the distinct rows allow, from one sample. The rows are scaled, and best stored."""
-    solver = _Solver(rows, max(ks), settings)
+    solver = _Solver(rows, ks, settings)
     require_distinct(len(solver.sample.x), min(ks))
     return [solver.solve(k) for k in ks if k <= len(solver.sample.x)]
 
@@ -42,14 +42,13 @@ def require_distinct(distinct: int, k: int) -> None:
 
 
 class _Solver:
-    def __init__(self, rows: Rows, most_k: int, settings: Settings) -> None:
+    def __init__(self, rows: Rows, ks: list[int], settings: Settings) -> None:
         self.rows, self.settings, self.spread = rows, settings, moments.spread(rows)
         self.varying = np.flatnonzero(rows.extent.high > rows.extent.low)
         self.on_line = len(self.varying) == 1 and settings.starts is None
-        self.effort = (
-            1 if settings.starts else min(1 + rows.n // 150_000, 3)
-        )  # A large table can afford a longer search.
-        size = MOST_ON_LINE if self.on_line else max(self.effort * _SEARCH_ROWS, 128 * most_k)
+        # A large table can afford a longer search, unless it is to be searched for many k.
+        self.effort = 1 if settings.starts or len(ks) > 1 else min(1 + rows.n // 250_000, 3)
+        size = MOST_ON_LINE if self.on_line else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
         self.sample = sample.draw(rows, self.spread, size, settings.seed)
         self.tolerance = settings.tol * float(self.spread.sd @ self.spread.sd) / max(len(self.varying), 1)
         self.search = Search(self.sample, rows.extent, settings.max_iter // 2, self.tolerance)

@@ -20,6 +20,7 @@ R = TypeVar("R")
 
 _FIRST_STARTS, _MORE_STARTS = 8, 12  # More are made unless nearly all the first agree.
 _BREATHERS = 3  # How many of the best starts breathe.
+_PROMISING = 1.05  # Starts that are worse than the best by more do not.
 _DEEPEST_BREATH = 5
 _FEW_A_CLUSTER = 40
 _MOST_SETTLED = 20_000  # Rows times centres.
@@ -52,7 +53,8 @@ class Search:
             found = ranked(found + self.starts(k, effort * _MORE_STARTS, spread_out, _subseed(seed, -100)))
         if len(self.sample.x) <= _FEW_A_CLUSTER * k:  # Greedy starts are too alike here.
             found = self._settled(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
-        chosen = unlike(found, effort * _BREATHERS, None if self.sample.complete else self.weight)
+        close = [s for s in found if s.inertia <= found[0].inertia * _PROMISING]
+        chosen = unlike(close, _BREATHERS + effort - 1, None if self.sample.complete else self.weight)
         deeper = self._each(lambda i: self._breathe(chosen[i], _subseed(seed, -1 - i)), range(len(chosen)), k)
         return self._settled(ranked([*(solution for chain in deeper for solution in chain), *found]), _BREATHERS)
 

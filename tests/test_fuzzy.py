@@ -37,6 +37,14 @@ def test_rows_on_a_centre_belong_to_it_wholly(con, m):
     refused(con, "FROM fuzzy_cmeans(t, 3)", "2 distinct rows", "k is 3")
 
 
+def test_outliers_do_not_trap_a_centre(con):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(size=(3000, 2)), rng.normal(25, 1, (4, 2))]
+    theirs = cmeans(x.T, 4, 2, 1e-8, 1000, seed=0)[4][-1]
+    found = one(con, f"FROM fuzzy_cmeans(t, 4, {load(con, x)}, scale := 'none', output := 'model')")
+    assert found["objective"] <= theirs * 1.001
+
+
 def test_m_near_one_gives_kmeans(wages):
     call = "wages, 3, ['education', 'experience']"
     hard = column(wages, f"SELECT cluster FROM kmeans({call})")

@@ -19,6 +19,7 @@ from duckclust.core.kernels.simd import LANES, Vec, bits, if_less, item, lesser,
 from duckclust.core.kmeans.fit import require_distinct
 from duckclust.core.kmeans.lloyd import recenter
 from duckclust.core.kmeans.search import Search, unlike
+from duckclust.core.kmeans.seeding import seed_centers
 from duckclust.core.rows import Block, Rows
 
 _STARTS = 6
@@ -54,7 +55,10 @@ def fit(rows: Rows, k: int, settings: Settings) -> Solution:
     starts = unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS, None if drawn.complete else search.weight)
     few = Rows.of(drawn.x, drawn.w)
     trial = settings.m, _TRIAL_ITERATIONS, _TRIAL_TOL * variance, drawn.block.x
-    rivals = [_iterate(few, start.centers, *trial)[0] for start in starts]
+    # k-means gives outliers a centre, which fuzzy optima often do not. So one more start is near the mean.
+    anywhere = seed_centers(drawn.block.x, drawn.block.w, k, False, settings.seed, search.stop)
+    inner = spread.mean + 0.3 * (anywhere - spread.mean)
+    rivals = [_iterate(few, centers, *trial)[0] for centers in (*(start.centers for start in starts), inner)]
     losses = np.array([drawn.block.w @ _score(drawn.block.x, centers, settings.m)[1] for centers in rivals])
     best = rivals[np.argmax(losses <= losses.min() * (1 + 1e-9))]
     found = _iterate(rows, best, settings.m, settings.max_iter, settings.tol * variance, drawn.block.x)

@@ -15,8 +15,8 @@ from duckclust.errors import Unfit, count
 
 MOST_ON_LINE = 1 << 21  # Distinct values up to which one feature is solved exactly.
 _FEW_ROWS = 30_000  # Up to here it costs little to iterate until no row moves.
-_SEARCH_ROWS, _TRIAL_ROWS = 6_000, 80_000
-_HEATS = (12, 3), (4, 40)  # How many solutions enter each heat, and for how many iterations.
+_SEARCH_ROWS, _TRIAL_ROWS = 6_000, 60_000
+_HEATS = (12, 3), (3, 30)  # How many solutions enter each heat, and for how many iterations.
 _FINAL = 2, 2
 
 

@@ -50,7 +50,8 @@ class Search:
             return self.starts(k, 1, spread_out, seed)
         found = self.starts(k, _FIRST_STARTS, spread_out, seed)
         if found[-2].inertia > found[0].inertia * (1 + _GAIN) or len(self.sample.x) <= _FEW_A_CLUSTER * k:
-            found = ranked(found + self.starts(k, effort * _MORE_STARTS, spread_out, _subseed(seed, -100)))
+            more = _MORE_STARTS * (1 if self.sample.complete else 1 + effort)
+            found = ranked(found + self.starts(k, more, spread_out, _subseed(seed, -100)))
         if len(self.sample.x) <= _FEW_A_CLUSTER * k:  # Greedy starts are too alike here.
             found = self._settled(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
         close = [s for s in found if s.inertia <= found[0].inertia * _PROMISING]

@@ -99,7 +99,7 @@ def test_small_groups_get_welchs_test(con):
     load(con, np.zeros(len(g)), y=y, g=g)
     found = frame(con, "FROM regress_compare(t, 'y', ['x0'], 'g', se := 'classical')").iloc[0]
     assert found.p_value == pytest.approx(anova_oneway(y, g, use_var="unequal").pvalue, rel=1e-8)
-    assert found.note == "p is corrected for small groups"
+    assert found.note == "p is corrected for small samples"
 
 
 def test_one_group_cannot_be_compared(con, real):

@@ -23,6 +23,7 @@ ERRORS = ("classical", "hc0", "hc1", "hc2", "hc3")
 SE_CLUSTER = "se_cluster"  # The tag that holds the clusters' codes.
 
 FEWEST_ROWS = 5  # Robust errors of a term that rests on fewer rows are far too small.
+AMPLE_ROWS = 200  # Counting the rows behind a term stops here.
 
 _EXACT_FIT = 1e-28  # A residual sum of squares below this share of the outcome's is rounding.
 
@@ -166,7 +167,7 @@ def _count_inside(x: Floats, n: int, low: Floats, high: Floats) -> Ints:
         for i in range(n):
             above += item(x, (c, i)) > low[c]
             below += item(x, (c, i)) < high[c]
-            if min(above, below) == FEWEST_ROWS:  # Larger counts make no difference.
+            if min(above, below) == AMPLE_ROWS:
                 break
         counts[0, c], counts[1, c] = above, below
     return counts

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from duckclust.core.arrays import Flags, Floats
-from duckclust.core.regression import Uncertainty
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.regression import AMPLE_ROWS, Uncertainty
 from duckclust.errors import DuckclustError
 
 MOST_CELLS = 200_000_000  # Estimates times clusters, when errors are clustered.
@@ -23,8 +23,11 @@ class Wald:
     corrected: bool = False
 
 
-def equality(estimates: Floats, errors: list[Uncertainty], used: Flags, robust: bool) -> Wald:
-    """Test the `used` cells of a table of estimates, one row a group: each column holds one value."""
+def equality(estimates: Floats, errors: list[Uncertainty], used: Flags, support: Ints | None) -> Wald:
+    """Test the `used` cells of a table of estimates, one row a group: each column holds one value.
+
+    For robust errors, `support` has the number of rows behind each estimate.
+    """
     df = int(used.sum() - used.any(axis=0).sum())
     if df == 0:
         return Wald()
@@ -32,8 +35,10 @@ def equality(estimates: Floats, errors: list[Uncertainty], used: Flags, robust: 
     apart = estimates - estimates[used.argmax(axis=0), np.arange(used.shape[1])]
     if errors[0].clusters is not None:
         return _correlated(apart, errors, used, df)
-    statistic, doubt = _independent(apart, errors, used)
-    doubt *= _ROBUST_DOUBT if robust else 1
+    statistic, doubt, shares = _independent(apart, errors, used)
+    if support is not None:  # The variance of a rare level comes from its own few rows.
+        rare = support < np.minimum(AMPLE_ROWS, np.array([error.df for error in errors])[:, None] / 4)
+        doubt = _ROBUST_DOUBT * (doubt + float(shares**2 @ (rare[used] / (support[used] - 1))))
     if 2 * doubt < _TOLERATED * np.sqrt(2 * df):  # The statistic's upward bias, against its deviation.
         return Wald(statistic, df, float(special.chdtrc(df, statistic)))
     scaled = statistic / (df + 2 * doubt - 6 * doubt / (df + 2))
@@ -48,10 +53,11 @@ def holm(p_values: Floats) -> Floats:
     return adjusted
 
 
-def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> tuple[float, float]:
+def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> tuple[float, float, Floats]:
     """The misfit of the best common coefficients, by generalised least squares: linear in the groups.
 
-    Also Johansen's (1980) A, which measures how much the errors' own noise inflates that misfit.
+    Also Johansen's (1980) A, which measures how much the errors' own noise inflates that misfit, and each
+    estimate's share in it.
     """
     terms, systems = np.eye(used.shape[1])[:, used.any(axis=0)], []
     for g in np.flatnonzero(used.any(axis=1)):
@@ -69,7 +75,7 @@ def _independent(apart: Floats, errors: list[Uncertainty], used: Flags) -> tuple
     taken = np.trace(inner, axis1=1, axis2=2)
     traces = (sizes[taking_part] - taken) ** 2 + sizes[taking_part] - 2 * taken + (inner**2).sum(axis=(1, 2))
     dfs = np.array([error.df for error in errors])[taking_part]
-    return float(triangle[-1, -1] ** 2), float((traces / (2 * dfs)).sum())
+    return float(triangle[-1, -1] ** 2), float((traces / (2 * dfs)).sum()), 1 - (basis[:, :-1] ** 2).sum(axis=1)
 
 
 def _correlated(apart: Floats, errors: list[Uncertainty], used: Flags, df: int) -> Wald:

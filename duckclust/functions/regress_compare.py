@@ -6,7 +6,7 @@ from duckclust.bridge.declaration import NOTE, Args, Function, Summary, changed
 from duckclust.bridge.groups import Group
 from duckclust.bridge.results import DOUBLE, INTEGER, Column, Values
 from duckclust.core import wald
-from duckclust.core.arrays import Flags, Floats
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.elimination import MOST_COLUMNS
 from duckclust.core.regression import FEWEST_ROWS, Uncertainty
 from duckclust.errors import Unfit, count, listing
@@ -22,19 +22,20 @@ class _Fitted:
     rebased: Flags
     estimate: Floats
     errors: Uncertainty
+    support: Ints
     flaws: dict[str, Flags]  # Why terms of this group cannot be compared.
 
 
 def _fit(group: Group, args: Args) -> _Fitted:
     found = terms.fit(group)
-    errors = found.uncertainty(args)
+    errors, support = found.uncertainty(args), found.support(args)
     flaws = {
         "not estimated": ~found.fit.kept,
         "confounded with a dropped term": found.fit.entangled,
         "no standard error": ~(errors.std_error > 0),
-        f"rests on under {FEWEST_ROWS} rows": found.support(args) < FEWEST_ROWS,
+        f"rests on under {FEWEST_ROWS} rows": support < FEWEST_ROWS,
     }
-    return _Fitted(found.names, found.shown, found.rebased, found.fit.estimate, errors, flaws)
+    return _Fitted(found.names, found.shown, found.rebased, found.fit.estimate, errors, support, flaws)
 
 
 def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[Values]:
@@ -47,8 +48,9 @@ def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[
     names, shown = fits[0].names, np.flatnonzero(fits[0].shown)
     used, notes = _comparable(fits, labels)
     estimates, errors = np.array([fit.estimate for fit in fits]), [fit.errors for fit in fits]
+    support = None if args.se == "classical" else np.array([fit.support for fit in fits])
     masks = [np.arange(len(names)) == j for j in shown] + [np.arange(len(names)) > 0]
-    tests = [wald.equality(estimates, errors, used & mask, args.se != "classical") for mask in masks]
+    tests = [wald.equality(estimates, errors, used & mask, support) for mask in masks]
     p_holm = [*wald.holm(np.array([test.p_value for test in tests[:-1]])), np.nan]
     left_out = [names[j] for j in shown[1:] if not used[:, j].all()]
     joint_note = f"leaves out, in some or all groups: {listing(left_out)}" if left_out else None
@@ -60,7 +62,7 @@ def _combine(outcomes: list[tuple[Group, _Fitted | Unfit]], args: Args) -> list[
         others = (
             unfit and f"too small to fit: {listing(unfit)}",
             starved and f"too few values of {args.se_cluster}",
-            test.corrected and "p is corrected for small groups",
+            test.corrected and "p is corrected for small samples",
         )
         table.append({"term": name, **vars(test), "p_holm": adjusted, "note": terms.join_notes(note, *others)})
     return table
@@ -86,7 +88,7 @@ REGRESS_COMPARE = Function(
     "Explain",
     "Tests whether regression coefficients are equal across groups.",
     f"""Each group is fitted as by `regress`, with its own errors. The Wald statistic is referred to
-    the chi-squared distribution, unless the groups are so small or so many that this would reject
+    the chi-squared distribution, unless groups or levels are so small or so many that this would reject
     too often: then `p_value` has the correction of Welch and Johansen, and a note. With `se_cluster`,
     groups may share clusters, and `statistic / df` is
     referred to F, with the number of clusters less one. A group is left out of a term's test, with a

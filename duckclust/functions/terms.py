@@ -54,9 +54,9 @@ class Terms:
         return self.fit.uncertainty(args.se, clustered=bool(args.se_cluster))
 
     def support(self, args: Args) -> Ints:
-        """How many rows each term's robust error rests on, up to `FEWEST_ROWS`. Classical errors use all rows."""
+        """How many rows each term's robust error rests on, up to `AMPLE_ROWS`. Classical errors use all rows."""
         if args.se == "classical":
-            return np.full(len(self.names), regression.FEWEST_ROWS)
+            return np.full(len(self.names), regression.AMPLE_ROWS)
         above, below = regression.rows_behind(self.group.rows)[:, :-1]
         support = np.concatenate([[self.group.n], np.where(above > 0, np.minimum(above, below), self.group.n)])
         for _, span in self.group.layout.categories[not self.fit.intercept :]:
@@ -66,7 +66,7 @@ class Terms:
             )
             if reference:  # The intercept and the other levels are measured from this one.
                 support[0], support[own] = min(support[0], reference), np.minimum(support[own], reference)
-        return np.minimum(support, regression.FEWEST_ROWS)
+        return np.minimum(support, regression.AMPLE_ROWS)
 
 
 def fit(group: Group, intercept: bool = True) -> Terms:

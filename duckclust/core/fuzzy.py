@@ -52,7 +52,7 @@ def fit(rows: Rows, k: int, settings: Settings) -> Solution:
     require_distinct(len(drawn.x), k)
     variance = float(spread.sd @ spread.sd) / max(int((spread.sd > 0).sum()), 1)
     search = Search(drawn, rows.extent, _TRIAL_ITERATIONS, 1e-3 * variance)
-    starts = unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS, None if drawn.complete else search.weight)
+    starts = unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS, search.weight)
     few = Rows.of(drawn.x, drawn.w)
     trial = settings.m, _TRIAL_ITERATIONS, _TRIAL_TOL * variance, drawn.block.x
     # k-means gives outliers a centre, which fuzzy optima often do not. So one more start is near the mean.

@@ -31,7 +31,8 @@ _WORTH_THREADS = 1 << 15  # Cells times centres.
 class Search:
     def __init__(self, sample: Sample, extent: Extent, max_iter: int, tolerance: float) -> None:
         self.sample, self.x, self.w = sample, sample.block.x, sample.block.w
-        self.weight = float(self.w.sum())
+        # For `unlike`. On a complete sample the losses are exact, so only true repeats may go.
+        self.weight = None if sample.complete else float(self.w.sum())
         self.stop = threads.current().stop
         anchors = exact.grid(np.concatenate([extent.reach, [1.0]]) * self.w.max(), len(self.w))
         self.settings = extent.origin, anchors, max_iter, tolerance, self.stop
@@ -48,14 +49,14 @@ class Search:
         """Several starts, of which the best then breathe. The best first."""
         if k in (1, len(self.sample.x)):
             return self.starts(k, 1, spread_out, seed)
-        found = self.starts(k, _FIRST_STARTS, spread_out, seed)
-        if found[-2].inertia > found[0].inertia * (1 + _GAIN) or len(self.sample.x) <= _FEW_A_CLUSTER * k:
+        found, tiny = self.starts(k, _FIRST_STARTS, spread_out, seed), len(self.sample.x) <= _FEW_A_CLUSTER * k
+        if found[-2].inertia > found[0].inertia * (1 + _GAIN) or tiny:
             more = _MORE_STARTS * (1 if self.sample.complete else 1 + effort)
             found = ranked(found + self.starts(k, more, spread_out, _subseed(seed, -100)))
-        if len(self.sample.x) <= _FEW_A_CLUSTER * k:  # Greedy starts are too alike here.
+        if tiny:  # Greedy starts are too alike here.
             found = self._settled(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
         close = [s for s in found if s.inertia <= found[0].inertia * _PROMISING]
-        chosen = unlike(close, _BREATHERS + effort - 1, None if self.sample.complete else self.weight)
+        chosen = unlike(close, _BREATHERS + effort - 1, self.weight)
         deeper = self._each(lambda i: self._breathe(chosen[i], _subseed(seed, -1 - i)), range(len(chosen)), k)
         return self._settled(ranked([*(solution for chain in deeper for solution in chain), *found]), _BREATHERS)
 
@@ -99,8 +100,10 @@ def unlike(solutions: list[Solution], most: int, weight: float | None = None) ->
     """The first few of ranked solutions, without repeats. Given the rows' total weight, near repeats go too."""
 
     def alike(a: Solution, b: Solution) -> bool:
-        if weight is None or a.inertia <= b.inertia * (1 + 1e-9):
-            return a.inertia <= b.inertia * (1 + 1e-9)
+        if a.inertia <= b.inertia * (1 + 1e-9):
+            return True
+        if weight is None:
+            return False
         return bool(nearest(Block.of(a.centers).x, b.centers, False)[0].max() <= 0.02 * b.inertia / weight)
 
     kept: list[Solution] = []

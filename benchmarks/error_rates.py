@@ -25,14 +25,14 @@ def segment(con, source: str, weights: str) -> None:
     con.execute(f"""
         CREATE OR REPLACE TABLE segments AS
         WITH wages AS (SELECT *, ln(wage) AS log_wage FROM {source}),
-             axes AS (FROM lda(wages, 'wage', {FEATURES}, bins := 3{weights}))
-        FROM kmeans(axes, 3, ['ld1', 'ld2'], scale := 'none', order_by := 'wage'{weights})""")
+             axes AS (FROM lda('wages', 'wage', {FEATURES}, bins := 3{weights}))
+        FROM kmeans('axes', 3, ['ld1', 'ld2'], scale := 'none', order_by := 'wage'{weights})""")
 
 
 def rejections(con, y: str, weights: str) -> list[bool]:
     """At the 5% level: education, the joint test, and any slope after Holm's correction."""
     tests = con.execute(
-        f"SELECT term, p_value, p_holm FROM regress_compare(segments, '{y}', {FEATURES}, 'cluster'{weights})"
+        f"SELECT term, p_value, p_holm FROM regress_compare('segments', '{y}', {FEATURES}, 'cluster'{weights})"
     ).fetchall()
     p = {term: p_value for term, p_value, _ in tests}
     return [p["education"] < 0.05, p["(all slopes)"] < 0.05, any((holm or 1) < 0.05 for *_, holm in tests[1:])]
@@ -40,7 +40,7 @@ def rejections(con, y: str, weights: str) -> list[bool]:
 
 def coverage(con, weights: str) -> float:
     found = con.execute(
-        f"SELECT term, conf_low, conf_high FROM regress(segments, 'log_wage', {FEATURES}, 'cluster'{weights})"
+        f"SELECT term, conf_low, conf_high FROM regress('segments', 'log_wage', {FEATURES}, 'cluster'{weights})"
     ).fetchall()
     return np.mean([low <= TRUTH[term] <= high for term, low, high in found if term in TRUTH and low is not None])
 

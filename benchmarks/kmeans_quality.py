@@ -25,7 +25,7 @@ def ratio(con, seed: int, fewest: int, most: int) -> float:
         min(rng.integers(2, 13), len(np.unique(x[:999], axis=0)) - 1),
     )
     con.register("t", pa.table({f"x{j}": column for j, column in enumerate(x.T)}))
-    [(ours,)] = con.execute(f"SELECT inertia FROM kmeans(t, {k}, scale := 'none', output := 'model')").fetchall()
+    [(ours,)] = con.execute(f"SELECT inertia FROM kmeans('t', {k}, scale := 'none', output := 'model')").fetchall()
     return ours / KMeans(k, n_init=10, random_state=seed).fit(x).inertia_
 
 

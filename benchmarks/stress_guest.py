@@ -25,36 +25,36 @@ MOST_SECONDS = 2
 PRESSES = 0.3, 1.5, 4.0  # Seconds into the query, to land in different stages of the fit.
 
 MIXED = (
-    "SELECT max(cluster) FROM kmeans(t, 3, ['a', 'b'], starts := 1)",
-    "FROM kmeans(t, 3, ['a', 'b'], starts := 1) LIMIT 1",
-    "FROM regress(t, 'a', ['b', 'c'], per := 'given')",
-    "FROM cluster_profile(t, ['a', 'b'], label := 'given')",
-    "FROM kmeans(t, 9, ['given'], per := 'half', output := 'model')",  # Each group gets a note.
-    "FROM kmeans(t, 9, ['given'])",  # This and the rest fail: in the fit, in binding, in the source, after the fit.
-    "FROM regress(t, 'a', ['missing'])",
-    "WITH s AS (SELECT if(id < 40000, a, error('source')) AS a FROM t) FROM standardize(s, ['a'])",
-    "SELECT error(a::VARCHAR) FROM standardize(t, ['a'])",
+    "SELECT max(cluster) FROM kmeans('t', 3, ['a', 'b'], starts := 1)",
+    "FROM kmeans('t', 3, ['a', 'b'], starts := 1) LIMIT 1",
+    "FROM regress('t', 'a', ['b', 'c'], per := 'given')",
+    "FROM cluster_profile('t', ['a', 'b'], label := 'given')",
+    "FROM kmeans('t', 9, ['given'], per := 'half', output := 'model')",  # Each group gets a note.
+    "FROM kmeans('t', 9, ['given'])",  # This and the rest fail: in the fit, in binding, in the source, after the fit.
+    "FROM regress('t', 'a', ['missing'])",
+    "WITH s AS (SELECT if(id < 40000, a, error('source')) AS a FROM t) FROM standardize('s', ['a'])",
+    "SELECT error(a::VARCHAR) FROM standardize('t', ['a'])",
     "EXECUTE prepared",
 )
 SLOW = {  # The rows, and the call.
-    "kmeans": (3_000_000, "kmeans(t, 200, {x})"),
-    "kmeans one feature": (3_000_000, "kmeans(t, 200, ['a'])"),
-    "kmeans per": (1_000_000, "kmeans(t, 5, {x}, per := 'firm')"),
-    "fuzzy_cmeans": (3_000_000, "fuzzy_cmeans(t, 50, {x}, m := 1.2)"),
-    "kmedoids": (20_000, "kmedoids(t, 300, {x})"),
-    "kmedoids large": (500_000, "kmedoids(t, 100, {x})"),
-    **{f"hclust {name}": (1_000_000, f"hclust(t, 5, {{x}}, linkage := '{name}')") for name in ("ward", "single")},
-    "hclust divisive": (1_000_000, "hclust(t, features := {x}, linkage := 'divisive', output := 'merges')"),
+    "kmeans": (3_000_000, "kmeans('t', 200, {x})"),
+    "kmeans one feature": (3_000_000, "kmeans('t', 200, ['a'])"),
+    "kmeans per": (1_000_000, "kmeans('t', 5, {x}, per := 'firm')"),
+    "fuzzy_cmeans": (3_000_000, "fuzzy_cmeans('t', 50, {x}, m := 1.2)"),
+    "kmedoids": (20_000, "kmedoids('t', 300, {x})"),
+    "kmedoids large": (500_000, "kmedoids('t', 100, {x})"),
+    **{f"hclust {name}": (1_000_000, f"hclust('t', 5, {{x}}, linkage := '{name}')") for name in ("ward", "single")},
+    "hclust divisive": (1_000_000, "hclust('t', features := {x}, linkage := 'divisive', output := 'merges')"),
     **{
-        f"hclust {name}": (300_000, f"hclust(t, 5, {{x}}, linkage := '{name}')")
+        f"hclust {name}": (300_000, f"hclust('t', 5, {{x}}, linkage := '{name}')")
         for name in ("complete", "average", "weighted", "centroid", "median")
     },
-    "dbscan": (3_000_000, "dbscan(t, 0.7, 20, {x})"),
-    "hdbscan": (2_000_000, "hdbscan(t, 50, {x})"),
-    "knn_distance": (3_000_000, "knn_distance(t, 50, {x})"),
-    "silhouette": (500_000, "silhouette(t, {x}, label := 'given')"),
-    "choose_k": (1_000_000, "choose_k(t, 30, {x}, gap := true)"),
-    "stability": (1_000_000, "stability(t, 20, {x})"),
+    "dbscan": (3_000_000, "dbscan('t', 0.7, 20, {x})"),
+    "hdbscan": (2_000_000, "hdbscan('t', 50, {x})"),
+    "knn_distance": (3_000_000, "knn_distance('t', 50, {x})"),
+    "silhouette": (500_000, "silhouette('t', {x}, label := 'given')"),
+    "choose_k": (1_000_000, "choose_k('t', 30, {x}, gap := true)"),
+    "stability": (1_000_000, "stability('t', 20, {x})"),
 }
 
 

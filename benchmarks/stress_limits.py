@@ -22,31 +22,31 @@ TABLES = """
     CREATE TABLE copies AS SELECT if(id % 3 = 0, 0.5, a) AS a, if(id % 3 = 0, 0.5, b) AS b FROM big LIMIT 1000000;
     CREATE TABLE some_rows AS FROM million LIMIT 100000"""
 REFUSED = [
-    "kmeans(big, 10001, ['a'])",
-    "kmeans(big, 3, ['name'])",
-    "kmeans(big, 3, ['a'], per := 'id')",
-    "kmeans(wide, 3, ['v'])",
-    "regress(big, 'a', ['p', 'q'])",
-    "lda(big, 'label', ['p', 'q'], components := 1)",
-    "lda(big, 'a', ['b'], components := 1)",
-    "silhouette(big, ['a', 'b'], 'label')",
-    "hclust(big, 3, ['a', 'b'], linkage := 'average')",
-    "kmedoids(big, 3, ['a', 'b'])",
-    "distances(big, 'id', ['a', 'b'])",
+    "kmeans('big', 10001, ['a'])",
+    "kmeans('big', 3, ['name'])",
+    "kmeans('big', 3, ['a'], per := 'id')",
+    "kmeans('wide', 3, ['v'])",
+    "regress('big', 'a', ['p', 'q'])",
+    "lda('big', 'label', ['p', 'q'], components := 1)",
+    "lda('big', 'a', ['b'], components := 1)",
+    "silhouette('big', ['a', 'b'], 'label')",
+    "hclust('big', 3, ['a', 'b'], linkage := 'average')",
+    "kmedoids('big', 3, ['a', 'b'])",
+    "distances('big', 'id', ['a', 'b'])",
 ]
 X = "['education', 'experience', 'tenure']"
 QUICK = [
     *(f"{name}(small_groups, 3, {X}, per := 'g')" for name in ("kmeans", "hclust", "kmedoids", "fuzzy_cmeans")),
-    f"dbscan(small_groups, 0.5, 3, {X}, per := 'g')",
-    f"standardize(small_groups, {X}, per := 'g')",
-    f"pca(small_groups, 2, {X}, per := 'g')",
-    f"lda(small_groups, 'wage', {X}, bins := 3, per := 'g')",
-    f"silhouette(small_groups, {X}, 'sex', per := 'g')",
-    f"regress(small_groups, 'wage', {X}, per := 'g')",
-    f"regress_compare(small_groups, 'wage', {X}, per := 'g')",
-    *(f"hclust(million, 5, linkage := '{linkage}')" for linkage in ("ward", "single")),
-    *(f"dbscan({table}, 0.01, 10)" for table in ("million", "copies")),
-    *(f"hclust(some_rows, 5, linkage := '{linkage}')" for linkage in ("complete", "average")),
+    f"dbscan('small_groups', 0.5, 3, {X}, per := 'g')",
+    f"standardize('small_groups', {X}, per := 'g')",
+    f"pca('small_groups', 2, {X}, per := 'g')",
+    f"lda('small_groups', 'wage', {X}, bins := 3, per := 'g')",
+    f"silhouette('small_groups', {X}, 'sex', per := 'g')",
+    f"regress('small_groups', 'wage', {X}, per := 'g')",
+    f"regress_compare('small_groups', 'wage', {X}, per := 'g')",
+    *(f"hclust('million', 5, linkage := '{linkage}')" for linkage in ("ward", "single")),
+    *(f"dbscan('{table}', 0.01, 10)" for table in ("million", "copies")),
+    *(f"hclust('some_rows', 5, linkage := '{linkage}')" for linkage in ("complete", "average")),
 ]
 
 

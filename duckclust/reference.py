@@ -16,7 +16,7 @@ from duckclust.bridge.results import Column
 from duckclust.functions import FUNCTIONS
 
 SETUP = """CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
-CREATE TABLE segments AS FROM kmeans(wages, 3, ['education', 'experience']);"""
+CREATE TABLE segments AS FROM kmeans('wages', 3, ['education', 'experience']);"""
 TABLES = f"The examples use two synthetic tables:\n\n```sql\n{SETUP}\n```"
 
 

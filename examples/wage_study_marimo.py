@@ -36,7 +36,7 @@ def _(con, k, mo, workers):
     segments = mo.sql(
         f"""
         WITH source AS (FROM workers)
-        FROM kmeans(source, {k.value}, ['education', 'experience', 'tenure'], order_by := 'wage')
+        FROM kmeans('source', {k.value}, ['education', 'experience', 'tenure'], order_by := 'wage')
         """,
         engine=con,
     )
@@ -48,7 +48,7 @@ def _(con, mo, segments):
     returns = mo.sql(
         """
         WITH source AS (FROM segments)
-        FROM regress(source, 'log_wage', ['education', 'experience'], per := 'cluster')
+        FROM regress('source', 'log_wage', ['education', 'experience'], per := 'cluster')
         """,
         engine=con,
     )

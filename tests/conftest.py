@@ -1,6 +1,23 @@
+import duckdb
 import pytest
 
 import duckclust
+
+STRICT = {"table_function_identifier_conversion": "DISABLE_IMPLICIT_STRING"}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bare_names_are_refused():
+    """On every connection of this process, as in DuckDB 2.1. DuckDB 1.5 has no such setting."""
+    connect = duckdb.connect
+
+    def strictly(*args, config=None, **options):
+        return connect(*args, config=STRICT | (config or {}), **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not duckdb.__version__.startswith("1."):
+            patch.setattr(duckdb, "connect", strictly)
+        yield
 
 
 @pytest.fixture

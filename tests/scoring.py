@@ -4,12 +4,12 @@ FEATURES = """['pay "net"', 'education', 'regular', '직업''s']"""
 
 # For each kind of model: the call without its closing bracket, its scoring function, and the added columns.
 FITS = {
-    "kmeans": (f"kmeans(staff, 4, {FEATURES}", "assign", "cluster, cluster_distance"),
-    "fuzzy_cmeans": (f"fuzzy_cmeans(staff, 3, {FEATURES}", "assign", "cluster, cluster_membership"),
-    "kmedoids": (f"kmedoids(staff, 3, {FEATURES}, metric := 'gower'", "assign", "cluster, cluster_distance"),
-    "lda": (f"lda(staff, 'experience', {FEATURES}, bins := 3", "project", "ld1, ld2"),
-    "pca": (f"pca(staff, 2, {FEATURES}", "project", "pc1, pc2"),
-    "regress": (f"regress(staff, 'experience', {FEATURES}", "predict", "fitted"),
+    "kmeans": (f"kmeans('staff', 4, {FEATURES}", "assign", "cluster, cluster_distance"),
+    "fuzzy_cmeans": (f"fuzzy_cmeans('staff', 3, {FEATURES}", "assign", "cluster, cluster_membership"),
+    "kmedoids": (f"kmedoids('staff', 3, {FEATURES}, metric := 'gower'", "assign", "cluster, cluster_distance"),
+    "lda": (f"lda('staff', 'experience', {FEATURES}, bins := 3", "project", "ld1, ld2"),
+    "pca": (f"pca('staff', 2, {FEATURES}", "project", "pc1, pc2"),
+    "regress": (f"regress('staff', 'experience', {FEATURES}", "predict", "fitted"),
 }
 
 

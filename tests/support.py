@@ -27,10 +27,16 @@ def column(con, query):
     return [row[0] for row in rows(con, query)]
 
 
+def records(con, query):
+    """The rows, as dicts."""
+    found = rows(con, query)
+    return [dict(zip([d[0] for d in con.description], row, strict=True)) for row in found]
+
+
 def one(con, query):
     """The only row, as a dict."""
-    [row] = rows(con, query)
-    return dict(zip([d[0] for d in con.description], row, strict=True))
+    [row] = records(con, query)
+    return row
 
 
 def frame(con, query):

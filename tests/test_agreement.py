@@ -5,7 +5,7 @@ from support import load, one, rows
 
 
 def assert_matches(con, a, b, source="t"):
-    found = one(con, f"FROM agreement({source}, 'a', 'b')")
+    found = one(con, f"FROM agreement('{source}', 'a', 'b')")
     assert found["n"] == len(a)
     assert found["adjusted_rand"] == pytest.approx(adjusted_rand_score(a, b), abs=1e-13)
     assert found["normalized_mutual_info"] == pytest.approx(normalized_mutual_info_score(a, b), abs=1e-12)
@@ -43,5 +43,5 @@ def test_labels_of_any_type(con, form):
 
 def test_null_labels_take_no_part_and_a_column_agrees_with_itself(con):
     load(con, np.zeros(6), a=[1, 1, 2, 2, None, 1], b=["x", "x", "y", "y", "x", None])
-    assert rows(con, "FROM agreement(t, 'a', 'b')") == [(4, 1, 1, 2)]
-    assert rows(con, "FROM agreement(t, 'a', 'A')") == [(5, 1, 1, 1)]
+    assert rows(con, "FROM agreement('t', 'a', 'b')") == [(4, 1, 1, 2)]
+    assert rows(con, "FROM agreement('t', 'a', 'A')") == [(5, 1, 1, 1)]

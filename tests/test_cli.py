@@ -9,7 +9,7 @@ from duckclust.cli.main import main
 from duckclust.functions import FUNCTIONS
 
 SCRIPTS = sorted((Path(__file__).parents[1] / "sql").glob("*.sql"))
-QUERY = "WITH t AS (SELECT unnest([1, 2, 9]) AS x, '=a' AS s) SELECT x, s, cluster FROM kmeans(t, 2)"
+QUERY = "WITH t AS (SELECT unnest([1, 2, 9]) AS x, '=a' AS s) SELECT x, s, cluster FROM kmeans('t', 2)"
 
 
 def printed(capsys, *args):
@@ -34,7 +34,7 @@ def test_a_database_keeps_what_a_script_made(capsys, tmp_path):
         "\ufeffCREATE TABLE w AS FROM sample_wages(7); -- a comment; and more\r\n", encoding="utf-8"
     )
     assert printed(capsys, "run", tmp_path / "s.sql", tmp_path / "a.duckdb") == ""
-    query = "SELECT count(*) AS n FROM standardize(w)"
+    query = "SELECT count(*) AS n FROM standardize('w')"
     assert printed(capsys, "sql", query, "--database", tmp_path / "a.duckdb", "--read-only", "-f", "csv") == "n\n7\n"
 
 
@@ -46,9 +46,9 @@ def test_the_example_scripts_run(capsys, script):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["sql", "FROM kmeans(t, 0)"], "duckclust: kmeans: k must be"),
+        (["sql", "FROM kmeans('t', 0)"], "duckclust: kmeans: k must be"),
         (["sql", QUERY.replace("2)", "2, ['y'])")], "duckclust: kmeans: features names the column 'y'"),
-        (["sql", QUERY.replace("t, 2", "t, 5")], "duckclust: kmeans: the features have 3 distinct rows"),
+        (["sql", QUERY.replace(", 2)", ", 5)")], "duckclust: kmeans: the features have 3 distinct rows"),
         (["sql", "SELEC 1"], "duckclust: Parser Error"),
         (["sql", "SELECT 'open"], "duckclust: Parser Error"),
         (["sql", "'open"], "duckclust: Parser Error"),

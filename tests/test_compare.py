@@ -39,7 +39,7 @@ def interacted(data):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_wald_tests_match_statsmodels(con, real, se, weighted):
     ours = frame(
-        con, f"FROM regress_compare(t, 'lwage', {X}, 'region', se := '{se}'" + ", weights := 'w'" * weighted + ")"
+        con, f"FROM regress_compare('t', 'lwage', {X}, 'region', se := '{se}'" + ", weights := 'w'" * weighted + ")"
     )
     real["w"] = real.w if weighted else 1.0
     kind = "nonrobust" if se == "classical" else se.upper()
@@ -62,7 +62,7 @@ def test_wald_tests_match_statsmodels(con, real, se, weighted):
 
 
 def test_clusters_shared_between_groups_match_statsmodels(con, real):
-    ours = frame(con, f"FROM regress_compare(t, 'lwage', {X}, 'region', se := 'hc0', se_cluster := 'site')")
+    ours = frame(con, f"FROM regress_compare('t', 'lwage', {X}, 'region', se := 'hc0', se_cluster := 'site')")
     design, contrasts = interacted(real)
     options = {"groups": real.site, "use_correction": False}
     whole = sm.OLS(real.lwage, design).fit(cov_type="cluster", cov_kwds=options, use_t=True)
@@ -73,7 +73,7 @@ def test_clusters_shared_between_groups_match_statsmodels(con, real):
 
 
 def test_too_few_clusters_give_no_test(con, real):
-    joint = frame(con, f"FROM regress_compare(t, 'lwage', {X}, 'region', se_cluster := 'married')").iloc[-1]
+    joint = frame(con, f"FROM regress_compare('t', 'lwage', {X}, 'region', se_cluster := 'married')").iloc[-1]
     assert np.isnan(joint.p_value)
     assert joint.note == "too few values of married"
 
@@ -85,7 +85,7 @@ def test_terms_that_mean_different_things_are_not_compared(con):
     x[g == "B", 1] = 2 * x[g == "B", 0]
     x[:, 3] = np.where(g == "A", np.arange(300) < 2, x[:, 3] > 0)
     load(con, x, y=rng.normal(size=300), g=g, job=job)
-    ours = frame(con, "FROM regress_compare(t, 'y', [x0, x1, x2, x3, job], 'g')").set_index("term")
+    ours = frame(con, "FROM regress_compare('t', 'y', ['x0', 'x1', 'x2', 'x3', 'job'], 'g')").set_index("term")
     assert ours.df.fillna(0).tolist() == [0, 1, 1, 2, 1, 0, 0, 5]
     assert ours.note["x0"] == "left out of 'B': confounded with a dropped term"
     assert ours.note["x3"] == "left out of 'A': rests on under 5 rows"
@@ -97,26 +97,28 @@ def test_small_groups_get_welchs_test(con):
     g = np.repeat(range(5), [5, 6, 8, 5, 7])
     y = rng.normal(size=len(g)) * (1 + g)
     load(con, np.zeros(len(g)), y=y, g=g)
-    found = frame(con, "FROM regress_compare(t, 'y', ['x0'], 'g', se := 'classical')").iloc[0]
+    found = frame(con, "FROM regress_compare('t', 'y', ['x0'], 'g', se := 'classical')").iloc[0]
     assert found.p_value == pytest.approx(anova_oneway(y, g, use_var="unequal").pvalue, rel=1e-8)
     assert found.note == "p is corrected for small samples"
 
 
 def test_one_group_cannot_be_compared(con, real):
     refused(
-        con, "WITH a AS (FROM t WHERE west = 1) FROM regress_compare(a, 'lwage', ['educ'], 'region')", "needs 2 groups"
+        con,
+        "WITH a AS (FROM t WHERE west = 1) FROM regress_compare('a', 'lwage', ['educ'], 'region')",
+        "needs 2 groups",
     )
 
 
 def test_oaxaca_matches_statsmodels(con, real):
-    ours = frame(con, f"FROM oaxaca(t, 'lwage', {X}, 'female')")
+    ours = frame(con, f"FROM oaxaca('t', 'lwage', {X}, 'female')")
     totals = ours[ours.term == "(total)"].set_index("component").estimate
     theirs = OaxacaBlinder(real.lwage.to_numpy(), real[["female", *X]].to_numpy(float), 0, hasconst=False).two_fold()
     np.testing.assert_allclose(totals[["unexplained", "explained", "gap"]], theirs.params, rtol=1e-8)
     assert ours.loc[0, "group_a":"n_b"].tolist() == [0, 1, 274, 252]
     parts = ours[ours.term != "(total)"].groupby("component").estimate.sum()
     np.testing.assert_allclose(parts, totals[parts.index], rtol=1e-10)
-    turned = frame(con, f"FROM oaxaca(t, 'lwage', {X}, 'female', minus := '0')")
+    turned = frame(con, f"FROM oaxaca('t', 'lwage', {X}, 'female', minus := '0')")
     np.testing.assert_allclose(turned.estimate[:6], -ours.estimate[:6], rtol=1e-10)
 
 
@@ -133,7 +135,7 @@ def decomposition(x, y, a, w):
 
 def test_weighted_oaxaca_and_its_errors_agree_with_a_bootstrap(wages):
     ours = frame(
-        wages, "FROM oaxaca(wages, 'log_wage', ['education', 'experience', 'regular'], 'sex', weights := 'weight')"
+        wages, "FROM oaxaca('wages', 'log_wage', ['education', 'experience', 'regular'], 'sex', weights := 'weight')"
     )
     data, rng = frame(wages, "FROM wages"), np.random.default_rng(0)
     x = np.c_[np.ones(len(data)), data[["education", "experience", "regular"]].to_numpy(float)]
@@ -145,13 +147,13 @@ def test_weighted_oaxaca_and_its_errors_agree_with_a_bootstrap(wages):
 
 def test_oaxaca_keeps_its_totals_when_a_group_lacks_the_reference(con, real):
     con.execute("DELETE FROM t WHERE female = 1 AND region = 'north'")
-    ours = frame(con, "FROM oaxaca(t, 'lwage', ['educ', 'region'], 'female')")
+    ours = frame(con, "FROM oaxaca('t', 'lwage', ['educ', 'region'], 'female')")
     assert ours.term[ours.estimate.isna()].tolist() == ["(intercept)", "region=south", "region=west"]
     gap, explained, unexplained = ours.estimate[ours.term == "(total)"]
     assert gap == pytest.approx(explained + unexplained)
 
 
 def test_oaxaca_refusals(con, real):
-    refused(con, "FROM oaxaca(t, 'lwage', ['educ'], 'region')", "must have 2 values", "'north', 'south', 'west'")
-    refused(con, "FROM oaxaca(t, 'lwage', ['region'], 'south')", "tell the two groups apart")
-    refused(con, "FROM oaxaca(t, 'lwage', ['educ'], 'south', minus := 'x')", "minus is 'x'", "'0', '1'")
+    refused(con, "FROM oaxaca('t', 'lwage', ['educ'], 'region')", "must have 2 values", "'north', 'south', 'west'")
+    refused(con, "FROM oaxaca('t', 'lwage', ['region'], 'south')", "tell the two groups apart")
+    refused(con, "FROM oaxaca('t', 'lwage', ['educ'], 'south', minus := 'x')", "minus is 'x'", "'0', '1'")

@@ -8,18 +8,18 @@ from duckclust.core.hierarchy.linkages import LINKAGES
 def tree(con):
     """Steps: (1, 2), (3, 4), (5, step 2), (step 1, step 3)."""
     load(con, [30, 31, 10, 12, 5])
-    con.execute("CREATE TABLE m AS FROM hclust(t, linkage := 'single', scale := 'none', output := 'merges')")
+    con.execute("CREATE TABLE m AS FROM hclust('t', linkage := 'single', scale := 'none', output := 'merges')")
     return con
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
 @pytest.mark.parametrize("options", ["", ", order_by := 'wage', weights := 'weight'"])
 def test_it_gives_hclusts_clusters_and_numbers(wages, linkage, options):
-    call = f"hclust(wages, features := ['sex', 'education', 'tenure'], linkage := '{linkage}', id := 'id'{options}"
+    call = f"hclust('wages', features := ['sex', 'education', 'tenure'], linkage := '{linkage}', id := 'id'{options}"
     wages.execute(f"CREATE TABLE m AS FROM {call}, output := 'merges') ORDER BY hash(step)")
     [height] = column(wages, "SELECT height FROM m WHERE step = 1980")
     for cut in ("k := 1", "k := 5", "k := 150", "height := 0", f"height := '{height!r}'::DOUBLE"):
-        assert rows(wages, f"FROM cut_tree(m, {cut})") == rows(wages, f"SELECT id, cluster FROM {call}, {cut})")
+        assert rows(wages, f"FROM cut_tree('m', {cut})") == rows(wages, f"SELECT id, cluster FROM {call}, {cut})")
 
 
 @pytest.mark.parametrize(
@@ -38,39 +38,39 @@ def test_the_id_keeps_its_type(con, made):
     con.execute(
         f"CREATE TABLE t AS SELECT {made} AS id, i // 2 * 10.5 + i AS x FROM (SELECT range::INT i FROM range(4))"
     )
-    con.execute("CREATE TABLE m AS FROM hclust(t, id := 'id', output := 'merges')")
+    con.execute("CREATE TABLE m AS FROM hclust('t', id := 'id', output := 'merges')")
     shown = "SELECT id, typeof(id), cluster FROM {} ORDER BY id".format
-    assert rows(con, shown("cut_tree(m, 2)")) == rows(con, shown("hclust(t, 2)"))
+    assert rows(con, shown("cut_tree('m', 2)")) == rows(con, shown("hclust('t', 2)"))
 
 
 def test_without_ranks_clusters_follow_their_least_id(tree):
     tree.execute("CREATE VIEW bare AS SELECT * EXCLUDE (left_rank, right_rank, size) FROM m")
-    assert column(tree, "SELECT cluster FROM cut_tree(m, 3)") == [3, 3, 2, 2, 1]
-    assert column(tree, "SELECT part FROM cut_tree(merges := bare, k := 3, name := 'part')") == [1, 1, 2, 2, 3]
+    assert column(tree, "SELECT cluster FROM cut_tree('m', 3)") == [3, 3, 2, 2, 1]
+    assert column(tree, "SELECT part FROM cut_tree(merges := 'bare', k := 3, name := 'part')") == [1, 1, 2, 2, 3]
 
 
 @pytest.mark.parametrize("x", [[30, 31, 10, 12, 5], [2, 1]])
 def test_a_tree_survives_a_csv_file(con, tmp_path, x):
     load(con, x)
-    con.execute(f"COPY (FROM hclust(t, output := 'merges')) TO '{tmp_path / 'm.csv'}'")
+    con.execute(f"COPY (FROM hclust('t', output := 'merges')) TO '{tmp_path / 'm.csv'}'")
     found = column(con, f"SELECT cluster FROM cut_tree('{tmp_path / 'm.csv'}', 2)")
-    assert found == column(con, "SELECT cluster FROM hclust(t, 2)")
+    assert found == column(con, "SELECT cluster FROM hclust('t', 2)")
 
 
 def test_a_tree_for_each_group(con):
     load(con, [1, 2, 9, 7, 7, 3], g=list("aaabbc"))
-    con.execute("CREATE TABLE m AS FROM hclust(t, per := 'g', output := 'merges')")
-    found = rows(con, "FROM cut_tree(m, 2, per := 'g')")
+    con.execute("CREATE TABLE m AS FROM hclust('t', per := 'g', output := 'merges')")
+    found = rows(con, "FROM cut_tree('m', 2, per := 'g')")
     assert found[:3] == [("a", 1, 1, None), ("a", 2, 1, None), ("a", 3, 2, None)]
     assert [row[:3] for row in found[3:]] == [("b", None, None), ("c", None, None)]
     assert "1 distinct row" in found[3][3] and "no steps" in found[4][3]
-    refused(con, "FROM cut_tree(m, 2)", "step 1 more than once", "per")
+    refused(con, "FROM cut_tree('m', 2)", "step 1 more than once", "per")
 
 
 def test_a_deep_tree_in_several_shards(con):
     con.execute("CREATE TABLE t AS SELECT 'n' || range AS id, range ** 2 AS x FROM range(70000)")
-    con.execute("CREATE TABLE m AS FROM hclust(t, id := 'id', linkage := 'single', output := 'merges')")
-    assert rows(con, "FROM cut_tree(m, 3) WHERE cluster > 1") == [("n69998", 2), ("n69999", 3)]
+    con.execute("CREATE TABLE m AS FROM hclust('t', id := 'id', linkage := 'single', output := 'merges')")
+    assert rows(con, "FROM cut_tree('m', 3) WHERE cluster > 1") == [("n69998", 2), ("n69999", 3)]
 
 
 @pytest.mark.parametrize(
@@ -92,9 +92,9 @@ def test_a_deep_tree_in_several_shards(con):
 )
 def test_a_broken_tree_is_refused(tree, damage, words):
     tree.execute(damage)
-    refused(tree, "FROM cut_tree(m, 2)", "cut_tree", words)
+    refused(tree, "FROM cut_tree('m', 2)", "cut_tree", words)
 
 
 def test_impossible_cuts_are_refused(tree):
-    refused(tree, "FROM cut_tree(m, 6)", "5 distinct rows", "k is 6")
-    refused(tree, "DESCRIBE FROM cut_tree(m)", "k or height is required")
+    refused(tree, "FROM cut_tree('m', 6)", "5 distinct rows", "k is 6")
+    refused(tree, "DESCRIBE FROM cut_tree('m')", "k or height is required")

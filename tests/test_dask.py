@@ -10,6 +10,7 @@ from support import refused, rows
 import duckclust
 from duckclust.bridge.remote import DaskParts
 
+WAGES = "'wages'"
 CALLS = [
     "kmeans({}, 4, ['education', 'wage', 'sex'], weights := 'weight', order_by := 'wage', output := 'model'",
     "kmeans({}, 3, scale := 'robust', per := 'regular', output := 'centers'",
@@ -38,7 +39,7 @@ def files(con, client, tmp_path):
 
 @pytest.mark.parametrize("call", CALLS)
 def test_results_equal_the_local_ones_to_the_last_bit(con, files, call):
-    assert rows(con, f"FROM {call.format(files)}, engine := 'dask')") == rows(con, f"FROM {call.format('wages')})")
+    assert rows(con, f"FROM {call.format(files)}, engine := 'dask')") == rows(con, f"FROM {call.format(WAGES)})")
 
 
 def test_a_worker_may_die_in_the_middle_of_a_fit(con, client, files, monkeypatch):
@@ -53,7 +54,7 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(con, client, files, monkeypatch
 
     monkeypatch.setattr(DaskParts, "reduce", reduce_after_a_death)
     assert rows(con, f"FROM {CALLS[0].format(files)}, engine := 'dask')") == rows(
-        con, f"FROM {CALLS[0].format('wages')})"
+        con, f"FROM {CALLS[0].format(WAGES)})"
     )
     assert len(passes) > 9
 

@@ -29,9 +29,9 @@ TABLE = "CREATE TEMP TABLE t AS SELECT (range // {n} * 1000 + range % 7)::DOUBLE
 def labels_are_right(con, k):
     """Each caller has its own k and its own rows, so a result that strayed between jobs would show."""
     con.execute(TABLE.format(n=3000, k=k, shift=k))
-    query = f"SELECT count(*) FROM kmeans(t, {k}, ['x']) WHERE cluster = floor(x / 1000) + 1"
+    query = f"SELECT count(*) FROM kmeans('t', {k}, ['x']) WHERE cluster = floor(x / 1000) + 1"
     for _ in range(4):
-        refused(con, f"FROM kmeans(t, {100 + k}, ['x'])", f"k is {100 + k}")
+        refused(con, f"FROM kmeans('t', {100 + k}, ['x'])", f"k is {100 + k}")
         assert column(con, query) == [3000 * k]
     return True
 
@@ -54,7 +54,7 @@ def test_eight_threads_at_once(kind, tmp_path):
 def watched(con, tmp_path):
     """A connection whose fits spill to a file. At the end, no job, file or signal handler may be left."""
     con.execute(TABLE.format(n=50_000, k=3, shift=0))
-    con.execute(f"SET temp_directory = '{tmp_path / 'spill'}'; CREATE TEMP VIEW v AS FROM kmeans(t, 3, ['x'])")
+    con.execute(f"SET temp_directory = '{tmp_path / 'spill'}'; CREATE TEMP VIEW v AS FROM kmeans('t', 3, ['x'])")
     gc.collect()
     gc.disable()  # A job must go at once, not when the collector next runs.
     opened, init = weakref.WeakSet(), Job.__init__
@@ -79,11 +79,11 @@ def watched(con, tmp_path):
         ("SELECT cluster FROM v LIMIT 1", [1]),
         (
             "WITH s AS (SELECT x, x > 9 AS g FROM t) "
-            "SELECT inertia FROM kmeans(s, 99, ['x'], output := 'model', per := 'g')",
+            "SELECT inertia FROM kmeans('s', 99, ['x'], output := 'model', per := 'g')",
             [None] * 2,
         ),
         ("PREPARE p AS SELECT max(cluster) FROM v; EXECUTE p; INSERT INTO t VALUES (2001); EXECUTE p", [3]),
-        ("PREPARE p AS SELECT max(cluster) FROM kmeans(t, 2, ['x']) WHERE x < $1; EXECUTE p(1); EXECUTE p(9)", [1]),
+        ("PREPARE p AS SELECT max(cluster) FROM kmeans('t', 2, ['x']) WHERE x < $1; EXECUTE p(1); EXECUTE p(9)", [1]),
         ("SELECT count(*) FROM (FROM v UNION ALL FROM v) GROUP BY cluster", [100_000] * 3),
         ("SELECT count(*) FROM (SELECT DISTINCT * FROM v) AS a JOIN v USING (x, cluster)", [150_000]),
         (
@@ -91,7 +91,7 @@ def watched(con, tmp_path):
             [1, 2, 3],
         ),
         ("SELECT column_name FROM (DESCRIBE v)", ["x", "cluster", "cluster_distance"]),
-        ("CREATE TEMP VIEW w AS FROM kmeans(t, 2, ['x'])", []),
+        ("CREATE TEMP VIEW w AS FROM kmeans('t', 2, ['x'])", []),
     ],
 )
 def test_a_finished_query_leaves_nothing(watched, query, expected):
@@ -101,13 +101,13 @@ def test_a_finished_query_leaves_nothing(watched, query, expected):
 @pytest.mark.parametrize(
     "query, word",
     [
-        ("FROM kmeans(t, 0, ['x'])", "k must be"),
-        ("FROM kmeans(t, 3, ['y'])", "'y'"),
-        ("FROM kmeans(nowhere, 3)", "nowhere"),
-        ("FROM kmeans(t, 99, ['x'])", "k is 99"),
-        ("WITH s AS (SELECT if(x < 2000, x, error('in the source')) AS x FROM t) FROM kmeans(s, 2, ['x'])", "source"),
+        ("FROM kmeans('t', 0, ['x'])", "k must be"),
+        ("FROM kmeans('t', 3, ['y'])", "'y'"),
+        ("FROM kmeans('nowhere', 3)", "nowhere"),
+        ("FROM kmeans('t', 99, ['x'])", "k is 99"),
+        ("WITH s AS (SELECT if(x < 2000, x, error('in the source')) AS x FROM t) FROM kmeans('s', 2, ['x'])", "source"),
         ("SELECT if(cluster < 3, x, error('after the fit')) FROM v", "after the fit"),
-        ("PREPARE p AS FROM kmeans(t, 99, ['x']); EXECUTE p", "k is 99"),
+        ("PREPARE p AS FROM kmeans('t', 99, ['x']); EXECUTE p", "k is 99"),
     ],
 )
 def test_a_failed_query_leaves_nothing(watched, query, word):
@@ -117,7 +117,9 @@ def test_a_failed_query_leaves_nothing(watched, query, word):
 @pytest.mark.parametrize("then", ["another query", "close", "drop the cursor"])
 def test_an_unfetched_result_goes_with_its_query(watched, then):
     if then == "drop the cursor":
-        assert watched.cursor().execute(TABLE.format(n=99_999, k=2, shift=0) + "; FROM kmeans(t, 2, ['x'])").fetchone()
+        assert (
+            watched.cursor().execute(TABLE.format(n=99_999, k=2, shift=0) + "; FROM kmeans('t', 2, ['x'])").fetchone()
+        )
     else:
         assert watched.execute("FROM v").fetchone()
         watched.close() if then == "close" else rows(watched, "SELECT 1")
@@ -140,9 +142,11 @@ def test_a_query_that_is_planned_but_not_run_still_passes_ctrl_c_on(watched, que
 
 def test_a_fit_for_each_outer_row_is_refused_with_the_cure(con):
     con.execute(TABLE.format(n=5, k=2, shift=0))
-    query = "FROM range(2), LATERAL (WITH s AS (SELECT x + range AS x FROM t) FROM kmeans(s, 2, ['x']))"
+    query = "FROM range(2), LATERAL (WITH s AS (SELECT x + range AS x FROM t) FROM kmeans('s', 2, ['x']))"
     refused(con, query, "correlated", "per")
-    query = "WITH s AS (FROM kmeans(t, 2, ['x'])) SELECT (SELECT count(*) FROM s WHERE cluster <= range) FROM range(3)"
+    query = (
+        "WITH s AS (FROM kmeans('t', 2, ['x'])) SELECT (SELECT count(*) FROM s WHERE cluster <= range) FROM range(3)"
+    )
     assert sorted(column(con, query)) == [0, 5, 10]
     assert not udfs._jobs
 
@@ -160,7 +164,7 @@ def test_a_fork_and_queries_after_the_main_thread_and_an_exit_with_open_results(
         def ask(who):
             con = duckclust.connect(config={"threads": 4})
             con.execute("CREATE TABLE t AS SELECT range % 3 AS x FROM range(300000)")
-            print(who, con.execute("SELECT sum(cluster) FROM kmeans(t, 3, ['x'])").fetchone()[0], flush=True)
+            print(who, con.execute("SELECT sum(cluster) FROM kmeans('t', 3, ['x'])").fetchone()[0], flush=True)
             return con
 
         con = ask("parent")
@@ -170,8 +174,8 @@ def test_a_fork_and_queries_after_the_main_thread_and_an_exit_with_open_results(
         child.join()
         atexit.register(ask, "atexit")
         threading.Thread(target=lambda: threading.main_thread().join() or ask("late")).start()
-        con.execute("FROM kmeans(t, 3, ['x'])").fetchone()
-        reader = con.cursor().sql("FROM kmeans(t, 3, ['x'])").to_arrow_reader(100)
+        con.execute("FROM kmeans('t', 3, ['x'])").fetchone()
+        reader = con.cursor().sql("FROM kmeans('t', 3, ['x'])").to_arrow_reader(100)
         reader.read_next_batch()
     """
     done = python(script(tmp_path, text))
@@ -184,7 +188,7 @@ CTRL_C = """
     import duckclust
     from duckclust.bridge import attending, udfs
 
-    SLOW = "SELECT avg(silhouette) FROM silhouette(big, ['x', 'y'])"  # Minutes of work.
+    SLOW = "SELECT avg(silhouette) FROM silhouette('big', ['x', 'y'])"  # Minutes of work.
     con = duckclust.connect()
     con.execute("CREATE TABLE big AS SELECT random() AS x, random() AS y, range % 3 AS cluster FROM range(600000)")
     con.execute("CREATE VIEW small AS FROM big LIMIT 99; PREPARE slow AS " + SLOW)
@@ -269,7 +273,7 @@ PROGRESS = """
     def fit(con, case, settings=""):
         con.execute(f"{settings}; CREATE OR REPLACE TABLE t AS SELECT range AS x FROM range(9)")
         print(f"<{case}>", file=sys.stderr, flush=True)
-        con.execute("FROM standardize(t, ['x'])").fetchall()
+        con.execute("FROM standardize('t', ['x'])").fetchall()
 
     fit(duckclust.register(duckdb.connect()), "warm")
     real = Job.fit
@@ -303,5 +307,5 @@ def test_the_progress_bar_is_silent_in_a_pipe(con, capfd, monkeypatch):
     fit = Job.fit
     monkeypatch.setattr(Job, "fit", lambda job, n: time.sleep(0.35) or fit(job, n))
     con.execute("SET enable_progress_bar_print = false; SET progress_bar_time = 1; SET enable_progress_bar = true")
-    rows(con.execute(TABLE.format(n=5, k=2, shift=0)), "FROM kmeans(t, 2, ['x'])")
+    rows(con.execute(TABLE.format(n=5, k=2, shift=0)), "FROM kmeans('t', 2, ['x'])")
     assert capfd.readouterr() == ("", "")

@@ -24,12 +24,12 @@ def each_path(request, monkeypatch):
 def merges(con, options, scale="none"):
     """The tree of `t`, in SciPy's form."""
     side = "coalesce({0}_id - 1, {0}_step + count(*) OVER ())::DOUBLE".format
-    call = f"hclust(t, scale := '{scale}', output := 'merges', {options})"
+    call = f"hclust('t', scale := '{scale}', output := 'merges', {options})"
     return np.array(rows(con, f"SELECT {side('left')}, {side('right')}, height, size FROM {call} ORDER BY step"))
 
 
 def labels(con, options, source="t"):
-    return column(con, f"SELECT cluster FROM hclust({source}, {options})")
+    return column(con, f"SELECT cluster FROM hclust('{source}', {options})")
 
 
 def tied(kind, rng):
@@ -75,7 +75,7 @@ def textbook(con):
 def test_textbook_complete_linkage(textbook):
     options = "linkage := 'complete', scale := 'none'"
     shown = "step, left_step, right_step, left_id, right_id, round(height, 6), size"
-    assert rows(textbook, f"SELECT {shown} FROM hclust(t, id := 'id', output := 'merges', {options})") == [
+    assert rows(textbook, f"SELECT {shown} FROM hclust('t', id := 'id', output := 'merges', {options})") == [
         (1, None, None, "ID_1", "ID_2", 3.694396, 2),
         (2, None, None, "ID_0", "ID_3", 5.7089, 2),
         (3, None, 2, "ID_4", None, 11.573821, 3),
@@ -83,7 +83,7 @@ def test_textbook_complete_linkage(textbook):
     ]
     assert same_partition(labels(textbook, f"3, {options}"), "abbac")
     assert same_partition(labels(textbook, f"2, {options}"), "abbaa")
-    model = one(textbook, f"FROM hclust(t, height := 6, output := 'model', {options})")
+    model = one(textbook, f"FROM hclust('t', height := 6, output := 'model', {options})")
     assert (model["k"], model["height"], model["next_height"]) == pytest.approx((3, 5.7089, 11.573821))
 
 
@@ -144,9 +144,9 @@ def test_tied_trees_ignore_row_order_and_threads(con, linkage):
     con.execute("CREATE TABLE a AS FROM sample_wages(5000); CREATE TABLE b AS FROM a ORDER BY hash(id)")
     options = f"features := ['education', 'experience', 'tenure', 'sex'], linkage := '{linkage}', id := 'id'"
     con.execute("SET threads = 1")
-    expected = rows(con, f"FROM hclust(a, {options}, output := 'merges')")
+    expected = rows(con, f"FROM hclust('a', {options}, output := 'merges')")
     con.execute("SET threads = 8")
-    assert rows(con, f"FROM hclust(b, {options}, output := 'merges')") == expected
+    assert rows(con, f"FROM hclust('b', {options}, output := 'merges')") == expected
 
 
 @pytest.mark.parametrize("linkage", BOTTOM_UP)
@@ -196,27 +196,30 @@ def test_small_inputs(con, linkage):
         found = dict(zip(x, labels(con, f"2, {options}"), strict=True))
         assert (found[10], found[30]) == (1, 2) and (found[20] == 1 or linkage == "divisive")
     load(con, [15, 15, 15, 40, 40])
-    refused(con, f"FROM hclust(t, 3, {options})", "2 distinct rows", "k is 3")
+    refused(con, f"FROM hclust('t', 3, {options})", "2 distinct rows", "k is 3")
     assert labels(con, f"height := 0, {options}") == [1, 1, 1, 2, 2]
     load(con, [10, 12, np.nan, np.inf, 50])
     assert labels(con, f"2, {options}") == labels(con, f"height := 2, {options}") == [1, 1, None, None, 2]
     load(con, [10, 12, 30, 32, 9999], w=[1, 3, 1, 1, 0])
-    assert column(con, f"SELECT center FROM hclust(t, 2, weights := 'w', output := 'centers', {options})") == [11.5, 31]
+    assert column(con, f"SELECT center FROM hclust('t', 2, weights := 'w', output := 'centers', {options})") == [
+        11.5,
+        31,
+    ]
     load(con, [7])
     assert labels(con, f"1, {options}") == [1]
-    refused(con, f"FROM hclust(t, output := 'merges', {options})", "at least 2 rows")
+    refused(con, f"FROM hclust('t', output := 'merges', {options})", "at least 2 rows")
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_many_equal_values(con, linkage):
     load(con, np.full(100_000, 15.5))
-    call = f"hclust(t, 1, linkage := '{linkage}', output := 'merges')"
+    call = f"hclust('t', 1, linkage := '{linkage}', output := 'merges')"
     assert rows(con, f"SELECT count(*), max(height), max(size) FROM {call}") == [(99_999, 0, 100_000)]
 
 
 def test_duplicates_merge_first_in_order_of_id(con):
     load(con, [5, 1, 5, 1, 5], key=[50, 40, 30, 20, 10])
-    call = "hclust(t, features := ['x0'], id := 'key', linkage := 'single', scale := 'none', output := 'merges')"
+    call = "hclust('t', features := ['x0'], id := 'key', linkage := 'single', scale := 'none', output := 'merges')"
     assert rows(con, f"SELECT left_step, right_step, left_id, right_id, height FROM {call}") == [
         (None, None, 10, 30, 0),
         (None, None, 20, 40, 0),
@@ -227,7 +230,7 @@ def test_duplicates_merge_first_in_order_of_id(con):
 
 def test_row_numbers_count_skipped_rows(con):
     load(con, [1, np.nan, 3])
-    assert rows(con, "SELECT left_id, right_id FROM hclust(t, output := 'merges')") == [(1, 3)]
+    assert rows(con, "SELECT left_id, right_id FROM hclust('t', output := 'merges')") == [(1, 3)]
 
 
 @pytest.mark.parametrize("options", ["", ", linkage := 'single'", ", linkage := 'average', metric := 'cosine'"])
@@ -236,7 +239,7 @@ def test_centers_are_weighted_means_in_original_units(con, options):
     x, w = np.column_stack([rng.normal(50, 9, (200, 2)), np.full(200, 0.1)]), rng.uniform(1, 9, 200)
     load(con, x, w=w)
     found = np.array(labels(con, f"4, weights := 'w'{options}"))
-    centers = frame(con, f"FROM hclust(t, 4, weights := 'w', output := 'centers'{options})")
+    centers = frame(con, f"FROM hclust('t', 4, weights := 'w', output := 'centers'{options})")
     expected = np.array([np.average(x[found == c], 0, w[found == c]) for c in range(1, 5)])
     np.testing.assert_allclose(centers.center, expected.ravel(), 1e-12)
     assert (np.diff(expected[:, 0]) > 0).all()
@@ -274,18 +277,18 @@ def test_divisive_is_as_good_as_scikit_learns_average_run(con):
 
 def test_refusals(con, monkeypatch):
     load(con, [1, 2, 4], key=["a", "b", "a"])
-    refused(con, "DESCRIBE FROM hclust(t)", "k or height is required")
-    refused(con, "DESCRIBE FROM hclust(t, 2, height := 1)", "k is 2", "height is 1")
+    refused(con, "DESCRIBE FROM hclust('t')", "k or height is required")
+    refused(con, "DESCRIBE FROM hclust('t', 2, height := 1)", "k is 2", "height is 1")
     for linkage in EUCLIDEAN_ONLY:
-        refused(con, f"DESCRIBE FROM hclust(t, 2, linkage := '{linkage}', metric := 'gower')", linkage, "'average'")
+        refused(con, f"DESCRIBE FROM hclust('t', 2, linkage := '{linkage}', metric := 'gower')", linkage, "'average'")
     for output in ("rows", "merges"):
-        refused(con, f"FROM hclust(t, 2, id := 'key', output := '{output}')", "'key'", "'a' in 2 rows")
+        refused(con, f"FROM hclust('t', 2, id := 'key', output := '{output}')", "'key'", "'a' in 2 rows")
     monkeypatch.setattr(fit, "MOST_OVER_PAIRS", 2)
-    refused(con, "FROM hclust(t, 2, linkage := 'average')", "at most 2 distinct rows", "there are 3", "'ward'")
+    refused(con, "FROM hclust('t', 2, linkage := 'average')", "at most 2 distinct rows", "there are 3", "'ward'")
 
 
 def test_distances_of_the_textbook(textbook):
-    found = {(a, b): d for a, b, d in rows(textbook, "FROM distances(t, 'id', scale := 'none')")}
+    found = {(a, b): d for a, b, d in rows(textbook, "FROM distances('t', 'id', scale := 'none')")}
     expected = {(0, 1): 10.488008, (0, 3): 5.7089, (1, 2): 3.694396, (1, 4): 13.080373}
     assert len(found) == 10
     assert [found[f"ID_{a}", f"ID_{b}"] for a, b in expected] == pytest.approx(list(expected.values()))
@@ -296,16 +299,16 @@ def test_distances_are_scipys_in_order_of_id(con, metric):
     rng = np.random.default_rng(9)
     x, ids = rng.normal(size=(900, 7)), rng.permutation(900)
     load(con, x, id=ids)
-    found = frame(con, f"FROM distances(t, 'id', metric := '{metric}')")
+    found = frame(con, f"FROM distances('t', 'id', metric := '{metric}')")
     np.testing.assert_array_equal([found.id_a, found.id_b], np.triu_indices(900, 1))
     np.testing.assert_allclose(found.distance, pdist(zscore(x)[np.argsort(ids)], SCIPY_METRIC[metric]), 1e-9)
 
 
 def test_distances_at_their_limits(con):
     load(con, [1, np.nan, 4], id=[7, 8, 7])
-    assert rows(con, "FROM distances(t, scale := 'none')") == [(1, 3, 3)]
-    refused(con, "FROM distances(t, 'id')", "'7' in 2 rows")
+    assert rows(con, "FROM distances('t', scale := 'none')") == [(1, 3, 3)]
+    refused(con, "FROM distances('t', 'id')", "'7' in 2 rows")
     load(con, [1])
-    assert rows(con, "FROM distances(t)") == []
+    assert rows(con, "FROM distances('t')") == []
     load(con, np.zeros(5001))
-    refused(con, "FROM distances(t)", "5,001 rows", "limit is 5,000")
+    refused(con, "FROM distances('t')", "5,001 rows", "limit is 5,000")

@@ -30,7 +30,7 @@ RECIPES = {
     for section in PAGE.split("\n## ")
     for code in re.findall(r"```python\n(.*?)```", section, re.DOTALL)
 }
-SEGMENTS = "kmeans(wages, 3, ['education', 'experience', 'tenure'], order_by := 'wage')"
+SEGMENTS = "kmeans('wages', 3, ['education', 'experience', 'tenure'], order_by := 'wage')"
 SIZES = "SELECT count(*) FROM {} GROUP BY cluster ORDER BY cluster"
 
 
@@ -78,6 +78,14 @@ def test_dbt_builds_the_example(database, sizes, tmp_path):
             assert rows(con, "SELECT count(*) FROM main_live.centers") == [(9,)]
 
 
+def test_dbt_runs_the_example_on_no_rows(tmp_path):
+    project, database = shutil.copytree(ROOT / "examples/dbt", tmp_path / "project"), tmp_path / "empty.duckdb"
+    options = {"DBT_PROFILES_DIR": project, "WAGES_DATABASE": database, **OFFLINE}
+    python("-m", "dbt.cli.main", "run", "--empty", cwd=project, **options)
+    with duckdb.connect(database) as con:
+        assert rows(con, "SELECT count(cluster) FROM segments") == [(0,)]
+
+
 def test_the_dbt_plugin_stores_macros_only_when_asked(tmp_path):
     from duckclust.integrations.dbt import Plugin
 
@@ -93,7 +101,7 @@ def test_the_dbt_plugin_stops_a_fit_when_dbt_cancels(con, monkeypatch):
 
     cursor, query_ended, waits = Plugin("duckclust", {}).modify_cursor(con.cursor()), threading.Event(), []
     monkeypatch.setattr(Job, "fit", lambda job, n: cursor.interrupt() or waits.append(query_ended.wait(10)))
-    refused(cursor, "WITH s AS (FROM range(9)) FROM standardize(s, ['range'])", "nterrupt")
+    refused(cursor, "WITH s AS (FROM range(9)) FROM standardize('s', ['range'])", "nterrupt")
     assert not waits
     query_ended.set()
 
@@ -111,12 +119,12 @@ def test_jupyter_runs_the_example(database, sizes, tmp_path):
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
     extra = {
         "sizes": f"found = %sql {SIZES.format('segments')}\nprint([row[0] for row in found])",
-        "frame": "df = con.table('wages').df()\nn = %sql SELECT count(*) FROM kmeans(df, 2, ['wage'])\nprint(n)",
+        "frame": "df = con.table('wages').df()\nn = %sql SELECT count(*) FROM kmeans('df', 2, ['wage'])\nprint(n)",
         "save": SNIPPET,
-        "snippet": "found = %sql --with few SELECT count(*) FROM kmeans(few, 2, ['wage'])\nprint(found)",
+        "snippet": "found = %sql --with few SELECT count(*) FROM kmeans('few', 2, ['wage'])\nprint(found)",
     }
     if database == ":memory:":  # Once is enough for these waits.
-        slow = "%sql SELECT count(*) FROM kmeans(wages, 2, ['wage'])"
+        slow = "%sql SELECT count(*) FROM kmeans('wages', 2, ['wage'])"
         extra |= {"bar": SLOW_FIT + slow, "off": f"con.execute('SET VARIABLE duckclust_progress_bar = false')\n{slow}"}
     cells = {name: nbformat.v4.new_code_cell(code) for name, code in extra.items()}
     notebook.cells += cells.values()

@@ -47,7 +47,7 @@ def test_ends_where_no_swap_helps(con, metric, n, k):
     rng = np.random.default_rng(n)
     x, w = rng.integers(0, 7, (n, 3)).astype(float), rng.integers(0, 4, n) * 0.3
     load(con, x, w=w)
-    call = f"FROM kmedoids(t, {k}, metric := '{metric}', weights := 'w'"
+    call = f"FROM kmedoids('t', {k}, metric := '{metric}', weights := 'w'"
     found = frame(con, call + ")")
     loss = assert_no_swap_helps(found, cdist(zscore(x, w), zscore(x, w), SCIPY[metric]), w)
     assert one(con, call + ", output := 'model')")["loss"] == pytest.approx(loss)
@@ -59,7 +59,7 @@ def test_ends_where_no_swap_helps(con, metric, n, k):
 
 def test_gower_on_a_mixed_table(wages):
     wages.execute("CREATE TABLE t AS FROM wages LIMIT 500")
-    found = frame(wages, "FROM kmedoids(t, 4, ['wage', 'education', 'sex', 'regular'], 'gower')")
+    found = frame(wages, "FROM kmedoids('t', 4, ['wage', 'education', 'sex', 'regular'], 'gower')")
     x, sex = found[["wage", "education", "regular"]].to_numpy(float), found.sex.to_numpy(str)
     gower = (cdist(x / np.ptp(x, axis=0), x / np.ptp(x, axis=0), "cityblock") + (sex[:, None] != sex)) / 4
     assert_no_swap_helps(found, gower, np.ones(500))
@@ -70,7 +70,7 @@ def test_small_tables_reach_the_optimum(con, seed):
     x = np.random.default_rng(seed).integers(0, 5, (14, 2)).astype(float)
     load(con, x)
     best = min(cdist(x[list(chosen)], x).min(axis=0).sum() for chosen in itertools.combinations(range(14), 3))
-    assert one(con, "FROM kmedoids(t, 3, scale := 'none', output := 'model')")["loss"] == pytest.approx(best)
+    assert one(con, "FROM kmedoids('t', 3, scale := 'none', output := 'model')")["loss"] == pytest.approx(best)
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(400, 2, 4), (1500, 8, 5), (400, 4, 20)])
@@ -78,12 +78,12 @@ def test_loss_is_no_worse_than_classic_pam(con, n, d, k):
     x = make_blobs(n, d, centers=7, cluster_std=3, random_state=n)[0]
     load(con, x)
     theirs = pam(cdist(x, x), k)
-    assert one(con, f"FROM kmedoids(t, {k}, scale := 'none', output := 'model')")["loss"] <= theirs * 1.001
+    assert one(con, f"FROM kmedoids('t', {k}, scale := 'none', output := 'model')")["loss"] <= theirs * 1.001
 
 
 def test_equal_rows_are_marked_alike_and_weightless_rows_are_placed(con):
     load(con, [1, 1, 1, 2, 30, 30, 9999, np.nan], w=[0, 1, 1, 1, 1, 2, 0, 1])
-    found = frame(con, "FROM kmedoids(t, 2, weights := 'w', scale := 'none')")
+    found = frame(con, "FROM kmedoids('t', 2, weights := 'w', scale := 'none')")
     assert found.cluster[:7].tolist() == [1, 1, 1, 1, 2, 2, 2]
     assert found.cluster_is_medoid[:7].tolist() == [True, True, True, False, True, True, False]
     assert found.iloc[7, 2:].isna().all()
@@ -92,7 +92,7 @@ def test_equal_rows_are_marked_alike_and_weightless_rows_are_placed(con):
 def test_parallel_rows_under_cosine_share_one_medoid(con):
     load(con, [[2, 0], [1, 0], [4, 0], [0, 3], [0, 6]])
     found = rows(
-        con, "SELECT x0, x1, cluster FROM kmedoids(t, 2, metric := 'cosine', scale := 'none') WHERE cluster_is_medoid"
+        con, "SELECT x0, x1, cluster FROM kmedoids('t', 2, metric := 'cosine', scale := 'none') WHERE cluster_is_medoid"
     )
     assert found == [(2, 0, 2), (1, 0, 2), (4, 0, 2), (0, 3, 1), (0, 6, 1)]
 
@@ -106,7 +106,7 @@ def test_ties_ignore_row_order_and_the_weights_scale(con, metric):
             order = rng.permutation(len(x))
             load(con, x[order], id=order, w=w[order] * factor)
             found.append(
-                rows(con, f"SELECT cluster FROM kmedoids(t, 5, metric := '{metric}', weights := 'w') ORDER BY id")
+                rows(con, f"SELECT cluster FROM kmedoids('t', 5, metric := '{metric}', weights := 'w') ORDER BY id")
             )
         assert found[1:] == found[:-1]
 
@@ -114,8 +114,8 @@ def test_ties_ignore_row_order_and_the_weights_scale(con, metric):
 def test_the_model_scores_the_rows_as_the_fit_does(con):
     x = np.random.default_rng(0).integers(0, 12, (400, 2)).astype(float)
     load(con, x)
-    found = frame(con, "FROM kmedoids(t, 5, metric := 'manhattan')")
-    model = json.loads(one(con, "FROM kmedoids(t, 5, metric := 'manhattan', output := 'model')")["model"])
+    found = frame(con, "FROM kmedoids('t', 5, metric := 'manhattan')")
+    model = json.loads(one(con, "FROM kmedoids('t', 5, metric := 'manhattan', output := 'model')")["model"])
     distances = cdist((x - model["shift"]) / model["divisor"], model["centers"], "cityblock")
     assert (model["kind"], model["metric"]) == ("kmedoids", "manhattan")
     assert found.cluster.tolist() == (distances.round(9).argmin(axis=1) + 1).tolist()
@@ -124,7 +124,7 @@ def test_the_model_scores_the_rows_as_the_fit_does(con):
 
 def test_limits(con):
     load(con, [15, 15, 15, 40, 40])
-    assert column(con, "SELECT cluster_distance FROM kmedoids(t, 2)") == [0] * 5
-    refused(con, "FROM kmedoids(t, 3)", "2 distinct rows", "k is 3")
+    assert column(con, "SELECT cluster_distance FROM kmedoids('t', 2)") == [0] * 5
+    refused(con, "FROM kmedoids('t', 3)", "2 distinct rows", "k is 3")
     load(con, np.arange(fit.MOST_DISTINCT + 1) / 2)
-    refused(con, "FROM kmedoids(t, 3)", f"{fit.MOST_DISTINCT:,} distinct rows", "kmeans")
+    refused(con, "FROM kmedoids('t', 3)", f"{fit.MOST_DISTINCT:,} distinct rows", "kmeans")

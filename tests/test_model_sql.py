@@ -10,9 +10,13 @@ from support import column, refused, rows
 CASES = {
     **{kind: (call, scorer, added) for kind, (call, scorer, added) in FITS.items() if kind != "fuzzy_cmeans"},
     "fuzzy_cmeans": (*FITS["fuzzy_cmeans"][:2], "cluster, cluster_distance"),
-    "cosine": (f"kmedoids(staff, 3, {FEATURES}, metric := 'cosine'", "assign", "cluster, cluster_distance"),
-    "ties": ("kmedoids(staff, 5, ['education', 'experience'], scale := 'none'", "assign", "cluster, cluster_distance"),
-    "one cluster": ("kmeans(staff, 1, ['education']", "assign", "cluster, cluster_distance"),
+    "cosine": (f"kmedoids('staff', 3, {FEATURES}, metric := 'cosine'", "assign", "cluster, cluster_distance"),
+    "ties": (
+        "kmedoids('staff', 5, ['education', 'experience'], scale := 'none'",
+        "assign",
+        "cluster, cluster_distance",
+    ),
+    "one cluster": ("kmeans('staff', 1, ['education']", "assign", "cluster, cluster_distance"),
 }
 every_case = pytest.mark.parametrize("case", CASES)
 every_grouping = pytest.mark.parametrize("per", ["", ", per := 'region'", ", per := 'year'"])
@@ -23,10 +27,10 @@ def prepared(con, case, per, dialect, table="staff"):
     call, scorer, added = CASES[case]
     staff(con)
     seen = """WITH seen AS (FROM staff WHERE "직업's" NOT LIKE '서울%' OR region = 'north' AND year = 2020)"""
-    con.execute(f"CREATE TABLE fit AS {seen} FROM {call.replace('(staff', '(seen')}{per}, output := 'model')")
+    con.execute(f"CREATE TABLE fit AS {seen} FROM {call.replace('staff', 'seen', 1)}{per}, output := 'model')")
     [query] = column(con, f"SELECT model_sql(list(model), '{table}', '{dialect}') FROM fit")
     return f"SELECT {added} FROM ({query}) AS scored ORDER BY id", rows(
-        con, f"SELECT {added} FROM {scorer}(staff, fit)"
+        con, f"SELECT {added} FROM {scorer}('staff', 'fit')"
     )
 
 
@@ -63,8 +67,8 @@ def test_other_dialects_keep_names_and_levels_as_text(con, dialect):
 
 def test_vectors_and_a_new_name(con):
     con.execute("CREATE TABLE t AS SELECT [i % 7, i % 3]::DOUBLE[2] AS v FROM range(40) r(i)")
-    [query] = column(con, "SELECT model_sql(model, 't', name := 'kind') FROM kmeans(t, 3, ['v'], output := 'model')")
-    assert column(con, f"SELECT kind FROM ({query})") == column(con, "SELECT cluster FROM kmeans(t, 3, ['v'])")
+    [query] = column(con, "SELECT model_sql(model, 't', name := 'kind') FROM kmeans('t', 3, ['v'], output := 'model')")
+    assert column(con, f"SELECT kind FROM ({query})") == column(con, "SELECT cluster FROM kmeans('t', 3, ['v'])")
 
 
 def test_an_unknown_dialect_is_refused(con):

@@ -3,18 +3,14 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from scoring import FITS, staff
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.preprocessing import StandardScaler
 from support import column, frame, one, refused, rows
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.mark.parametrize("per", ["", ", per := 'region'", ", per := 'year'"])
@@ -25,7 +21,7 @@ def test_scoring_the_training_rows_repeats_the_fit(con, kind, per):
     con.execute(f"CREATE TABLE fit AS FROM {call}{per}, output := 'model')")
     own = rows(con, f"SELECT {added} FROM {call}{per}, output := 'rows')")
     options = ", output := 'memberships'" * (kind == "fuzzy_cmeans")
-    assert rows(con, f"SELECT {added} FROM {scorer}(staff, fit{options})") == own
+    assert rows(con, f"SELECT {added} FROM {scorer}('staff', 'fit'{options})") == own
     assert sum(row[0] is not None for row in own) > 500
 
 
@@ -34,37 +30,26 @@ def test_new_rows_are_scored_as_scikit_learn_would(wages):
     wages.execute("CREATE TABLE hires AS FROM sample_wages(500, seed := 9)")
     old, new = frame(wages, "FROM wages"), frame(wages, "FROM hires")
     scaler = StandardScaler().fit(old[features].to_numpy())
-    centers = frame(wages, f"FROM kmeans(wages, 4, {features}, output := 'centers')").center.to_numpy().reshape(4, 3)
+    centers = frame(wages, f"FROM kmeans('wages', 4, {features}, output := 'centers')").center.to_numpy().reshape(4, 3)
     labels, distances = pairwise_distances_argmin_min(
         scaler.transform(new[features].to_numpy()), scaler.transform(centers)
     )
-    ours = frame(wages, f"WITH m AS (FROM kmeans(wages, 4, {features}, output := 'model')) FROM assign(hires, m)")
+    ours = frame(wages, f"WITH m AS (FROM kmeans('wages', 4, {features}, output := 'model')) FROM assign('hires', 'm')")
     assert (ours.cluster == labels + 1).all()
     np.testing.assert_allclose(ours.cluster_distance, distances)
     ours = frame(
-        wages, f"WITH m AS (FROM regress(wages, 'wage', {features}, output := 'model')) FROM predict(hires, m)"
+        wages, f"WITH m AS (FROM regress('wages', 'wage', {features}, output := 'model')) FROM predict('hires', 'm')"
     )
     np.testing.assert_allclose(ours.fitted, LinearRegression().fit(old[features], old.wage).predict(new[features]))
 
 
 def test_a_model_survives_parquet_and_another_process(wages, tmp_path):
     model, data = tmp_path / "model.parquet", tmp_path / "wages.csv"
-    call = "kmeans(wages, 3, ['wage', 'sex', 'regular'], per := 'industry'"
+    call = "kmeans('wages', 3, ['wage', 'sex', 'regular'], per := 'industry'"
     wages.execute(f"COPY (FROM {call}, output := 'model')) TO '{model}'; COPY wages TO '{data}'")
     query = f"SELECT cluster FROM assign('{data}', '{model}')"
     printed = subprocess.check_output([sys.executable, "-m", "duckclust", "sql", query, "--format", "csv"], text=True)
     assert list(map(int, printed.split()[1:])) == column(wages, f"SELECT cluster FROM {call})")
-
-
-@pytest.mark.parametrize("kind", FITS)
-def test_stored_models_of_version_1_still_score_the_same(con, kind):
-    stored = json.loads((FIXTURES / "models_v1.json").read_text(encoding="utf-8"))
-    con.from_df(pd.DataFrame(stored["rows"])).create("staff")
-    con.execute("CREATE TABLE fit AS SELECT unnest(?) AS model", [[json.dumps(m) for m in stored[kind]["models"]]])
-    _, scorer, added = FITS[kind]
-    options = {"fuzzy_cmeans": ", output := 'memberships'", "pca": ", name := 'pc'"}.get(kind, "")
-    found = [np.hstack(row) for row in rows(con, f"SELECT {added} FROM {scorer}(staff, fit{options})")]
-    np.testing.assert_allclose(found, stored[kind]["expected"], rtol=1e-12)
 
 
 def test_unseen_levels_and_groups_give_null(con):
@@ -72,31 +57,34 @@ def test_unseen_levels_and_groups_give_null(con):
                        (2, 'a', 4), (2, 'c', 9), (2, 'c', 7)) v(g, c, y);
                    CREATE TABLE new AS FROM (VALUES (1, 'b'), (2, 'c'), (2, 'b'),
                        (1, 'z'), (3, 'a'), (NULL, 'a')) v(G, C);
-                   CREATE TABLE fit AS FROM regress(old, 'y', ['c'], per := 'g', output := 'model')""")
-    assert column(con, "SELECT fitted FROM predict(new, fit)") == [6, 8, None, None, None, None]
+                   CREATE TABLE fit AS FROM regress('old', 'y', ['c'], per := 'g', output := 'model')""")
+    assert column(con, "SELECT fitted FROM predict('new', 'fit')") == [6, 8, None, None, None, None]
 
 
 def test_axes_are_named_for_their_model(wages):
-    for kind, call in {"ld": "lda(wages, 'industry', ", "pc": "pca(wages, 2, "}.items():
+    for kind, call in {"ld": "lda('wages', 'industry', ", "pc": "pca('wages', 2, "}.items():
         wages.execute(f"CREATE OR REPLACE TABLE fit AS FROM {call}['wage', 'tenure', 'education'], output := 'model')")
-        assert column(wages, "DESCRIBE FROM project(wages, fit)")[-2:] == [f"{kind}1", f"{kind}2"]
-    assert list(one(wages, "FROM project(wages, fit, 1, name := 'axis') LIMIT 1"))[-1] == "axis1"
-    refused(wages, "FROM project(wages, fit, 3)", "components is 3", "has 2")
-    refused(wages, "WITH bare AS (SELECT model FROM fit) FROM project(wages, bare)", "name := 'pc'")
-    refused(wages, "WITH p AS (FROM project(wages, fit)) FROM project(p, fit)", "already has a column 'pc1'")
+        assert column(wages, "DESCRIBE FROM project('wages', 'fit')")[-2:] == [f"{kind}1", f"{kind}2"]
+    assert list(one(wages, "FROM project('wages', 'fit', 1, name := 'axis') LIMIT 1"))[-1] == "axis1"
+    refused(wages, "FROM project('wages', 'fit', 3)", "components is 3", "has 2")
+    refused(wages, "WITH bare AS (SELECT model FROM fit) FROM project('wages', 'bare')", "name := 'pc'")
+    refused(wages, "WITH p AS (FROM project('wages', 'fit')) FROM project('p', 'fit')", "already has a column 'pc1'")
 
 
 def test_mismatches_are_refused(wages):
-    wages.execute("CREATE TABLE fit AS FROM kmeans(wages, 2, ['wage', 'sex'], output := 'model')")
-    refused(wages, "FROM predict(wages, fit)", "predict", "from kmeans", "'regress'")
-    refused(wages, "FROM assign(wages, fit, output := 'memberships')", "'fuzzy_cmeans'")
-    refused(wages, "DESCRIBE FROM assign(wages, wages)", "has no column 'model'")
+    wages.execute("CREATE TABLE fit AS FROM kmeans('wages', 2, ['wage', 'sex'], output := 'model')")
+    refused(wages, "FROM predict('wages', 'fit')", "predict", "from kmeans", "'regress'")
+    refused(wages, "FROM assign('wages', 'fit', output := 'memberships')", "'fuzzy_cmeans'")
+    refused(wages, "DESCRIBE FROM assign('wages', 'wages')", "has no column 'model'")
     refused(
-        wages, "WITH w AS (SELECT wage AS wages, sex FROM wages) FROM assign(w, fit)", "'wage'", "Did you mean 'wages'"
+        wages,
+        "WITH w AS (SELECT wage AS wages, sex FROM wages) FROM assign('w', 'fit')",
+        "'wage'",
+        "Did you mean 'wages'",
     )
-    refused(wages, "WITH w AS (SELECT wage, 1 AS sex FROM wages) FROM assign(w, fit)", "'sex'", "must hold text")
-    refused(wages, "WITH m AS (FROM fit UNION ALL FROM fit) FROM assign(wages, m)", "2 models")
-    refused(wages, "WITH m AS (FROM fit WHERE false) FROM assign(wages, m)", "there is no model")
+    refused(wages, "WITH w AS (SELECT wage, 1 AS sex FROM wages) FROM assign('w', 'fit')", "'sex'", "must hold text")
+    refused(wages, "WITH m AS (FROM fit UNION ALL FROM fit) FROM assign('wages', 'm')", "2 models")
+    refused(wages, "WITH m AS (FROM fit WHERE false) FROM assign('wages', 'm')", "there is no model")
 
 
 @pytest.mark.parametrize(
@@ -116,8 +104,8 @@ def test_mismatches_are_refused(wages):
     ],
 )
 def test_a_damaged_model_is_refused(wages, change, message):
-    model = json.loads(one(wages, "FROM kmeans(wages, 2, ['wage', 'sex'], output := 'model')")["model"])
+    model = json.loads(one(wages, "FROM kmeans('wages', 2, ['wage', 'sex'], output := 'model')")["model"])
     wages.execute(
         "CREATE TABLE fit AS SELECT ? AS model", [change if isinstance(change, str) else json.dumps(model | change)]
     )
-    refused(wages, "FROM assign(wages, fit)", "assign", message)
+    refused(wages, "FROM assign('wages', 'fit')", "assign", message)

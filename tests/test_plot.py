@@ -27,16 +27,16 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
 
 ROOT = Path(__file__).parents[1]
 FEATURES = "['education', 'experience']"
-MODEL = "segments, 'log_wage', ['education', 'experience', 'sex']"
+MODEL = "'segments', 'log_wage', ['education', 'experience', 'sex']"
 PALETTE = [color.lower() for color in COLORS]
 CASES = {
     "scatter": ("FROM segments", ("experience", "log_wage"), "experience"),
     "histogram": ("FROM segments", (), "wage"),
-    "elbow": (f"FROM choose_k(wages, 6, {FEATURES})", (), "inertia"),
-    "silhouette": (f"FROM silhouette(segments, {FEATURES})", (), "silhouette"),
-    "k_distance": ("FROM knn_distance(wages, 4, ['log_wage', 'experience'])", (), "knn_distance"),
-    "dendrogram": (f"FROM hclust(wages, features := {FEATURES}, output := 'merges')", (3,), "height"),
-    "profile": ("FROM cluster_profile(segments, ['wage', 'sex'])", (), "std_diff"),
+    "elbow": (f"FROM choose_k('wages', 6, {FEATURES})", (), "inertia"),
+    "silhouette": (f"FROM silhouette('segments', {FEATURES})", (), "silhouette"),
+    "k_distance": ("FROM knn_distance('wages', 4, ['log_wage', 'experience'])", (), "knn_distance"),
+    "dendrogram": (f"FROM hclust('wages', features := {FEATURES}, output := 'merges')", (3,), "height"),
+    "profile": ("FROM cluster_profile('segments', ['wage', 'sex'])", (), "std_diff"),
     "coefficients": (f"FROM regress({MODEL}, per := 'cluster')", (), "conf_low"),
 }
 
@@ -45,7 +45,7 @@ CASES = {
 def con():
     with duckclust.connect() as con:
         con.execute("CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages(1500)")
-        con.execute(f"CREATE TABLE segments AS FROM kmeans(wages, 3, {FEATURES}, order_by := 'wage')")
+        con.execute(f"CREATE TABLE segments AS FROM kmeans('wages', 3, {FEATURES}, order_by := 'wage')")
         for name, (query, _, _) in CASES.items():
             con.execute(f"CREATE TABLE for_{name} AS {query}")
         yield con
@@ -147,7 +147,7 @@ def test_scatter_draws_every_row_in_its_colour_and_the_weighted_centres(con):
 
 
 def test_scatter_takes_given_centres(con):
-    given = con.sql(f"FROM kmedoids(wages, 3, {FEATURES}, order_by := 'wage', output := 'centers')").df()
+    given = con.sql(f"FROM kmedoids('wages', 3, {FEATURES}, order_by := 'wage', output := 'centers')").df()
     figure = plot.scatter(con.table("segments"), "education", "experience", centers=given)
     assert centers(figure).ravel().tolist() == given.center.tolist()
     assert not plot.scatter(con.table("segments"), "education", "experience", centers=False).axes[0].lines
@@ -156,7 +156,7 @@ def test_scatter_takes_given_centres(con):
 
 
 def test_scatter_shows_noise_in_grey(con):
-    rows = con.sql("FROM dbscan(wages, 0.15, 10, ['log_wage', 'experience'])").df()
+    rows = con.sql("FROM dbscan('wages', 0.15, 10, ['log_wage', 'experience'])").df()
     figure = plot.scatter(rows, "experience", "log_wage")
     assert (points(figure)[1] == NOISE.lower()).sum() == rows.cluster.isna().sum() > 0
     assert "noise" in texts(figure)
@@ -263,7 +263,7 @@ def branches(figure):
 def test_dendrogram_has_scipys_heights_and_hclusts_clusters(con, linkage, cut):
     x = np.random.default_rng(3).normal(size=(20, 2))
     con.register("few", pa.table({"name": [f"r{i}" for i in range(20)], "a": x[:, 0], "b": x[:, 1]}))
-    call, [(how, where)] = f"few, id := 'name', scale := 'none', linkage := '{linkage}'", cut.items()
+    call, [(how, where)] = f"'few', id := 'name', scale := 'none', linkage := '{linkage}'", cut.items()
     figure = plot.dendrogram(con.sql(f"FROM hclust({call}, output := 'merges') ORDER BY step DESC"), **cut)
     heights, feet = branches(figure)
     assert heights == pytest.approx(sorted(hierarchy.linkage(x, linkage)[:, 2]))
@@ -278,7 +278,7 @@ def test_a_large_dendrogram_is_cut_short_and_counts_its_rows(con):
     feet, sizes = branches(figure)[1], dict.fromkeys(PALETTE[:3], 0)
     for name, color in feet:
         sizes[color] += int(name.strip("()"))
-    expected = con.sql(f"SELECT count(*) FROM hclust(wages, 3, {FEATURES}) GROUP BY cluster ORDER BY cluster")
+    expected = con.sql(f"SELECT count(*) FROM hclust('wages', 3, {FEATURES}) GROUP BY cluster ORDER BY cluster")
     assert len(feet) == 10 and [(n,) for n in sizes.values()] == expected.fetchall()
     assert "The last 9 of 1,499 merges." in small_print(figure)
     assert {color for _, color in branches(plot.dendrogram(con.table("for_dendrogram")))[1]} == {MUTED.lower()}
@@ -307,7 +307,7 @@ def test_coefficients_have_their_intervals_beside_the_pooled_ones(con):
 
 def test_coefficients_mark_what_is_missing_or_has_another_reference(con):
     con.execute("CREATE TABLE lacking AS FROM wages WHERE sex = 'male' OR industry <> 'construction'")
-    fits = con.sql("FROM regress(lacking, 'log_wage', ['industry'], per := 'sex')")
+    fits = con.sql("FROM regress('lacking', 'log_wage', ['industry'], per := 'sex')")
     figure = plot.coefficients(fits, terms=["industry=finance", "industry=retail"])
     assert figure.axes[0].get_ylabel() == "sex" and "not estimated" in texts(figure)
     assert [to_hex(p.get_markerfacecolor()) for p in figure.axes[1].lines[1:]] == ["#ffffff", PALETTE[1]]
@@ -325,8 +325,8 @@ def test_names_stay_text(con, name):
         plot.scatter(odd, name, "wage", label=label),
         plot.histogram(odd, name, label=label),
         plot.silhouette(odd, name, label=label),
-        plot.profile(con.sql(f"FROM cluster_profile(odd, ['{name}'], '{label}')")),
-        plot.coefficients(con.sql(f"FROM regress(odd, 'wage', ['{name}'], per := '{label}')")),
+        plot.profile(con.sql(f"FROM cluster_profile('odd', ['{name}'], '{label}')")),
+        plot.coefficients(con.sql(f"FROM regress('odd', 'wage', ['{name}'], per := '{label}')")),
     ):
         saved(figure)  # Bad mathematics would raise, and a missing glyph would warn.
         assert texts(figure).count(name) == 2

@@ -10,13 +10,13 @@ from duckclust.core.spool import Spool
 
 X = "['education', 'experience', 'wage', 'sex']"
 QUERIES = [
-    f"SELECT id, cluster, cluster_distance FROM kmeans(wages, 4, {X}, order_by := 'tenure', weights := 'weight')",
-    "SELECT id, cluster FROM kmeans(wages, 64, ['wage', 'industry', 'tenure', 'weight'], starts := 1, max_iter := 12)",
-    f"SELECT id, ld1 FROM lda(wages, 'tenure', {X}, bins := 3, per := 'regular')",
-    f"SELECT id, pc2 FROM pca(wages, 2, {X})",
-    "SELECT id, wage FROM standardize(wages, ['wage', 'tenure', 'weight', 'firm_size', 'id'], scale := 'robust')",
-    f"SELECT term, estimate, std_error FROM regress(wages, 'tenure', {X}, per := 'industry', se := 'hc3')",
-    f"WITH m AS (FROM regress(wages, 'tenure', {X}, output := 'model')) SELECT id, fitted FROM predict(wages, m)",
+    f"SELECT id, cluster, cluster_distance FROM kmeans('wages', 4, {X}, order_by := 'tenure', weights := 'weight')",
+    "SELECT id, cluster FROM kmeans('wages', 64, ['wage', 'industry', 'tenure', 'weight'], 'k-means++', 1, 12)",
+    f"SELECT id, ld1 FROM lda('wages', 'tenure', {X}, bins := 3, per := 'regular')",
+    f"SELECT id, pc2 FROM pca('wages', 2, {X})",
+    "SELECT id, wage FROM standardize('wages', ['wage', 'tenure', 'weight', 'firm_size', 'id'], scale := 'robust')",
+    f"SELECT term, estimate, std_error FROM regress('wages', 'tenure', {X}, per := 'industry', se := 'hc3')",
+    f"WITH m AS (FROM regress('wages', 'tenure', {X}, output := 'model')) SELECT id, fitted FROM predict('wages', 'm')",
 ]
 
 
@@ -54,7 +54,7 @@ def test_spilling_changes_no_bit(con, spills, query, tmp_path):
 def test_a_failed_query_leaves_no_file(con, spills, tmp_path):
     con.execute("SET memory_limit = '40MB'")
     source = "SELECT * REPLACE (if(id < 390000, wage, error('broken source')) AS wage) FROM wages"
-    refused(con, f"WITH s AS ({source}) FROM kmeans(s, 2, output := 'model')", "broken source")
+    refused(con, f"WITH s AS ({source}) FROM kmeans('s', 2, output := 'model')", "broken source")
     assert spills
     assert column(con, "SELECT count(*) FROM duckdb_temporary_files()") == [0]
     assert open_files(tmp_path) == []
@@ -62,4 +62,4 @@ def test_a_failed_query_leaves_no_file(con, spills, tmp_path):
 
 def test_without_a_folder_the_limit_is_named(con, spills):
     con.execute("SET memory_limit = '40MB'; SET temp_directory = ''")
-    refused(con, f"FROM regress(wages, 'tenure', {X})", "regress", "memory_limit", "temp_directory")
+    refused(con, f"FROM regress('wages', 'tenure', {X})", "regress", "memory_limit", "temp_directory")

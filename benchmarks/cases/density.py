@@ -66,17 +66,17 @@ def same_distances(ours, theirs) -> str:
 def dbscan(data: Data, eps: float, min_points: int, target: float, grid: bool = False) -> Case:
     """The `dbscan` package misses core rows above two dimensions, so it is a peer in two only."""
     name, fit = ("dbscan", grid_dbscan) if grid else ("scikit-learn", sklearn_dbscan)
-    call = f"dbscan(t, {eps}, {min_points}, {{features}})"
+    call = f"dbscan('t', {eps}, {min_points}, {{features}})"
     return Case("dbscan", data, call, name, pipeline(lambda x: fit(x, eps, min_points)), same_cores, target)
 
 
 def hdbscan(data: Data, least: int, target: float) -> Case:
-    call, peer = f"hdbscan(t, {least}, {{features}}, 10)", pipeline(lambda x: fast_hdbscan(x, least, 10))
+    call, peer = f"hdbscan('t', {least}, {{features}}, 10)", pipeline(lambda x: fast_hdbscan(x, least, 10))
     return Case("hdbscan", data, call, "fast_hdbscan", peer, adjusted_rand, target)
 
 
 def knn_distance(data: Data, target: float) -> Case:
-    call, peer = "knn_distance(t, 9, {features})", pipeline(lambda x: scipy_distance(x, 9))
+    call, peer = "knn_distance('t', 9, {features})", pipeline(lambda x: scipy_distance(x, 9))
     return Case("knn_distance", data, call, "SciPy", peer, same_distances, target)
 
 

@@ -71,14 +71,18 @@ def pipeline(kind: str):
     return scorer(make, "transform" if kind == "project" else "predict")
 
 
-FITS = {"assign": "kmeans(t, 8, {features}", "project": "pca(t, 2, {features}", "predict": "regress(t, 'y', {features}"}
+FITS = {
+    "assign": "kmeans('t', 8, {features}",
+    "project": "pca('t', 2, {features}",
+    "predict": "regress('t', 'y', {features}",
+}
 SIZES = (1_000, 1), (100_000, 2), (1_000_000, 2)
 CASES = [
     *(
         Case(
             "regress_compare",
             Data("wages", n, 8, 2, ("y", "g")),
-            "regress_compare(t, 'y', {features}, 'g')",
+            "regress_compare('t', 'y', {features}, 'g')",
             "statsmodels",
             statsmodels_compare,
             same("statistic"),
@@ -90,7 +94,7 @@ CASES = [
         Case(
             "oaxaca",
             Data("blobs", n, 8, 2, ("y", "label")),
-            "oaxaca(t, 'y', {features}, 'label')",
+            "oaxaca('t', 'y', {features}, 'label')",
             "statsmodels, no errors",
             statsmodels_oaxaca,
             same("estimate"),
@@ -102,7 +106,7 @@ CASES = [
         Case(
             kind,
             data := Data("blobs", n, 8, 8, ("y",)),
-            f"{kind}(t, fit)",
+            f"{kind}('t', 'fit')",
             "scikit-learn",
             pipeline(kind),
             target=target,

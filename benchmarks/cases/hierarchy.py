@@ -104,23 +104,23 @@ def hclust(linkage: str, kind: str, n: int, d: int, target: float) -> Case:
         "single": ("quitefastmst", quitefastmst_labels, same_clusters),
         "divisive": ("scikit-learn, bisecting", bisecting_labels, inertia),
     }.get(linkage, ("fastcluster", functools.partial(fastcluster_labels, linkage=linkage), same_clusters))
-    call = f"hclust(t, {K}, {{features}}, linkage := '{linkage}')"
+    call = f"hclust('t', {K}, {{features}}, linkage := '{linkage}')"
     return Case(f"hclust, {linkage}", Data(kind, n, d), call, *peer, target)
 
 
 def merges(n: int, target: float) -> Case:
-    call, quality = "hclust(t, output := 'merges')", functools.partial(same_numbers, name="height")
+    call, quality = "hclust('t', output := 'merges')", functools.partial(same_numbers, name="height")
     return Case("hclust, ward merges", Data("blobs", n, 8), call, "fastcluster", fastcluster_merges, quality, target)
 
 
 def cut_tree(n: int, target: float) -> Case:
-    call, setup = f"cut_tree(tree, {K})", "CREATE TABLE tree AS FROM hclust(t, output := 'merges')"
+    call, setup = f"cut_tree('tree', {K})", "CREATE TABLE tree AS FROM hclust('t', output := 'merges')"
     return Case("cut_tree", Data("blobs", n, 2), call, "SciPy", scipy_cut, same_clusters, target, setup)
 
 
 def distances(n: int, target: float) -> Case:
     quality = functools.partial(same_numbers, name="distance")
-    return Case("distances", Data("blobs", n, 8), "distances(t)", "SciPy", scipy_distances, quality, target)
+    return Case("distances", Data("blobs", n, 8), "distances('t')", "SciPy", scipy_distances, quality, target)
 
 
 CASES = [

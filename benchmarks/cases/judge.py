@@ -30,12 +30,12 @@ def same_silhouette(ours, theirs) -> str:
 
 
 def silhouette(kind: str, n: int, d: int, target: float) -> Case:
-    data, call = Data(kind, n, d, 5, ("label",)), "silhouette(t, {features}, 'label')"
+    data, call = Data(kind, n, d, 5, ("label",)), "silhouette('t', {features}, 'label')"
     return Case("silhouette", data, call, "genieclust", genieclust_silhouette, same_silhouette, target)
 
 
 def quality(n: int, target: float) -> Case:
-    data, call = Data("blobs", n, 8, 5, ("label",)), "cluster_quality(t, {features}, 'label')"
+    data, call = Data("blobs", n, 8, 5, ("label",)), "cluster_quality('t', {features}, 'label')"
     return Case("cluster_quality", data, call, "genieclust, scikit-learn", peer_indices, same_silhouette, target)
 
 

@@ -42,12 +42,12 @@ def inertia(ours, theirs) -> str:
 
 
 def default(data: Data, target: float, options: str = "", features: str = "{features}") -> Case:
-    call = f"kmeans(t, {data.k}, {features}{options})"
+    call = f"kmeans('t', {data.k}, {features}{options})"
     return Case(f"kmeans, k = {data.k}", data, call, "intelex, 10 starts", intelex(10), inertia, target)
 
 
 def one_start(data: Data, target: float) -> Case:
-    call = f"kmeans(t, {data.k}, {{features}}, starts := 1)"
+    call = f"kmeans('t', {data.k}, {{features}}, starts := 1)"
     return Case(f"kmeans, one start, k = {data.k}", data, call, "intelex", intelex(1), inertia, target)
 
 
@@ -65,7 +65,7 @@ CASES = [
     Case(
         "kmeans per group, k = 5",
         Data("wages", 500_000, 6, 5, ("g",)),
-        "kmeans(t, 5, {features}, per := 'g')",
+        "kmeans('t', 5, {features}, per := 'g')",
         "intelex, 10 starts",
         intelex_per_group,
         inertia,

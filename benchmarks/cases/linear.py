@@ -67,11 +67,11 @@ def pandas_profile(peer: Peer):
 
 def lda(kind: str, n: int, target: float) -> Case:
     data = Data(kind, n, 12, 3, ("label",))
-    return Case("lda", data, "lda(t, 'label', {features})", "scikit-learn", sklearn_lda, same_axis("ld1"), target)
+    return Case("lda", data, "lda('t', 'label', {features})", "scikit-learn", sklearn_lda, same_axis("ld1"), target)
 
 
 def regress(data: Data, options: str, target: float, x: str = "{features}") -> Case:
-    return Case("regress", data, f"regress(t, 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
+    return Case("regress", data, f"regress('t', 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
 
 
 SIZES = ((1_000, 1), (100_000, 2), (1_000_000, 2))
@@ -85,7 +85,7 @@ CASES = [
         Case(
             "regress",
             Data("wages", n, 8, 8, ("y",)),
-            "regress(t, 'y', {features})",
+            "regress('t', 'y', {features})",
             "statsmodels",
             statsmodels_regress,
             same_errors,
@@ -97,7 +97,7 @@ CASES = [
         Case(
             "standardize",
             Data("blobs", n, 8),
-            "standardize(t, {features})",
+            "standardize('t', {features})",
             "scikit-learn",
             sklearn_scaler,
             same_axis("x0"),
@@ -109,7 +109,7 @@ CASES = [
         Case(
             "cluster_profile",
             Data("wages", n, 8, 5, ("label",)),
-            "cluster_profile(t, {features}, 'label')",
+            "cluster_profile('t', {features}, 'label')",
             "pandas",
             pandas_profile,
             target=target,

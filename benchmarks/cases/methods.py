@@ -101,7 +101,7 @@ def fuzzy_objective(ours, theirs) -> str:
 def fuzzy(data: Data, target: float, iterations: int | None = None) -> Case:
     """With `iterations`, both sides make that many on all rows, and ours makes its search besides."""
     job, options = (f", {iterations} iterations", f", max_iter := {iterations}, tol := 0") if iterations else ("", "")
-    call = f"fuzzy_cmeans(t, {data.k}, {{features}}{options})"
+    call = f"fuzzy_cmeans('t', {data.k}, {{features}}{options})"
     peer = skfuzzy_cmeans(iterations, 0) if iterations else skfuzzy_cmeans(1000, 0.005)
     return Case(f"fuzzy_cmeans, k = {data.k}{job}", data, call, "scikit-fuzzy", peer, fuzzy_objective, target)
 
@@ -110,7 +110,7 @@ def kmedoids(data: Data, target: float) -> Case:
     def loss(ours, theirs) -> str:
         return f"loss x{ours.sum('cluster_distance').fetchall()[0][0] / theirs:.4f}"
 
-    call = f"kmedoids(t, {data.k}, {{features}})"
+    call = f"kmedoids('t', {data.k}, {{features}})"
     return Case(f"kmedoids, k = {data.k}", data, call, "cdist, FasterPAM", fasterpam, loss, target)
 
 
@@ -118,7 +118,7 @@ def choose_k(data: Data, target: float) -> Case:
     def worst(ours, theirs) -> str:
         return f"worst inertia x{(ours.fetchnumpy()['inertia'] / theirs).max():.4f}"
 
-    call = "choose_k(t, 10, {features})"
+    call = "choose_k('t', 10, {features})"
     return Case("choose_k to 10", data, call, "intelex, 10 starts", intelex_each_k, worst, target)
 
 
@@ -127,7 +127,7 @@ def stability(data: Data, target: float) -> Case:
         return f"mean Jaccard {ours.fetchnumpy()['jaccard'].mean():.3f} / {theirs:.3f}"
 
     job, options = ("stability with LDA", ", target := 'y', bins := 3") if data.extras else ("stability", "")
-    call = f"stability(t, {data.k}, {{features}}, {RESAMPLES}{options})"
+    call = f"stability('t', {data.k}, {{features}}, {RESAMPLES}{options})"
     return Case(
         f"{job}, {RESAMPLES} resamples", data, call, "scikit-learn, 10 starts", sklearn_bootstrap, means, target
     )
@@ -138,11 +138,13 @@ def agreement(n: int, target: float) -> Case:
         return f"differs by {abs(ours.fetchnumpy()['adjusted_rand'][0] - theirs):.0e}"
 
     data = Data("blobs", n, 2, 8, ("label", "g"))
-    return Case("agreement", data, "agreement(t, 'label', 'g')", "scikit-learn", sklearn_agreement, difference, target)
+    return Case(
+        "agreement", data, "agreement('t', 'label', 'g')", "scikit-learn", sklearn_agreement, difference, target
+    )
 
 
 def pca(data: Data, target: float) -> Case:
-    return Case("pca", data, "pca(t, 2, {features})", "scikit-learn", sklearn_pca, same_axis("pc1"), target)
+    return Case("pca", data, "pca('t', 2, {features})", "scikit-learn", sklearn_pca, same_axis("pc1"), target)
 
 
 SIZES = ((1_000, 1), (100_000, 2), (1_000_000, 2))

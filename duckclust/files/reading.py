@@ -122,7 +122,8 @@ class Loader:
         if delimiter == ";" or self.source.decimal == ",":
             self._doubtful = {c["name"] for c in columns if c["name"] in needed and c["type"] == "DOUBLE"}
         if self._doubtful:
-            options += f", types := {{{', '.join(f'{literal(name)}: VARCHAR' for name in sorted(self._doubtful))}}}"
+            text = "VARCHAR"
+            options += f", types := {{{', '.join(f'{literal(name)}: {literal(text)}' for name in sorted(self._doubtful))}}}"
         return f"read_csv({options}) WHERE trim(concat(*COLUMNS(*))) <> ''"
 
     def _header_line(self, path: Path) -> int:

@@ -23,7 +23,7 @@ AGREEMENT = Function(
         common.column("b", "The other.", Role.KEY, required=True),
         common.PER,
     ),
-    "FROM agreement(segments, 'cluster', 'education')",
+    "FROM agreement('segments', 'cluster', 'education')",
     {
         "table": Table(
             "One row.",

@@ -26,9 +26,9 @@ ASSIGN = Function(
     "Gives each row the nearest cluster of a stored `kmeans`, `fuzzy_cmeans` or `kmedoids` model.",
     "A row gets NULL if it has a missing value, or a level or a group that the fit did not see.",
     (common.SOURCE, common.MODEL_SOURCE, common.NAME),
-    """WITH fit AS (FROM kmeans(wages, 3, ['education', 'experience'], output := 'model')),
+    """WITH fit AS (FROM kmeans('wages', 3, ['education', 'experience'], output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
-SELECT education, experience, cluster FROM assign(hires, fit)""",
+SELECT education, experience, cluster FROM assign('hires', 'fit')""",
     {
         "rows": Applied("", (common.CLUSTER, common.DISTANCE), _nearest, CENTER_KINDS),
         "memberships": Applied(

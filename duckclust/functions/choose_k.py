@@ -64,7 +64,7 @@ CHOOSE_K = Function(
         common.PER,
         common.SEED,
     ),
-    "SELECT k, inertia, silhouette, is_elbow FROM choose_k(wages, 5, ['education', 'experience'])",
+    "SELECT k, inertia, silhouette, is_elbow FROM choose_k('wages', 5, ['education', 'experience'])",
     {
         "table": Table(
             "A row for each k from 1 to `max_k`.",

@@ -37,7 +37,7 @@ CLUSTER_PROFILE = Function(
     "Describes each cluster, feature by feature, against all the rows.",
     "Sort by `abs(std_diff)` to see what sets a cluster apart.",
     (common.SOURCE, common.FEATURES, changed(common.LABEL, role=Role.GROUP), common.WEIGHTS),
-    "FROM cluster_profile(segments, ['wage', 'sex'])",
+    "FROM cluster_profile('segments', ['wage', 'sex'])",
     {
         "table": Summary(
             "A row for each cluster and feature, or level of a category.",

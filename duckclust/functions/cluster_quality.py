@@ -42,7 +42,7 @@ CLUSTER_QUALITY = Function(
         common.PER,
         common.SEED,
     ),
-    "FROM cluster_quality(segments, ['education', 'experience'])",
+    "FROM cluster_quality('segments', ['education', 'experience'])",
     {
         "table": Table(
             "One row.",

@@ -102,8 +102,8 @@ CUT_TREE = Function(
         changed(common.PER, doc="The column that tells the trees apart, if `hclust` was given `per`."),
         common.NAME,
     ),
-    "WITH tree AS (FROM hclust(wages, features := ['education', 'experience'], id := 'id', output := 'merges'))\n"
-    "SELECT cluster, count(*) AS n FROM cut_tree(tree, 3) GROUP BY cluster ORDER BY cluster",
+    "WITH tree AS (FROM hclust('wages', features := ['education', 'experience'], id := 'id', output := 'merges'))\n"
+    "SELECT cluster, count(*) AS n FROM cut_tree('tree', 3) GROUP BY cluster ORDER BY cluster",
     {
         "leaves": Raw(
             "A row for each row that was clustered, in order of `id`.",

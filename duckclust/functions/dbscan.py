@@ -48,7 +48,7 @@ DBSCAN = Function(
         common.METRIC,
         *density.SHARED,
     ),
-    "SELECT cluster_role, count(*) AS n FROM dbscan(wages, 0.2, 10, ['log_wage', 'experience']) "
+    "SELECT cluster_role, count(*) AS n FROM dbscan('wages', 0.2, 10, ['log_wage', 'experience']) "
     "GROUP BY ALL ORDER BY ALL",
     density.outputs(
         _fit,

@@ -22,7 +22,7 @@ DISTANCES = Function(
     f"""Each pair comes once, with the lower id first. Rows with a missing value are in no pair. The
     result grows with the square of the rows, so the source may have at most {pairs.MOST_ROWS:,}.""",
     (common.SOURCE, ID, common.FEATURES, common.SCALE, common.METRIC),
-    "WITH few AS (FROM wages WHERE id <= 3)\nFROM distances(few, 'id', ['education', 'experience'], scale := 'none')",
+    "WITH few AS (FROM wages WHERE id <= 3)\nFROM distances('few', 'id', ['education', 'experience'], scale := 'none')",
     {
         "pairs": Table(
             "A row for each pair, in order of `id_a` and then `id_b`.",

@@ -65,7 +65,7 @@ FUZZY_CMEANS = Function(
         changed(common.TOL, default=_DEFAULTS.tol),
         *common.CLUSTERING,
     ),
-    "SELECT id, cluster, cluster_membership FROM fuzzy_cmeans(wages, 3, ['education', 'experience']) LIMIT 3",
+    "SELECT id, cluster, cluster_membership FROM fuzzy_cmeans('wages', 3, ['education', 'experience']) LIMIT 3",
     {
         "rows": Scored("", (common.CLUSTER, MEMBERSHIP), _scorer),
         "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),

@@ -170,7 +170,7 @@ is repeated, so there weights act only on the scaling, the centres and the numbe
         common.ORDER_BY,
         changed(common.SEED, doc="The seed for `divisive`."),
     ),
-    "FROM hclust(wages, 3, ['education', 'experience'], output := 'centers')",
+    "FROM hclust('wages', 3, ['education', 'experience'], output := 'centers')",
     {
         "rows": Labelled("", (common.CLUSTER,), _rows),
         "centers": Table("A row for each cluster and feature, with its mean.", common.CENTER_COLUMNS, _centers),

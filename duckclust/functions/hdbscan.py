@@ -51,7 +51,7 @@ HDBSCAN = Function(
         common.METRIC,
         *density.SHARED,
     ),
-    "FROM hdbscan(wages, 100, ['log_wage', 'experience', 'sex'], min_points := 10, output := 'model')",
+    "FROM hdbscan('wages', 100, ['log_wage', 'experience', 'sex'], min_points := 10, output := 'model')",
     density.outputs(
         _fit,
         Column("{name}_probability", DOUBLE, "The row's density as a share of its cluster's peak, or 0 for noise."),

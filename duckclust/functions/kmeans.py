@@ -66,7 +66,7 @@ KMEANS = Function(
         *common.CLUSTERING,
         common.ENGINE,
     ),
-    "FROM kmeans(wages, 3, ['education', 'experience'], output := 'centers')",
+    "FROM kmeans('wages', 3, ['education', 'experience'], output := 'centers')",
     {
         "rows": Scored("", (common.CLUSTER, common.DISTANCE), lambda group, args: nearest_center(_fit(group, args)[0])),
         "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),

@@ -85,7 +85,7 @@ KMEDOIDS = Function(
         *common.CLUSTERING,
     ),
     "SELECT cluster, education, experience, sex "
-    "FROM kmedoids(wages, 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",
+    "FROM kmedoids('wages', 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",
     {
         "rows": Scored("", (common.CLUSTER, common.DISTANCE, IS_MEDOID), _scorer),
         "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),

@@ -29,7 +29,7 @@ KNN_DISTANCE = Function(
         common.PER,
         common.naming("knn_distance"),
     ),
-    "SELECT id, wage, experience, knn_distance FROM knn_distance(wages, 4, ['wage', 'experience']) "
+    "SELECT id, wage, experience, knn_distance FROM knn_distance('wages', 4, ['wage', 'experience']) "
     "ORDER BY knn_distance DESC LIMIT 3",
     {"rows": Labelled("", (Column("{name}", DOUBLE, "The distance, in scaled units."),), _rows)},
 )

@@ -45,7 +45,7 @@ LDA = Function(
         common.naming("ld"),
         common.ENGINE,
     ),
-    "FROM lda(wages, 'wage', ['education', 'experience', 'regular'], bins := 3, output := 'loadings')",
+    "FROM lda('wages', 'wage', ['education', 'experience', 'regular'], bins := 3, output := 'loadings')",
     axes.outputs(
         "lda",
         _fit,

@@ -20,6 +20,6 @@ MODEL_SQL = Scalar(
         Param("name", Name(), "What the added columns are called. Left out: as in the fit's own default."),
     ),
     "SELECT model_sql(model, 'hr.staff', 'postgres') AS query "
-    "FROM regress(wages, 'log_wage', ['education'], output := 'model')",
+    "FROM regress('wages', 'log_wage', ['education'], output := 'model')",
     run=_run,
 )

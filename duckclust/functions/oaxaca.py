@@ -74,7 +74,7 @@ OAXACA = Function(
         common.WEIGHTS,
         Param("minus", Name("a value of the split column, as text"), "The group to subtract."),
     ),
-    "SELECT * EXCLUDE (note) FROM oaxaca(wages, 'log_wage', ['education', 'experience'], 'sex')",
+    "SELECT * EXCLUDE (note) FROM oaxaca('wages', 'log_wage', ['education', 'experience'], 'sex')",
     {
         "table": Table(
             "The gap, then each part in total and by term.",

@@ -23,7 +23,7 @@ PCA = Function(
     square times n / (n - 1)). On each axis the largest standardized loading is positive; on a tie,
     the first. Axes with equal eigenvalues are determined only up to a rotation among themselves.""",
     (common.SOURCE, axes.COMPONENTS, common.FEATURES, common.SCALE, common.WEIGHTS, common.PER, common.naming("pc")),
-    "FROM pca(wages, 2, ['education', 'experience', 'tenure'], output := 'loadings')",
+    "FROM pca('wages', 2, ['education', 'experience', 'tenure'], output := 'loadings')",
     axes.outputs("pca", _fit),
     streams=True,
 )

@@ -17,9 +17,9 @@ PREDICT = Function(
     "Gives each row its fitted value from a stored `regress` model.",
     "A row gets NULL if it has a missing regressor, or a level or a group that the fit did not see.",
     (common.SOURCE, common.MODEL_SOURCE, changed(PREFIX, doc="Call the added column `name_fitted`.")),
-    """WITH fit AS (FROM regress(wages, 'log_wage', ['education', 'experience'], per := 'sex', output := 'model')),
+    """WITH fit AS (FROM regress('wages', 'log_wage', ['education', 'experience'], per := 'sex', output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
-SELECT sex, education, experience, fitted FROM predict(hires, fit)""",
+SELECT sex, education, experience, fitted FROM predict('hires', 'fit')""",
     {"rows": Applied("", (FITTED,), _scorer, ("regress",))},
     streams=True,
 )

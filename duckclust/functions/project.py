@@ -24,9 +24,9 @@ PROJECT = Function(
         axes.COMPONENTS,
         changed(common.NAME, default=None, doc="What the axes are called. Left out: `ld` or `pc`, by the model."),
     ),
-    """WITH fit AS (FROM lda(wages, 'wage', ['education', 'experience'], bins := 3, output := 'model')),
+    """WITH fit AS (FROM lda('wages', 'wage', ['education', 'experience'], bins := 3, output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
-SELECT education, experience, ld1, ld2 FROM project(hires, fit)""",
+SELECT education, experience, ld1, ld2 FROM project('hires', 'fit')""",
     {"rows": Applied("", (axes.AXES,), _scorer, tuple(AXIS_NAMES))},
     streams=True,
 )

@@ -84,7 +84,7 @@ REGRESS = Function(
         common.ENGINE,
     ),
     "SELECT cluster, term, estimate, std_error "
-    "FROM regress(segments, 'log_wage', ['education', 'sex'], per := 'cluster')",
+    "FROM regress('segments', 'log_wage', ['education', 'sex'], per := 'cluster')",
     {
         "terms": Table(
             "A row for each term.",

@@ -103,7 +103,7 @@ REGRESS_COMPARE = Function(
         terms.SE,
         terms.SE_CLUSTER,
     ),
-    "FROM regress_compare(segments, 'log_wage', ['education', 'experience', 'sex'], per := 'cluster')",
+    "FROM regress_compare('segments', 'log_wage', ['education', 'experience', 'sex'], per := 'cluster')",
     {
         "table": Summary(
             f"A row for each term, and `{JOINT}` for the joint test of all but the intercept.",

@@ -32,7 +32,7 @@ SILHOUETTE = Function(
         common.PER,
         common.naming("silhouette"),
     ),
-    "SELECT id, cluster, silhouette FROM silhouette(segments, ['education', 'experience']) LIMIT 3",
+    "SELECT id, cluster, silhouette FROM silhouette('segments', ['education', 'experience']) LIMIT 3",
     {
         "rows": Labelled(
             "",

@@ -98,7 +98,7 @@ STABILITY = Function(
         common.PER,
         common.SEED,
     ),
-    "FROM stability(wages, 3, ['education', 'experience'], resamples := 20)",
+    "FROM stability('wages', 3, ['education', 'experience'], resamples := 20)",
     {
         "table": Table(
             "A row for each cluster.",

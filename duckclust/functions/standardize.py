@@ -22,7 +22,7 @@ STANDARDIZE = Function(
     "Replaces numeric columns by their scaled values.",
     "A constant column becomes 0. A row that misses any of the features gets NULL in all of them.",
     (common.SOURCE, common.FEATURES, common.SCALE, common.WEIGHTS, common.PER),
-    "SELECT id, wage, education FROM standardize(wages, ['wage', 'education']) LIMIT 3",
+    "SELECT id, wage, education FROM standardize('wages', ['wage', 'education']) LIMIT 3",
     {"rows": Replaced("", (Column("features", DOUBLES, "The scaled features."),), _scorer)},
     streams=True,
 )

@@ -114,7 +114,7 @@ class _Analysis:
         if kinds < self.k:
             raise DuckclustError(f"the features tell only {kinds} kinds of worker apart. Add features, or lower --k.")
         if not self.k:
-            call = f"choose_k(axes, {MOST_K}, {literal(self.names.axes)}, scale := 'none'{self.seeded})"
+            call = f"choose_k('axes', {MOST_K}, {literal(self.names.axes)}, scale := 'none'{self.seeded})"
             tried = self.result("choices", "The candidates for k.", f"FROM {call}")
             self.k = max(tried[1:], key=lambda row: row["silhouette"] or -1)["k"]
         self.make(
@@ -122,7 +122,7 @@ class _Analysis:
         )
         self.result("quality", "The silhouette.", f"FROM {self._quality('segments', 20_000)})")
         described = literal([self.design.wage, *self.design.features])
-        call = f"cluster_profile(segments, {described}, {literal(self.names.cluster)}{self.weights})"
+        call = f"cluster_profile('segments', {described}, {literal(self.names.cluster)}{self.weights})"
         self.result("profile", "Who is in each cluster.", f"FROM {call}")
 
     def regress(self) -> None:
@@ -152,7 +152,7 @@ class _Analysis:
     def resample(self) -> None:
         options = f"target := {literal(self.design.wage)}, bins := 3, components := {len(self.names.axes)}"
         options += f", order_by := {literal(self.design.wage)}, resamples := {20 if self.n > _LARGE else 50}"
-        call = f"stability(workers, {self.k}, {self.features}, {options}{self.seeded})"
+        call = f"stability('workers', {self.k}, {self.features}, {options}{self.seeded})"
         self.result("stabilities", "The bootstrap, with the bands and axes fitted again each time.", f"FROM {call}")
 
     def hold_out(self) -> None:
@@ -164,15 +164,15 @@ class _Analysis:
             WITH train AS (FROM ranked WHERE NOT {held}),
                  test AS (FROM ranked WHERE {held}),
                  axes_fit AS (FROM {self._lda("train")}{model}),
-                 train_axes AS (FROM project(train, axes_fit, {len(names.axes)}, name := {literal(names.axis)})),
-                 test_axes AS (FROM project(test, axes_fit, {len(names.axes)}, name := {literal(names.axis)})),
+                 train_axes AS (FROM project('train', 'axes_fit', {len(names.axes)}, name := {literal(names.axis)})),
+                 test_axes AS (FROM project('test', 'axes_fit', {len(names.axes)}, name := {literal(names.axis)})),
                  cluster_fit AS (FROM {self._kmeans("train_axes")}{model}),
-                 train_segments AS (FROM assign(train_axes, cluster_fit, name := {cluster})),
-                 test_segments AS (FROM assign(test_axes, cluster_fit, name := {cluster})),
+                 train_segments AS (FROM assign('train_axes', 'cluster_fit', name := {cluster})),
+                 test_segments AS (FROM assign('test_axes', 'cluster_fit', name := {cluster})),
                  own_fit AS (FROM regress({self._model("train_segments")}, per := {cluster}{model}),
                  one_fit AS (FROM regress({self._model("train")}{model}),
-                 own AS (FROM predict(test_segments, own_fit, name := {literal(own)})),
-                 "both" AS (FROM predict(own, one_fit, name := {literal(one)})),
+                 own AS (FROM predict('test_segments', 'own_fit', name := {literal(own)})),
+                 "both" AS (FROM predict('own', 'one_fit', name := {literal(one)})),
                  errors AS (
                      SELECT {self.weight}::DOUBLE AS w, ({outcome} - {identifier(own + "_fitted")}) ** 2 AS own,
                             ({outcome} - {identifier(one + "_fitted")}) ** 2 AS one
@@ -188,7 +188,7 @@ class _Analysis:
         x = [name for name in self.design.features if name != split]
         if not x:
             raise DuckclustError(f"--gap needs a feature other than {split!r}.")
-        call = f"oaxaca(segments, {literal(self.names.outcome)}, {literal(x)}, {literal(split)}{self.weights}"
+        call = f"oaxaca('segments', {literal(self.names.outcome)}, {literal(x)}, {literal(split)}{self.weights}"
         self.result("gap", "The gap over all rows.", f"FROM {call})")
         self.result("gap_by_cluster", "The gap in each cluster, turned to the same direction.", f"""
             SELECT {identifier(self.names.cluster)}, component, term, std_error,
@@ -198,18 +198,18 @@ class _Analysis:
     def _lda(self, source: str) -> str:
         """This and the next two leave the call's bracket open."""
         options = f"bins := 3, components := {len(self.names.axes)}, name := {literal(self.names.axis)}{self.weights}"
-        return f"lda({source}, {literal(self.design.wage)}, {self.features}, {options}"
+        return f"lda('{source}', {literal(self.design.wage)}, {self.features}, {options}"
 
     def _kmeans(self, source: str) -> str:
         options = f"scale := 'none', order_by := {literal(self.design.wage)}, name := {literal(self.names.cluster)}"
-        return f"kmeans({source}, {self.k}, {literal(self.names.axes)}, {options}{self.seeded}"
+        return f"kmeans('{source}', {self.k}, {literal(self.names.axes)}, {options}{self.seeded}"
 
     def _quality(self, source: str, sample: int) -> str:
         options = f"{literal(self.names.cluster)}, scale := 'none', sample := {sample}{self.seeded}"
-        return f"cluster_quality({source}, {literal(self.names.axes)}, {options}"
+        return f"cluster_quality('{source}', {literal(self.names.axes)}, {options}"
 
     def _model(self, source: str) -> str:
-        return f"{source}, {literal(self.names.outcome)}, {self.features}{self.weights}"
+        return f"'{source}', {literal(self.names.outcome)}, {self.features}{self.weights}"
 
     def _missing(self, name: str) -> str:
         column = identifier(name)

@@ -1,4 +1,6 @@
 -- A view fits again each time it is read, and only where duckclust is registered.
 {{ config(materialized='view', schema='live') }}
 
-select * from kmeans({{ ref('wages') }}, 3, ['education', 'experience', 'tenure'], order_by := 'wage', output := 'centers')
+with wages as (select * from {{ ref('wages') }})
+
+select * from kmeans('wages', 3, ['education', 'experience', 'tenure'], order_by := 'wage', output := 'centers')

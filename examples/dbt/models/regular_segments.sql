@@ -1,2 +1,4 @@
 -- With no list of features, every number column is one.
-select * from kmeans({{ ref('regular_staff') }}, 3)
+with regular_staff as (select * from {{ ref('regular_staff') }})
+
+select * from kmeans('regular_staff', 3)

@@ -1,1 +1,3 @@
-select * from kmeans({{ ref('wages') }}, 3, ['education', 'experience', 'tenure'], order_by := 'wage')
+with wages as (select * from {{ ref('wages') }})
+
+select * from kmeans('wages', 3, ['education', 'experience', 'tenure'], order_by := 'wage')

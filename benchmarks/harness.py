@@ -16,7 +16,7 @@ import pyarrow as pa
 
 import duckclust
 from benchmarks import tables
-from duckclust.bridge.job import Job
+from duckclust.engine.job import Job
 
 
 @dataclass(frozen=True)

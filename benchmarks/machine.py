@@ -6,14 +6,15 @@ import time
 import numba
 import numpy as np
 
-from duckclust.core import moments
+from duckclust.core.cluster.kmeans.lloyd import Solution
+from duckclust.core.cluster.kmeans.polish import Polisher
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.distance import EUCLIDEAN
 from duckclust.core.kernels.simd import LANES, fma, load, splat, sqrt, total
-from duckclust.core.kmeans.lloyd import Solution
-from duckclust.core.kmeans.polish import Polisher
-from duckclust.core.rows import Block, Rows
-from duckclust.core.silhouette import silhouette
+from duckclust.core.metrics.silhouette import silhouette
+from duckclust.core.stats import moments
 
 CORES = os.cpu_count() or 1
 REPEATS = 5_000_000
@@ -87,7 +88,7 @@ def main() -> None:
         rate(CORES * REPEATS * 4 * LANES, lambda: threads.run(roots, starts)),
     )
     wide = Rows.of(x.reshape(-1, 32))
-    products = rate(wide.n * 33 * 34 / 2 * 6, lambda: moments.products(wide))  # An exact product takes six operations.
+    products = rate(wide.n * 33 * 34 / 2 * 6, lambda: moments.gram(wide))  # An exact product takes six operations.
     peak = rate(CORES * REPEATS * 16 * LANES, lambda: threads.run(arithmetic, starts))
     line("Regression's exact cross-products, 1M x 32", "Operations", products, peak)
 

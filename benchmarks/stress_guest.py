@@ -18,7 +18,7 @@ import duckdb
 import psutil
 
 import duckclust
-from duckclust.bridge import attending, udfs
+from duckclust.transport import interrupts, udfs
 
 MOST_GROWTH_MB = 30
 MOST_SECONDS = 2
@@ -89,7 +89,7 @@ class Fits:
 
     def __init__(self) -> None:
         self.running: list[None] = []
-        self._outcome, attending._outcome = attending._outcome, self._counted
+        self._outcome, interrupts._outcome = interrupts._outcome, self._counted
 
     def _counted(self, fit: Callable[[], None]) -> list[Exception]:
         self.running.append(None)

@@ -8,10 +8,10 @@ import duckdb
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
     """`duckdb.connect`, with the functions registered and, in a terminal or a notebook, their progress bar on."""
-    from duckclust.bridge import attending
+    from duckclust.transport import interrupts
 
     con = register(duckdb.connect(*args, **kwargs))
-    if attending.is_watched():
+    if interrupts.is_watched():
         _turn_on_progress_bar(con)
     return con
 
@@ -26,8 +26,8 @@ def register(
     Call it again after `USE` of another database, or a rollback of the transaction that it was called in.
     `dask_client` is the cluster that `engine := 'dask'` uses on this connection.
     """
-    from duckclust.bridge import catalog  # These import numba, which `import duckclust` must not pay for.
     from duckclust.functions import FUNCTIONS
+    from duckclust.transport import catalog  # These import numba, which `import duckclust` must not pay for.
 
     catalog.install(con, FUNCTIONS, persist)
     if dask_client is not None:
@@ -37,28 +37,28 @@ def register(
 
 def stop_fits() -> None:
     """Make every fit under way in this process fail. `con.interrupt()` alone takes effect only when a fit has ended."""
-    from duckclust.bridge import udfs
+    from duckclust.transport import udfs
 
     udfs.stop_all()
 
 
 def _turn_on_progress_bar(con: duckdb.DuckDBPyConnection) -> None:
     """DuckDB starts with its setting off in a script. Its own bar, which writes to stdout, stays as it was."""
-    from duckclust.bridge import sql
+    from duckclust.transport import planner
 
     if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         return
     try:
         con.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true").fetchall()
     except duckdb.InvalidInputException:  # The configuration is locked, or this is Jupyter without ipywidgets.
-        con.execute(f"SET VARIABLE {sql.PROGRESS_BAR} = true").fetchall()
+        con.execute(f"SET VARIABLE {planner.PROGRESS_BAR} = true").fetchall()
 
 
 def copy_progress_bar(con: duckdb.DuckDBPyConnection, cursor: duckdb.DuckDBPyConnection) -> None:
     """Make the fits on a new cursor show their progress as those on its connection do."""
-    from duckclust.bridge import sql
+    from duckclust.transport import planner
 
-    [(shown, after)] = con.execute(f"SELECT {sql.SHOWS_PROGRESS}, current_setting('progress_bar_time')").fetchall()
+    [(shown, after)] = con.execute(f"SELECT {planner.SHOWS_PROGRESS}, current_setting('progress_bar_time')").fetchall()
     if shown:
         _turn_on_progress_bar(cursor)
         with contextlib.suppress(duckdb.InvalidInputException):  # The configuration is locked.

@@ -8,7 +8,7 @@ class DuckclustError(ValueError):
     """A mistake in a call or its data. The message names the cause."""
 
 
-class Unfit(DuckclustError):
+class NotEstimable(DuckclustError):
     """These rows are too few or too degenerate to fit. Under `per` it becomes the group's note."""
 
 

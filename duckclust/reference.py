@@ -9,11 +9,11 @@ from typing import Any
 import duckdb
 
 import duckclust
-from duckclust.bridge import sql
-from duckclust.bridge.declaration import Function, Generator, Labelled, Output, Replaced, Scored
-from duckclust.bridge.params import Param
-from duckclust.bridge.results import Column
+from duckclust import sqltext
 from duckclust.functions import FUNCTIONS
+from duckclust.spec.columns import Column
+from duckclust.spec.function import Function, Generator, Labelled, Output, Replaced, Scored
+from duckclust.spec.params import Param
 
 SETUP = """CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
 CREATE TABLE segments AS FROM kmeans('wages', 3, ['education', 'experience']);"""
@@ -46,7 +46,7 @@ def entry(function: Function) -> str:
 
 
 def _param(param: Param) -> list[str]:
-    default = "required" if param.required else "" if param.default is None else f"`{sql.default(param.default)}`"
+    default = "required" if param.required else "" if param.default is None else f"`{sqltext.default(param.default)}`"
     return [f"`{param.name}`", default, param.doc, param.constraint.allowed]
 
 

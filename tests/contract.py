@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import load, rows
 
-from duckclust.bridge import sql
-from duckclust.bridge.declaration import Applied, Function, Labelled, Raw, Scored
+from duckclust import sqltext
 from duckclust.functions import FUNCTIONS
+from duckclust.spec.function import Applied, Function, Labelled, Raw, Scored
 
 # By parameter name. A new function needs an entry only for a new required parameter.
 ARGUMENTS = {
@@ -60,7 +60,9 @@ class Subject:
         return given | changes
 
     def call(self, **changes):
-        listed = ", ".join(f"{sql.identifier(k)} := {sql.literal(v)}" for k, v in self.arguments(**changes).items())
+        listed = ", ".join(
+            f"{sqltext.identifier(k)} := {sqltext.literal(v)}" for k, v in self.arguments(**changes).items()
+        )
         return f"{self.function.name}({listed})"
 
     def run(self, con, **changes):

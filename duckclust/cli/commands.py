@@ -20,7 +20,7 @@ from duckclust.files import writing
 from duckclust.files.reading import Loader, Source, resolve
 from duckclust.functions import FUNCTIONS
 from duckclust.study import analysis, text
-from duckclust.study.design import SAMPLE_FEATURES, Design
+from duckclust.study.records import SAMPLE_FEATURES, Design
 
 _MOST_SHOWN = 200
 

@@ -12,11 +12,10 @@ from pathlib import Path
 
 import duckdb
 
-from duckclust.bridge import spelling
-from duckclust.bridge.params import fold
-from duckclust.bridge.sql import identifier, literal
+from duckclust.design import text_numbers
 from duckclust.errors import DuckclustError, listing, suggest
 from duckclust.extras import require
+from duckclust.sqltext import fold, identifier, literal
 
 _MOST_TITLE_ROWS = 30
 _DECIMAL = "--decimal , or --decimal ."
@@ -123,7 +122,9 @@ class Loader:
             self._doubtful = {c["name"] for c in columns if c["name"] in needed and c["type"] == "DOUBLE"}
         if self._doubtful:
             text = "VARCHAR"
-            options += f", types := {{{', '.join(f'{literal(name)}: {literal(text)}' for name in sorted(self._doubtful))}}}"
+            options += (
+                f", types := {{{', '.join(f'{literal(name)}: {literal(text)}' for name in sorted(self._doubtful))}}}"
+            )
         return f"read_csv({options}) WHERE trim(concat(*COLUMNS(*))) <> ''"
 
     def _header_line(self, path: Path) -> int:
@@ -137,11 +138,11 @@ class Loader:
         """Text that spells numbers becomes DOUBLE. In a category, `NA` becomes NULL and padding goes."""
         column = identifier(name)
         values = self.con.sql(f"SELECT DISTINCT trim({column}) FROM source WHERE {column} NOT NULL").to_arrow_table()[0]
-        seen = spelling.survey(values.combine_chunks())
+        seen = text_numbers.survey(values.combine_chunks())
         if seen.is_category and name not in self._doubtful:
             levels = values.to_pylist()
-            missing = spelling.missing_levels(levels)
-            spelling.refuse_near_twins(name, list(set(levels) - set(missing)))
+            missing = text_numbers.missing_levels(levels)
+            text_numbers.refuse_near_twins(name, list(set(levels) - set(missing)))
             blanks = f"list_contains({literal(missing)}::VARCHAR[], trim({column}))"
             kind, value = "VARCHAR", f"CASE WHEN NOT {blanks} THEN trim({column}) END"
         else:
@@ -150,7 +151,7 @@ class Loader:
             kind, value = "DOUBLE", f"TRY_CAST(replace({digits}, ',', '.') AS DOUBLE)"
         self._run(f"ALTER TABLE source ALTER {column} TYPE {kind} USING {value}")
 
-    def _decimal_mark(self, name: str, seen: spelling.Spelling) -> str:
+    def _decimal_mark(self, name: str, seen: text_numbers.Spelling) -> str:
         given = self.source.decimal
         if given and not seen.words and given not in seen.misfits:
             return given

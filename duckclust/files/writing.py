@@ -15,9 +15,9 @@ from typing import Any
 
 import duckdb
 
-from duckclust.bridge.sql import identifier, literal
 from duckclust.errors import DuckclustError
 from duckclust.extras import require
+from duckclust.sqltext import identifier, literal
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"[+-]?[\d.,]+"

@@ -3,12 +3,9 @@
 import importlib
 import pkgutil
 
-from duckclust.bridge.declaration import Function
+from duckclust.spec.function import Function
 
-_MODULES = {found.name: importlib.import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)}
+_MODULES = [importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
+_DECLARED = [getattr(module, module.__name__.rpartition(".")[2].upper(), None) for module in _MODULES]
 
-FUNCTIONS: tuple[Function, ...] = tuple(
-    getattr(module, name.upper())
-    for name, module in _MODULES.items()
-    if isinstance(getattr(module, name.upper(), None), Function)
-)
+FUNCTIONS = tuple(sorted((found for found in _DECLARED if isinstance(found, Function)), key=lambda found: found.name))

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from duckclust.bridge.declaration import N_SKIPPED, NOTE, N
-from duckclust.bridge.groups import Group
-from duckclust.bridge.params import Choice, Name, Names, Param, Real, Role, Whole
-from duckclust.bridge.results import DOUBLE, INTEGER, ORDINAL, TEXT, TEXT_LIST, Column, Values
-from duckclust.core import numbering
 from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster import numbering
 from duckclust.core.kernels.distance import METRICS
-from duckclust.core.scaling import SCALES
+from duckclust.core.stats.scaling import SCALES
+from duckclust.engine.grouping import Group
+from duckclust.spec.columns import DOUBLE, INTEGER, ORDINAL, TEXT, TEXT_LIST, Column, Values
+from duckclust.spec.function import N_SKIPPED, NOTE, N
+from duckclust.spec.params import Choice, Integer, Name, Names, Param, Real, Role
 
 MOST_CLUSTERS = 10_000
 
@@ -28,7 +28,7 @@ def naming(default: str) -> Param:
 SOURCE = Param("source", Name("the name of a table, view, CTE, DataFrame or file"), "The rows.", required=True)
 MODEL_SOURCE = Param("model", SOURCE.constraint, "The rows of a call with `output := 'model'`.", required=True)
 ENGINE = Param("engine", Choice(("local", "dask")), "Where to fit. `dask` takes a glob of Parquet files.", "local")
-K = Param("k", Whole(1, MOST_CLUSTERS), "The number of clusters.", required=True)
+K = Param("k", Integer(1, MOST_CLUSTERS), "The number of clusters.", required=True)
 FEATURES = Param("features", Names(), "The columns to use. Left out: the numeric ones.", role=Role.FEATURES)
 SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")
 METRIC = Param("metric", Choice(tuple(METRICS)), "The distance between rows.", "euclidean")
@@ -37,8 +37,8 @@ PER = column("per", "One separate fit for each value of this column.", Role.GROU
 LABEL = column("label", "The column that holds the clusters.", Role.KEY, default="cluster")
 ORDER_BY = column(numbering.ORDER_BY, "Number the clusters by their mean of this column.", Role.NUMBER)
 NAME = naming("cluster")
-SEED = Param("seed", Whole(0, 2**63 - 1), "The seed for random choices.", 0)
-MAX_ITER = Param("max_iter", Whole(1), "The most iterations of one run.", 300)
+SEED = Param("seed", Integer(0, 2**63 - 1), "The seed for random choices.", 0)
+MAX_ITER = Param("max_iter", Integer(1), "The most iterations of one run.", 300)
 TOL = Param(
     "tol", Real(0, inclusive=True), "Stop when the centres' squared movement is this share of the variance.", 1e-4
 )

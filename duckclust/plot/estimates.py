@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from duckclust.errors import listing, suggest
-from duckclust.functions.terms import INTERCEPT
+from duckclust.functions.regression.terms import INTERCEPT
 from duckclust.plot import canvas
 from duckclust.plot.colors import INK, MUTED, Cluster, Colors
 from duckclust.plot.rows import Rows

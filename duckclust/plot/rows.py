@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckclust.bridge.params import fold
-from duckclust.bridge.sql import identifier
 from duckclust.errors import DuckclustError, listing, suggest
 from duckclust.plot import colors
 from duckclust.plot.colors import Cluster, Colors
+from duckclust.sqltext import fold, identifier
 
 MOST_SHOWN = 30  # Clusters, in a plot that gives each a row or a column.
 _ONE_GROUP = "If the call had per, keep one group with WHERE."

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from duckclust.core.hierarchy import stored
-from duckclust.core.hierarchy.dendrogram import Dendrogram
+from duckclust.core.cluster.hierarchy import stored
+from duckclust.core.cluster.hierarchy.dendrogram import Dendrogram
 from duckclust.errors import DuckclustError, count
 from duckclust.plot import canvas
 from duckclust.plot.colors import MUTED, Cluster, Colors, clusters

@@ -8,11 +8,11 @@ import textwrap
 
 import duckdb
 
-from duckclust.bridge import binding
-from duckclust.bridge.sql import identifier, literal
 from duckclust.errors import DuckclustError
+from duckclust.sqltext import identifier, literal
 from duckclust.study import findings, sections
-from duckclust.study.design import Design, Names, Row, Study
+from duckclust.study.records import Design, Names, Row, Study
+from duckclust.transport import binding
 
 MOST_K = 8
 FEWEST_ROWS = 40

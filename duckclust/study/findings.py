@@ -1,8 +1,8 @@
 """The study's conclusions, in sentences that claim no more than the numbers show."""
 
 from duckclust.errors import count
-from duckclust.study.design import Study
-from duckclust.study.figures import estimate, in_words, number, p_phrase
+from duckclust.study.numbers import estimate, in_words, number, p_phrase
+from duckclust.study.records import Study
 from duckclust.study.sections import clusters, shuffled_silhouettes
 
 _LEVEL = 0.05

@@ -12,8 +12,8 @@ from duckclust import plot
 from duckclust.errors import count
 from duckclust.plot.colors import COLORS
 from duckclust.plot.rows import MOST_SHOWN
-from duckclust.study.design import Section, Study
-from duckclust.study.figures import in_words
+from duckclust.study.numbers import in_words
+from duckclust.study.records import Section, Study
 from duckclust.study.sections import clusters
 
 if TYPE_CHECKING:

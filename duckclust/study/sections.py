@@ -3,8 +3,8 @@
 from collections import defaultdict
 from statistics import fmean
 
-from duckclust.study.design import Row, Section, Study
-from duckclust.study.figures import MISSING, estimate, in_words, number, p_value
+from duckclust.study.numbers import MISSING, estimate, in_words, number, p_value
+from duckclust.study.records import Row, Section, Study
 
 
 def build(study: Study) -> list[Section]:

@@ -3,7 +3,7 @@
 import textwrap
 import unicodedata
 
-from duckclust.study.design import Section, Study
+from duckclust.study.records import Section, Study
 
 _WIDTH = 100
 

@@ -7,8 +7,8 @@ for duplicates, of which survey tables are full.
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.kernels.chance import mix
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.rng import mix
 from duckclust.core.kernels.simd import bits, item
 
 

@@ -11,7 +11,7 @@ A grid is an array whose last axis holds the two anchors; sums have the two limb
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.kernels.doubled import Doubled, two_sum
+from duckclust.core.kernels.double_double import DoubleDouble, two_sum
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import Vec, add_bits, bits, fma, fused
 
@@ -45,7 +45,7 @@ def add_products(high: Vec, low: Vec, a: Vec, b: Vec, coarse: Vec, fine: Vec) ->
 
 
 @inline
-def join(high: int, low: int, coarse: float, fine: float) -> Doubled:
+def join(high: int, low: int, coarse: float, fine: float) -> DoubleDouble:
     """Summed limbs as a double and its remainder."""
     to_step = 1.5 * 2.0**52
     leading = float(high)

@@ -23,7 +23,7 @@ def kernel(function: F) -> F:
     return _cached(function, nogil=True)
 
 
-def brief(function: F) -> F:
+def kernel_with_gil(function: F) -> F:
     """Compile a function of a few microseconds. It keeps the GIL, since winning it back would take longer."""
     return _cached(function, nogil=False)
 

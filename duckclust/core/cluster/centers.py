@@ -1,0 +1,27 @@
+"""Scores rows against fitted centres."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.kernels.distance import nearest
+from duckclust.core.stats.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Centers:
+    scaling: Scaling
+    centers: Floats  # Scaled, and in the clusters' order.
+
+    def assign(self, block: Block) -> tuple[Ints, Floats]:
+        """For unscaled rows: the nearest centre (the first, on a tie) and the distance to it."""
+        metric = self.scaling.metric
+        gaps, labels, _ = nearest(self.scaling(block).padded_x, self.centers, metric.l1)[:, : block.n]
+        return labels.astype(np.int64), metric.distance(gaps)
+
+
+def label(block: Block, centers: Floats) -> Ints:
+    """The nearest centre of each scaled row, by Euclidean distance."""
+    return nearest(block.padded_x, centers, False)[1, : block.n].astype(np.int64)

@@ -1,0 +1,144 @@
+"""Bisecting k-means (Steinbach, Karypis and Kumar, 2000): the largest squared error is split first.
+
+A cluster is a run of `order`, and its slot in the queue is where that run starts. A split depends
+only on the cluster's rows and the seed, so stopping early gives the top of the whole tree.
+"""
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.cluster.hierarchy.dendrogram import Joins
+from duckclust.core.cluster.hierarchy.queue import ABSENT, enter, first, level, tournament
+from duckclust.core.cluster.kmeans.lloyd import descend
+from duckclust.core.cluster.kmeans.seeding import seed_centers
+from duckclust.core.kernels import exact, threads
+from duckclust.core.kernels.distance import nearest
+from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.rng import mix
+from duckclust.core.kernels.simd import LANES, item
+
+_STARTS = 3
+_SAMPLE = 1024  # The starts run on about this many rows, and the best is finished on all.
+_MAX_ITER = 300
+_TOLERANCE = 1e-4  # The centres' squared movement, as a share of the cluster's variance.
+
+
+def divide(x: Floats, mass: Floats, reach: Floats, seed: int, clusters: int, height: float) -> Joins:
+    """Split until there are that many clusters or none is above that height.
+
+    No column of x goes further than `reach` from zero. The rows of a cluster that stays whole are all
+    joined at its height.
+    """
+    anchors = exact.grid(np.append(reach, 1.0) * mass.max(), len(x))
+    pairs, heights = np.empty((len(x) - 1, 2), np.int64), np.empty(len(x) - 1)
+    _divide(x, mass, anchors, seed, clusters, height, tournament(len(x)), pairs, heights, threads.current().stop)
+    threads.checkpoint()
+    return Joins(pairs, heights)
+
+
+@kernel
+def _divide(
+    x: Floats,
+    mass: Floats,
+    anchors: Floats,
+    seed: int,
+    clusters: int,
+    lowest: float,
+    ranking: Ints,
+    pairs: Ints,
+    heights: Floats,
+    stop: Flags,
+) -> None:
+    n, step = len(x), len(x) - 1
+    order, end, error = np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n)
+    for i in range(n):
+        order[i] = i
+    runs, ceiling = (0, n, n), np.inf
+    while not stop[0]:
+        for start, after in ((runs[0], runs[1]), (runs[1], runs[2])):
+            if after > start:
+                end[start], error[start] = after, _squared_error(x, mass, order[start:after])
+                enter(ranking, start, -level(error[start]) if after - start > 1 else ABSENT)
+        if n - step >= clusters:
+            break
+        start = first(ranking)
+        ceiling = min(ceiling, np.sqrt(2 * error[start]))
+        if ceiling <= lowest:
+            break
+        middle = start + _split(x, mass, order[start : end[start]], error[start], anchors, seed, stop)
+        step -= 1
+        pairs[step, 0], pairs[step, 1], heights[step] = order[start], order[middle], ceiling
+        runs = start, middle, end[start]
+    start = step = 0
+    while start < n and not stop[0]:
+        for i in range(start + 1, end[start]):
+            pairs[step, 0], pairs[step, 1] = order[start], order[i]
+            heights[step] = min(ceiling, np.sqrt(2 * error[start]))
+            step += 1
+        start = end[start]
+
+
+@kernel
+def _squared_error(x: Floats, mass: Floats, rows: Ints) -> float:
+    """By West's update (1979), which needs one pass and loses no digits to an offset."""
+    mean, weight, error = np.zeros(x.shape[1]), 0.0, 0.0
+    for row in rows:
+        share, gap = mass[row] / (weight + mass[row]), 0.0
+        for c in range(len(mean)):
+            step = item(x, (row, c)) - mean[c]
+            mean[c] += step * share
+            gap += step * step
+        error += gap * weight * share
+        weight += mass[row]
+    return error
+
+
+@kernel
+def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, seed: int, stop: Flags) -> int:
+    """Put the side of the first row in front, keeping each side in order. Returns that side's length."""
+    if len(rows) == 2:
+        return 1
+    columns, w = _gather(x, mass, rows, np.int64(1))  # type: ignore[arg-type]
+    weight, origin = 0.0, np.zeros(x.shape[1])
+    for value in w:
+        weight += value
+    tolerance = _TOLERANCE * error / weight / x.shape[1]
+    stride = max(len(rows) // _SAMPLE, 1)
+    few, few_w = _gather(x, mass, rows, stride) if stride > 1 else (columns, w)
+    two, limit, yes = np.int64(2), np.int64(_MAX_ITER), np.bool_(True)  # A literal would compile its callee again.
+    best, least = np.zeros((2, x.shape[1])), np.inf
+    for attempt in range(_STARTS):
+        seeds = seed_centers(few, few_w, two, yes, mix(mix(seed, rows[0]), attempt), stop)  # type: ignore[arg-type]
+        centers, loss, _, _ = descend(few, few_w, seeds, origin, anchors, limit, tolerance, stop)  # type: ignore[arg-type]
+        if loss < least * (1 - 1e-9):
+            best, least = centers, loss
+    if stride > 1:
+        best = descend(columns, w, best, origin, anchors, limit, tolerance, stop)[0]  # type: ignore[arg-type]
+    side = nearest(columns, best, np.bool_(False))[1]  # type: ignore[arg-type]
+    return _partition(rows, side, np.empty(len(rows), np.int64))
+
+
+@kernel
+def _gather(x: Floats, mass: Floats, rows: Ints, stride: int) -> tuple[Floats, Floats]:
+    """Every so many rows, as a block's columns and weights."""
+    n = len(rows) // stride
+    room = (-(-n // LANES) | 1) * LANES
+    columns, w = np.empty((x.shape[1], room)), np.empty(room)
+    for i in range(room):
+        row = rows[min(i, n - 1) * stride]
+        w[i] = mass[row] if i < n else 0.0
+        for c in range(x.shape[1]):
+            columns[c, i] = item(x, (row, c))
+    return columns, w
+
+
+@inline
+def _partition(rows: Ints, side: Floats, spare: Ints) -> int:
+    kept = moved = 0
+    for i in range(len(rows)):
+        rows[kept] = spare[moved] = rows[i]
+        stays = side[i] == side[0]
+        kept, moved = kept + stays, moved + 1 - stays
+    for i in range(moved):
+        rows[kept + i] = spare[i]
+    return kept if moved else 1  # Rows whose squared differences underflow cannot be told apart.

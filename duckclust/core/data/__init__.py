@@ -1,0 +1,1 @@
+"""Rows in blocks, wherever they live: in memory, on disk or on a cluster."""

@@ -1,0 +1,78 @@
+"""A collection that is worked on part by part, wherever its parts live.
+
+Algorithms see their data only through these few operations, so the same code runs on threads, from
+disk and on a cluster. The functions passed in must be picklable and must not change their part.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Protocol, TypeVar
+
+from duckclust.core.data.spill import Budget, Kept, Spilled, SpillFile
+from duckclust.core.kernels import threads
+
+T = TypeVar("T")
+U = TypeVar("U")
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Parts(Protocol[T_co]):
+    @property
+    def on_disk(self) -> bool:
+        return False
+
+    def map(self, function: Callable[[T_co], U]) -> list[U]:
+        """One small result for each part, in order."""
+
+    def reduce(self, function: Callable[[T_co], U], merge: Callable[[U, U], U]) -> U:
+        """The parts' results, merged in no particular order."""
+
+    def replace(self, function: Callable[[T_co], U]) -> "Parts[U]":
+        """A collection of the results. This one is used up, to free its memory on the way."""
+
+    def split(self, function: Callable[[T_co], Iterable[tuple[int, U]]]) -> "dict[int, Parts[U]]":
+        """Cut each part into keyed pieces, and collect the pieces of each key."""
+
+
+class LocalParts(Parts[T]):
+    """Parts in this process: in memory while the budget lasts, else on disk."""
+
+    def __init__(self, kept: list[Kept[T]], budget: Budget) -> None:
+        self.kept = kept
+        self.budget = budget
+
+    @classmethod
+    def of(cls, values: Iterable[T]) -> "LocalParts[T]":
+        spool = SpillFile(Budget())
+        return cls([spool.keep(value) for value in values], spool.budget)
+
+    @property
+    def on_disk(self) -> bool:
+        return any(isinstance(kept, Spilled) for kept in self.kept)
+
+    def map(self, function: Callable[[T], U]) -> list[U]:
+        return threads.run(lambda kept: function(kept.get()), self.kept)
+
+    def reduce(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
+        if len(self.kept) == 1:
+            return self.map(function)[0]
+
+        def consume(share: Iterator[Kept[T]]) -> list[U]:
+            results = (function(kept.get()) for kept in share)
+            return [functools.reduce(merge, results, first) for first in results]
+
+        return functools.reduce(merge, (result for own in threads.share(consume, self.kept) for result in own))
+
+    def replace(self, function: Callable[[T], U]) -> "LocalParts[U]":
+        spool, old = SpillFile(self.budget), dict(enumerate(self.kept))
+        del self.kept
+        return LocalParts(threads.run(lambda i: spool.keep(function(old.pop(i).get())), old), self.budget)
+
+    def split(self, function: Callable[[T], Iterable[tuple[int, U]]]) -> "dict[int, Parts[U]]":
+        spool = SpillFile(self.budget)
+        found: dict[int, list[Any]] = defaultdict(list)
+        for pieces in self.map(lambda part: [(key, spool.keep(piece)) for key, piece in function(part)]):
+            for key, kept in pieces:
+                found[key].append(kept)
+        return {key: LocalParts(kept, self.budget) for key, kept in found.items()}

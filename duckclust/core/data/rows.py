@@ -1,0 +1,190 @@
+"""The rows of one fit, as blocks that algorithms pass over."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Block, block_rows
+from duckclust.core.data.parts import LocalParts, Parts
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser, load
+
+R = TypeVar("R")
+
+_ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The least and greatest value of each column, and the greatest weight."""
+
+    low: Floats
+    high: Floats
+    heaviest: float
+
+    def __or__(self, other: "Extent") -> "Extent":
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Extent(low, high, max(self.heaviest, other.heaviest))
+
+    @functools.cached_property
+    def origin(self) -> Floats:
+        """The point of each range that is nearest zero. Subtracting it removes an offset and no digits."""
+        return np.minimum(np.maximum(self.low, 0.0), self.high)
+
+    @functools.cached_property
+    def reach(self) -> Floats:
+        """How far each column goes from `origin`."""
+        return np.maximum(self.high - self.origin, self.origin - self.low)
+
+    @functools.cached_property
+    def constant(self) -> Flags:
+        """The columns that vary by no more than rounding, such as (hours * 15.3) / hours."""
+        return self.high - self.low <= _ROUNDING * np.abs(self.origin)
+
+
+@dataclass(frozen=True)
+class Points:
+    """All rows at once, row by row, for the methods that cannot stream."""
+
+    x: Floats
+    w: Floats
+    tags: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """n rows of d finite features with positive weights. Sums over them never depend on their order."""
+
+    parts: Parts[Block]
+    n: int
+    d: int
+    steps: tuple[Callable[[Block], Block], ...] = ()
+    known_extent: Extent | None = None
+
+    @classmethod
+    def of(cls, x: Floats, w: Floats | None = None, **tags: np.ndarray) -> "Rows":
+        size = block_rows(x.shape[1])
+        pieces = [slice(start, start + size) for start in range(0, len(x), size)]
+        blocks = (Block.of(x[p], w if w is None else w[p], **{r: t[p] for r, t in tags.items()}) for p in pieces)
+        return cls(LocalParts.of(blocks), *x.shape)
+
+    def map(self, function: Callable[..., R], *args: Any) -> list[R]:
+        return self.parts.map(functools.partial(_apply, self.steps, function, args))
+
+    def reduce(self, function: Callable[..., R], *args: Any, merge: Callable[[R, R], R] = operator.add) -> R:
+        """`function(block, *args)` over all blocks, merged."""
+        return self.parts.reduce(functools.partial(_apply, self.steps, function, args), merge)
+
+    def view(self, step: Callable[[Block], Block], d: int | None = None, extent: Extent | None = None) -> "Rows":
+        """These rows changed by `step`, which runs again in every pass. `extent` may be loose."""
+        return Rows(self.parts, self.n, self.d if d is None else d, (*self.steps, step), extent)
+
+    def stored(self) -> "Rows":
+        """A view computed once and for all. The rows it came from are used up."""
+        if self.parts.on_disk:  # Writing them again costs more than many passes.
+            return self
+        parts = self.parts.replace(functools.partial(_apply, self.steps, Block.replace, ()))
+        return dataclasses.replace(self, parts=parts, steps=())
+
+    def copied(self) -> "Rows":
+        """A view computed once and held in memory. The rows it came from stay in use."""
+        return Rows(LocalParts.of(self.map(Block.replace)), self.n, self.d, known_extent=self.known_extent)
+
+    def where(self, chosen: Callable[[Block], Flags]) -> "Rows | None":
+        """A copy of the chosen rows, or None if there are none."""
+
+        def kept(block: Block) -> list[tuple[int, Block]]:
+            rows = np.flatnonzero(chosen(block))
+            return [(0, block.take(rows))] if len(rows) else []
+
+        return self._split(kept).get(0)
+
+    def tag(self, role: str) -> "Rows":
+        """A numeric tag as the only feature."""
+        return self.view(lambda block: block.replace(block.tags[role][None]), 1)
+
+    @functools.cached_property
+    def outcome(self) -> "Rows":
+        """The outcome as the only feature."""
+        return self.view(_outcome, 1)
+
+    @functools.cached_property
+    def extent(self) -> Extent:
+        return self.known_extent or self.reduce(_extent, merge=operator.or_)
+
+    def codes(self, role: str) -> Ints:
+        """The values that a key tag takes, ascending."""
+        return present(np.concatenate(self.map(lambda block: present(block.tags[role]))))
+
+    def split(self, role: str) -> "dict[int, Rows]":
+        """A copy of the rows for each value of a key tag."""
+        return self._split(functools.partial(_pieces, role=role))
+
+    def _split(self, pieces: Callable[[Block], Iterable[tuple[int, Block]]]) -> "dict[int, Rows]":
+        found = self.parts.split(functools.partial(_apply, self.steps, pieces, ()))
+        return {code: Rows(parts, sum(parts.map(lambda b: b.n)), self.d) for code, parts in sorted(found.items())}
+
+    def points(self) -> Points:
+        blocks = self.map(Block.replace)
+        x = np.concatenate([b.x.T for b in blocks], out=np.empty((self.n, self.d)))
+        tags = {role: np.concatenate([b.tags[role] for b in blocks]) for role in blocks[0].tags}
+        return Points(x, np.concatenate([b.w for b in blocks]), tags)
+
+
+def present(codes: Ints) -> Ints:
+    """`np.unique` for codes, several times faster: by counting where they are small, else by sorting."""
+    if codes.max(initial=0) < 8 * len(codes):
+        return np.flatnonzero(np.bincount(codes))
+    ordered = np.sort(codes)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
+def add_each(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Merges results that are tuples of sums."""
+    return tuple(map(operator.add, a, b))
+
+
+def _apply(steps: tuple[Callable[[Block], Block], ...], function: Callable[..., R], args: Any, block: Block) -> R:
+    for step in steps:
+        block = step(block)
+    return function(block, *args)
+
+
+def _outcome(block: Block) -> Block:
+    assert block.padded_y is not None
+    return block.replace(block.padded_y[None])
+
+
+def _pieces(block: Block, role: str) -> Iterator[tuple[int, Block]]:
+    codes = block.tags[role]
+    order = np.argsort(codes, kind="stable")
+    for own in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
+        yield int(codes[own[0]]), block.take(own)
+
+
+def _extent(block: Block) -> Extent:
+    low, high = ranges(block.dense)
+    if block.codes is not None and block.layout:
+        rows = np.bincount(block.codes.ravel(), minlength=block.layout.width)
+        dense, low, high = (low, high), 1.0 * (rows == block.n), 1.0 * (rows > 0)
+        low[block.layout.dense], high[block.layout.dense] = dense
+    return Extent(low, high, block.padded_w.max())
+
+
+@kernel
+def ranges(columns: Floats) -> Floats:
+    """The least and the greatest of each column, as two rows."""
+    out = np.empty((2, len(columns)))
+    for c in range(len(columns)):
+        low = high = load(columns, (c, 0))
+        for i in range(LANES, columns.shape[1], LANES):
+            values = load(columns, (c, i))
+            low, high = lesser(low, values), greater(high, values)
+        out[0, c], out[1, c] = least(low), greatest(high)
+    return out

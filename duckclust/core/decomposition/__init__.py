@@ -1,0 +1,1 @@
+"""Linear axes through the features."""

@@ -1,0 +1,28 @@
+"""What LDA and PCA have in common: a few linear axes through the features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats
+from duckclust.core.data.block import Block
+from duckclust.core.stats.linear import Linear
+
+
+@dataclass(frozen=True)
+class Axes:
+    project: Linear  # From features in their own units.
+    std_loading: Floats  # (axes, features): comparable across features.
+    strength: Floats  # Each axis's eigenvalue.
+    explained: Floats  # That, as a share of all the eigenvalues.
+
+    def place(self, block: Block) -> Block:
+        """The rows, with the axes for their features."""
+        return block.replace(self.project.padded(block))
+
+
+def leading_signs(loadings: Floats) -> Floats:
+    """For each axis, the sign that makes its largest loading (the first, on a near tie) positive."""
+    size = np.abs(loadings)
+    leading = np.argmax(size >= size.max(axis=1, keepdims=True) * (1 - 1e-9), axis=1)
+    return np.where(loadings[np.arange(len(loadings)), leading] < 0, -1.0, 1.0)

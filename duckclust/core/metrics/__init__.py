@@ -1,0 +1,1 @@
+"""Measures of a clustering, and rules that choose one."""

@@ -1,0 +1,83 @@
+"""Indices that judge a labelling of scaled rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.rows import Rows
+from duckclust.core.kernels import exact
+from duckclust.core.kernels.distance import EUCLIDEAN, gap
+from duckclust.core.kernels.distinct import ascending
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.rng import uniforms
+from duckclust.core.metrics.silhouette import silhouette
+from duckclust.core.stats import moments
+
+
+@dataclass(frozen=True)
+class Compactness:
+    """NaN where an index is undefined."""
+
+    inertia: float
+    calinski_harabasz: float = np.nan
+    davies_bouldin: float = np.nan
+
+
+@dataclass(frozen=True)
+class MeanSilhouette:
+    n: int
+    overall: float = np.nan
+    best_cluster: float = np.nan
+
+
+def compactness(x: Floats, w: Floats, labels: Ints) -> Compactness:
+    """For labels 0 to k - 1, each in use."""
+    n, k = len(x), int(labels.max()) + 1
+    classes = moments.by_class(Rows.of(x, w, cluster=labels), "cluster", k)
+    gaps = _gaps_to_own(x, labels, classes.mean)
+    inertia = float(exact.sums_by(labels, w * gaps, k).sum())
+    if not 1 < k < n:
+        return Compactness(inertia)
+    apart = classes.offset - np.average(classes.offset, axis=0, weights=classes.weight)
+    between = classes.weight @ (apart * apart).sum(axis=1)
+    radius = exact.sums_by(labels, w * np.sqrt(gaps), k) / classes.weight
+    overlap = float(_worst_overlap(classes.offset, radius).mean())
+    return Compactness(inertia, between * (n - k) / (inertia * (k - 1)) if inertia else np.nan, overlap)
+
+
+def mean_silhouette(x: Floats, w: Floats, labels: Ints) -> MeanSilhouette:
+    used, labels = np.unique(labels, return_inverse=True)
+    if len(used) < 2:
+        return MeanSilhouette(len(x))
+    sums = exact.sums_by(labels, w * silhouette(x, w, labels, EUCLIDEAN).score, len(used))
+    weights = exact.sums_by(labels, w, len(used))
+    return MeanSilhouette(len(x), sums.sum() / weights.sum(), (sums / weights).max())
+
+
+def some_rows(size: int | None, seed: int, *columns: np.ndarray) -> Ints:
+    """A simple random sample. Drawing from the rows in sorted order frees it from their own order."""
+    n = len(columns[0])
+    if size is None or size >= n:
+        return np.arange(n)
+    return ascending(np.column_stack(columns))[np.argpartition(uniforms(seed, 1, np.arange(n))[0], size)[:size]]
+
+
+@kernel
+def _gaps_to_own(x: Floats, labels: Ints, centers: Floats) -> Floats:
+    out = np.empty(len(x))
+    for i in range(len(x)):
+        out[i] = gap(x, i, centers, labels[i], False)
+    return out
+
+
+@kernel
+def _worst_overlap(centers: Floats, radius: Floats) -> Floats:
+    """Infinite where two clusters share a centre."""
+    worst = np.zeros(len(centers))
+    for a in range(len(centers)):
+        for b in range(len(centers)):
+            apart = np.sqrt(gap(centers, a, centers, b, False))
+            if a != b:
+                worst[a] = max(worst[a], (radius[a] + radius[b]) / apart if apart > 0 else np.inf)
+    return worst

@@ -1,0 +1,162 @@
+"""Rousseeuw's silhouette over all pairs, in linear memory.
+
+Rows are sorted by cluster and each pair is visited once: a strip of one cluster's rows is measured
+against itself and everything after it, and both sides keep their sums. Duplicates are measured once.
+With weights, the distance from a row to a cluster is the weighted mean over that cluster's other rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.kernels import exact, threads
+from duckclust.core.kernels.distance import Metric, gaps4
+from duckclust.core.kernels.distinct import distinct
+from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.simd import LANES, fma, load, padded, splat, sqrt, store, total
+from duckclust.errors import DuckclustError, NotEstimable, count
+
+MOST_DISTINCT = 2_000_000
+_STRIP = 256
+_TILE_CELLS = 4096  # What a strip is measured against at a time, to stay in the first-level cache.
+_WAVE = 32  # Strips in flight; each returns a sum for every later row.
+
+
+@dataclass(frozen=True)
+class Silhouette:
+    score: Floats
+    neighbor: Ints
+
+
+def silhouette(x: Floats, w: Floats, labels: Ints, metric: Metric) -> Silhouette:
+    """For scaled rows with labels 0 to k - 1, each in use."""
+    sizes = np.bincount(labels)
+    if len(sizes) < 2:
+        raise NotEstimable(f"a silhouette needs at least 2 clusters, but there is 1, with {count(len(x), 'row')}.")
+    unique, inverse = distinct(np.column_stack([labels, x]))
+    if len(unique) > MOST_DISTINCT:
+        raise DuckclustError(
+            f"an exact silhouette takes at most {MOST_DISTINCT:,} distinct rows, and there are {len(unique):,}. "
+            "Use cluster_quality with sample := 50000."
+        )
+    weights = exact.sums_by(inverse, w, len(unique))
+    layout = _Layout(np.ascontiguousarray(unique[:, 1:]), weights, unique[:, 0].astype(np.int64))
+    own, other, neighbor = (values[layout.place[inverse]] for values in _measure(layout, metric))
+    others = layout.cluster_weight[labels] - w
+    inner = own / np.where(others > 0, others, np.inf)
+    scale = np.maximum(inner, other)
+    return Silhouette(np.where(sizes[labels] > 1, (other - inner) / np.where(scale > 0, scale, 1.0), 0.0), neighbor)
+
+
+class _Layout:
+    """Distinct rows by cluster, with each cluster padded by weightless rows to whole vectors."""
+
+    def __init__(self, x: Floats, w: Floats, labels: Ints) -> None:
+        sizes = np.bincount(labels)
+        self.starts = np.r_[0, np.cumsum(-(-sizes // LANES) * LANES)]
+        self.place = np.arange(len(x)) + (self.starts[:-1] - (np.cumsum(sizes) - sizes))[labels]
+        self.x, self.w = np.zeros((padded(self.starts[-1]), x.shape[1])), np.zeros(padded(self.starts[-1]))
+        self.x[self.place], self.w[self.place] = x, w
+        self.columns = np.ascontiguousarray(self.x.T)
+        self.cluster_weight = exact.sums_by(labels, w, len(sizes))
+
+
+def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
+    """Each row's summed distance to its own cluster, its least mean distance to another, and which."""
+    starts, size = layout.starts, len(layout.w)
+    own, to_cluster = np.zeros(size), np.zeros(size)
+    before, after = (np.full(size, np.inf), np.zeros(size, np.int64)), (np.full(size, np.inf), np.zeros(size, np.int64))
+    strips = [(c, i) for c in range(len(starts) - 1) for i in range(starts[c], starts[c + 1], _STRIP)]
+
+    def measure(strip: tuple[int, int]) -> Floats:
+        arrays = layout.columns, layout.x, layout.w, layout.cluster_weight
+        return _strip(*arrays, starts, *strip, metric.l1, metric.root, own, *after)
+
+    for first in range(0, len(strips), _WAVE):
+        threads.checkpoint(1 - (1 - first / len(strips)) ** 2)
+        wave = strips[first : first + _WAVE]
+        results = threads.run(measure, wave) if size > 512 else map(measure, wave)
+        for (cluster, start), sums in zip(wave, results, strict=True):
+            to_cluster[start:] += sums[start:]
+            if start + _STRIP >= starts[cluster + 1]:
+                _close(cluster, starts, layout.cluster_weight[cluster], to_cluster, own, *before)
+    later = after[0] < before[0]
+    return own, np.where(later, after[0], before[0]), np.where(later, after[1], before[1])
+
+
+@kernel
+def _close(cluster: int, starts: Ints, weight: float, sums: Floats, own: Floats, least: Floats, which: Ints) -> None:
+    """All of a cluster's strips are in `sums`: hand them to its own rows and to the later ones."""
+    for i in range(starts[cluster], starts[-1]):
+        if i < starts[cluster + 1]:
+            own[i] += sums[i]
+        elif sums[i] / weight < least[i]:
+            least[i], which[i] = sums[i] / weight, cluster
+        sums[i] = 0.0
+
+
+@kernel
+def _strip(
+    columns: Floats,
+    x: Floats,
+    w: Floats,
+    cluster_weight: Floats,
+    starts: Ints,
+    cluster: int,
+    start: int,
+    l1: bool,
+    root: bool,
+    own: Floats,
+    least: Floats,
+    which: Ints,
+) -> Floats:
+    """Fill in the strip's own rows, and return its weighted distances summed for each later row."""
+    stop = min(start + _STRIP, starts[cluster + 1])
+    tile = max(_TILE_CELLS // len(columns) // LANES, 8) * LANES
+    to_strip, sums = np.zeros(len(w)), np.zeros(_STRIP)
+    for c in range(cluster, len(cluster_weight)):
+        left = start if c == cluster else starts[c]
+        while left < starts[c + 1]:
+            right = stop if left == start else min(left + tile, starts[c + 1])
+            if l1:  # Spelling out the flag lets each branch compile without it.
+                _tile(columns, x, w, start, stop, left, right, True, False, sums, to_strip)
+            else:
+                _tile(columns, x, w, start, stop, left, right, False, root, sums, to_strip)
+            left = right
+        for i in range(start, stop):
+            if c == cluster:
+                own[i], to_strip[i] = sums[i - start], 0.0  # Pairs inside the strip were seen from both ends.
+            elif sums[i - start] / cluster_weight[c] < least[i]:
+                least[i], which[i] = sums[i - start] / cluster_weight[c], c
+            sums[i - start] = 0.0
+    return to_strip
+
+
+@inline
+def _tile(
+    columns: Floats,
+    x: Floats,
+    w: Floats,
+    start: int,
+    stop: int,
+    left: int,
+    right: int,
+    l1: bool,
+    root: bool,
+    sums: Floats,
+    to_strip: Floats,
+) -> None:
+    for i in range(start, stop, 4):
+        sum_a = sum_b = sum_c = sum_d = splat(0.0)
+        w_a, w_b, w_c, w_d = splat(w[i]), splat(w[i + 1]), splat(w[i + 2]), splat(w[i + 3])
+        for j in range(left, right, LANES):
+            a, b, c, d = gaps4(columns, j, x, i, i + 4, l1)
+            if root:
+                a, b, c, d = sqrt(a), sqrt(b), sqrt(c), sqrt(d)
+            weight = load(w, j)
+            sum_a, sum_b = fma(a, weight, sum_a), fma(b, weight, sum_b)
+            sum_c, sum_d = fma(c, weight, sum_c), fma(d, weight, sum_d)
+            store(to_strip, j, fma(a, w_a, fma(b, w_b, fma(c, w_c, fma(d, w_d, load(to_strip, j))))))
+        for offset, lanes in enumerate((sum_a, sum_b, sum_c, sum_d)):
+            sums[i - start + offset] += total(lanes)

@@ -1,0 +1,1 @@
+"""Moments, quantiles, scaling and the linear algebra that methods share."""

@@ -1,0 +1,94 @@
+"""Puts features on a common scale, so that a metric is a plain sum over columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.kernels.distance import EUCLIDEAN, Metric
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.simd import LANES, load, splat, store
+from duckclust.core.stats import moments
+from duckclust.core.stats.quantiles import quantiles
+from duckclust.errors import DuckclustError
+
+SCALES = ("zscore", "minmax", "robust", "none")
+
+_WIDEST, _NARROWEST = 1e100, 1e-100  # Sums of squares of such ranges are still ordinary doubles.
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """(x - shift) / divisor. A divisor of zero marks a constant column, which becomes zero."""
+
+    shift: Floats
+    divisor: Floats
+    metric: Metric = EUCLIDEAN
+
+    def __call__(self, block: Block) -> Block:
+        scaled = _scale(block.padded_x, self.shift, self.divisor)
+        return block.replace(_directions(scaled) if self.metric.name == "cosine" else scaled)
+
+    def matrix(self, x: Floats) -> Floats:
+        """Scale rows that are stored row by row."""
+        return np.ascontiguousarray(self(Block.of(x)).x.T)
+
+    def rows(self, rows: Rows) -> Rows:
+        if self.metric.name == "cosine":
+            return rows.view(self, rows.d + 1)
+        low, high = self.matrix(np.array([rows.extent.low, rows.extent.high]))
+        return rows.view(self, extent=Extent(low, high, rows.extent.heaviest))
+
+    def undo(self, x: Floats) -> Floats:
+        """Back to the original units."""
+        return x * self.divisor + self.shift
+
+
+def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, columns: int = 1) -> Scaling:
+    """Indicators are weighted so that a mismatch adds 1 to the gap. Gower's distance ignores `scale`:
+    it is the mean over the source's `columns` of differences as shares of the range."""
+    gower = metric.name == "gower"
+    shift, divisor = _location_and_size(rows, "minmax" if gower else scale)
+    span = rows.extent.high - rows.extent.low
+    if scale != "none" or metric.name != "cosine":  # An angle is taken from zero, even with a constant.
+        shift, divisor = np.where(span > 0, shift, rows.extent.low), np.where(span > 0, divisor, 0.0)
+    if indicator.any():
+        shift[indicator], divisor[indicator] = 0.0, 2.0 if metric.l1 else np.sqrt(2.0)
+    widest = (span / np.where(divisor > 0, divisor, 1.0)).max()
+    if widest > _WIDEST or 0 < widest < _NARROWEST:
+        raise DuckclustError(
+            f"the widest feature spans {widest:.3g} after scaling, and distances need a span between "
+            f"{_NARROWEST:g} and {_WIDEST:g}. Use scale := 'zscore'."
+        )
+    return Scaling(shift, divisor * columns if gower else divisor, metric)
+
+
+def _location_and_size(rows: Rows, scale: str) -> tuple[Floats, Floats]:
+    if scale == "zscore":
+        spread = moments.spread(rows)
+        return spread.mean, spread.sd
+    if scale == "minmax":
+        return rows.extent.low, rows.extent.high - rows.extent.low
+    if scale == "robust":
+        lower, median, upper = quantiles(rows, np.array([0.25, 0.5, 0.75]))
+        return median, np.where(upper > lower, upper - lower, 1.0)  # As scikit-learn does for rare flags.
+    return np.zeros(rows.d), np.ones(rows.d)
+
+
+@kernel
+def _scale(x: Floats, shift: Floats, divisor: Floats) -> Floats:
+    out = np.empty((x.shape[0], x.shape[1]))
+    for c in range(len(x)):
+        center, size = splat(shift[c]), splat(divisor[c])
+        for i in range(0, x.shape[1], LANES):
+            store(out, (c, i), (load(x, (c, i)) - center) / size if divisor[c] else splat(0.0))
+    return out
+
+
+def _directions(x: Floats) -> Floats:
+    """Rows of length sqrt(1/2). A row of zeros points along one more axis, at right angles to the rest."""
+    largest = np.abs(x).max(axis=0)
+    out = np.vstack([x / np.where(largest > 0, largest, 1.0), largest == 0])
+    return out / np.sqrt(2 * (out * out).sum(axis=0))

@@ -1,0 +1,1 @@
+"""What a call's columns mean: terms, keys, and the design matrix that they make."""

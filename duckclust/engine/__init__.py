@@ -1,0 +1,1 @@
+"""Runs a call: Arrow batches in, finished Arrow results out. It knows no SQL."""

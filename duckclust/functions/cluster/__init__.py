@@ -1,0 +1,1 @@
+"""Functions that put rows in clusters."""

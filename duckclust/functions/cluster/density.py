@@ -1,0 +1,58 @@
+"""What the density methods share: clusters that leave some rows out as noise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster import numbering
+from duckclust.core.data.rows import Points
+from duckclust.core.kernels.distance import Metric
+from duckclust.design.design import ROW
+from duckclust.engine.grouping import Group
+from duckclust.functions import common
+from duckclust.spec.columns import BIGINT, Column, Values
+from duckclust.spec.function import Args, Labelled, Output, Table
+
+SHARED = common.SCALE, common.PER, common.NAME, common.ORDER_BY
+N_NOISE = Column("n_noise", BIGINT, "Rows in no cluster.")
+
+
+@dataclass(frozen=True)
+class Found:
+    labels: Ints  # From 0, and -1 for noise.
+    detail: np.ndarray  # The column that the method adds beside them.
+    statistics: Values
+
+
+def scaled(group: Group, args: Args) -> tuple[Points, Metric]:
+    scaling = group.scaling(args.scale, args.metric)
+    return scaling.rows(group.rows).points(), scaling.metric
+
+
+def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *statistics: Column) -> dict[str, Output]:
+    cluster = Column(common.CLUSTER.name, common.CLUSTER.type, "The row's cluster, from 1, or NULL for noise.")
+
+    def run(group: Group, args: Args) -> Found:
+        points, metric = scaled(group, args)
+        return fit(points.x, metric, args)
+
+    def numbered(group: Group, args: Args) -> tuple[Values, Floats]:
+        found, points = run(group, args), group.rows.points()
+        labels, means, _ = numbering.renumber(found.labels, points)
+        return {ROW: points.tags.get(ROW), cluster.name: labels, detail.name: found.detail}, means
+
+    def centers(group: Group, args: Args) -> Values:
+        rows, means = numbered(group, args)
+        return common.center_rows(group, means, np.bincount(rows[cluster.name] + 1)[1:])
+
+    def model(group: Group, args: Args) -> Values:
+        found = run(group, args)
+        return {"k": found.labels.max() + 1, N_NOISE.name: np.count_nonzero(found.labels < 0), **found.statistics}
+
+    return {
+        "rows": Labelled("", (cluster, detail), lambda group, args: numbered(group, args)[0]),
+        "centers": Table("A row for each cluster and feature, with its mean.", common.CENTER_COLUMNS, centers),
+        "model": Table("A row for each fit.", common.model_columns(*statistics, N_NOISE, scores=False), model),
+    }

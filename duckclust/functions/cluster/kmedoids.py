@@ -1,0 +1,98 @@
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster import numbering
+from duckclust.core.cluster.centers import Centers
+from duckclust.core.cluster.medoids import fit
+from duckclust.core.data.rows import Points
+from duckclust.core.kernels.distinct import ascending
+from duckclust.engine.grouping import Group
+from duckclust.functions import common
+from duckclust.functions.cluster.kmeans import nearest_center
+from duckclust.models import stored
+from duckclust.spec.columns import BOOLEAN, DOUBLE, Column, Values
+from duckclust.spec.function import Args, Function, Scored, Scorer, Table, changed
+from duckclust.spec.params import Integer
+
+MOST_K = 1000  # Every row is measured against all the medoids in one step that cannot be interrupted.
+IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is at its cluster's medoid.")
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: Centers
+    values: Floats  # The medoids as the source has them.
+    loss: float
+
+
+def _fit(group: Group, args: Args) -> _Fit:
+    scaling, points = group.scaling(args.scale, args.metric), group.rows.points()
+    found = fit.fit(scaling.matrix(points.x), points.w, args.k, scaling.metric, args.seed)
+    chosen, model = _one_each(found.equal_to, points), Centers(scaling, found.centers)
+    order = numbering.order_centers(points.x[chosen], group.rows, lambda x: model.assign(x)[0], bool(args.order_by))
+    model, chosen = dataclasses.replace(model, centers=found.centers[order]), chosen[order]
+    return _Fit(model, points.x[chosen], found.loss)
+
+
+def _one_each(medoid: Ints, points: Points) -> Ints:
+    """Of the rows at each medoid: the least in value, since under cosine they can differ."""
+    at = np.flatnonzero(medoid >= 0)
+    at = at[ascending(np.column_stack([medoid[at], points.x[at]]))]
+    return at[np.diff(medoid[at], prepend=-1) > 0]
+
+
+def _scorer(group: Group, args: Args) -> Scorer:
+    nearest = nearest_center(_fit(group, args).model)
+
+    def score(x: Floats) -> Values:
+        found = nearest(x)
+        return {**found, IS_MEDOID.name: found[common.DISTANCE.name] == 0}
+
+    return score
+
+
+def _centers(group: Group, args: Args) -> Values:
+    found = _fit(group, args)
+    sizes = group.rows.reduce(lambda block: np.bincount(found.model.assign(block)[0], minlength=args.k))
+    return common.center_rows(group, found.values, sizes)
+
+
+def _model(group: Group, args: Args) -> Values:
+    found = _fit(group, args)
+    return {"k": args.k, "loss": found.loss, "model": stored.dump("kmedoids", group, found.model)}
+
+
+KMEDOIDS = Function(
+    "kmedoids",
+    "Cluster",
+    "Splits the rows into k clusters around k of the rows themselves.",
+    f"""It lowers the sum of plain distances, so outliers pull less than in `kmeans`, and it takes any
+    metric: `'gower'` suits a mix of numbers and categories. The search is FasterPAM (Schubert and
+    Rousseeuw, 2021) from several starts, and ends where no swap of a medoid for another row helps.
+
+    Memory is linear in the rows, but time grows with the square of the distinct rows, which are limited
+    to {fit.MOST_DISTINCT:,}. A row joins the nearest medoid (the first, on a tie).
+    Every row with a medoid's values is marked, since only their order could tell them apart.
+    The centres are the medoids' own values.""",
+    (
+        common.SOURCE,
+        changed(common.K, constraint=Integer(1, MOST_K)),
+        common.FEATURES,
+        common.METRIC,
+        *common.CLUSTERING,
+    ),
+    "SELECT cluster, education, experience, sex "
+    "FROM kmedoids('wages', 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",
+    {
+        "rows": Scored("", (common.CLUSTER, common.DISTANCE, IS_MEDOID), _scorer),
+        "centers": Table("A row for each cluster and feature.", common.CENTER_COLUMNS, _centers),
+        "model": Table(
+            "A row for each fit.",
+            common.model_columns(Column("loss", DOUBLE, "The weighted sum of distances to the medoids.")),
+            _model,
+        ),
+    },
+)

@@ -1,0 +1,90 @@
+from typing import Any
+
+import numpy as np
+
+from duckclust.core.metrics import choosing, quality
+from duckclust.core.metrics.silhouette import MOST_DISTINCT
+from duckclust.engine.grouping import Group
+from duckclust.errors import count
+from duckclust.functions import common
+from duckclust.functions.evaluate.cluster_quality import INDICES, INERTIA, SILHOUETTE, SILHOUETTE_N
+from duckclust.spec.columns import BOOLEAN, DOUBLE, INTEGER, Column, Values
+from duckclust.spec.function import NOTE, Args, Function, Table
+from duckclust.spec.params import Flag, Integer, Param
+
+MOST_K = 1000
+
+
+def _table(group: Group, args: Args) -> Values:
+    def column(values: Any, blank: Any = np.nan) -> np.ndarray:
+        return np.array([*values, *[blank] * (args.max_k - len(values))])
+
+    rows = group.scaling(args.scale).rows(group.rows).stored()
+    points, ks = rows.points(), np.arange(1, args.max_k + 1)
+    some = quality.some_rows(args.sample, args.seed, points.x, points.w)
+    indices, silhouettes = zip(*choosing.judge(rows, points, some, args.max_k, args.seed), strict=True)
+    table = {c.name: column([getattr(found, c.name) for found in indices]) for c in (INERTIA, *INDICES)}
+    notes = np.full(args.max_k, None, object)
+    if args.gap:
+        found = choosing.gap_statistic(points.x[some], points.w[some], args.max_k, args.gap_tables, args.seed)
+        table |= {"gap": column(found.gap), "gap_se": column(found.se), "is_gap_choice": ks == found.choice}
+        if not found.choice:
+            notes[len(indices) - 1] = "the gap statistic chose no k up to here"
+    notes[len(indices) :] = f"the features have {count(len(indices), 'distinct row')}"
+    return table | {
+        "k": ks,
+        "silhouette": column([found.overall for found in silhouettes]),
+        "silhouette_n": column([found.n if k > 1 else -1 for k, found in enumerate(silhouettes, 1)], -1),
+        "is_elbow": ks == choosing.elbow(table["inertia"]),
+        "note": notes,
+    }
+
+
+CHOOSE_K = Function(
+    "choose_k",
+    "Judge",
+    "Fits k-means for each k up to `max_k`, and gives the figures that help to choose one.",
+    """The elbow is the k farthest below the straight line between the ends of the curve of log
+    inertia (the least, on a tie). Nearly any table has one, and the silhouette cannot judge k = 1. Only
+    the gap statistic (Tibshirani, Walther and Hastie, 2001) can say that there are no clusters: it
+    compares the inertia with that of uniform tables filling the box of the principal axes. It takes
+    flags and other columns with few values for clusters, which in that sense they are.
+
+    The silhouette and the gap come from at most `sample` random rows, the rest from all rows.
+    A k above the number of distinct rows has NULL figures and a note.""",
+    (
+        common.SOURCE,
+        Param("max_k", Integer(1, MOST_K), "The largest number of clusters to try.", 10),
+        common.FEATURES,
+        Param("gap", Flag(), "Whether to compute the gap statistic, which takes much longer.", False),
+        Param("gap_tables", Integer(2, 10_000), "The number of uniform tables for the gap statistic.", 20),
+        Param("sample", Integer(2, MOST_DISTINCT), "The most rows for the silhouette and the gap statistic.", 5000),
+        common.SCALE,
+        common.WEIGHTS,
+        common.PER,
+        common.SEED,
+    ),
+    "SELECT k, inertia, silhouette, is_elbow FROM choose_k('wages', 5, ['education', 'experience'])",
+    {
+        "table": Table(
+            "A row for each k from 1 to `max_k`.",
+            (
+                Column("k", INTEGER, "The number of clusters."),
+                INERTIA,
+                SILHOUETTE,
+                SILHOUETTE_N,
+                *INDICES,
+                Column("gap", DOUBLE, "The uniform tables' mean log inertia, less that of the rows."),
+                Column("gap_se", DOUBLE, "Its standard error."),
+                Column("is_elbow", BOOLEAN, "Whether the inertia curve bends most here."),
+                Column(
+                    "is_gap_choice",
+                    BOOLEAN,
+                    "Whether this is the least k whose gap the next k does not beat by more than its `gap_se`.",
+                ),
+                NOTE,
+            ),
+            _table,
+        )
+    },
+)

@@ -1,0 +1,62 @@
+import numpy as np
+
+from duckclust.core.metrics import quality
+from duckclust.core.metrics.silhouette import MOST_DISTINCT
+from duckclust.engine.grouping import Group
+from duckclust.functions import common
+from duckclust.spec.columns import BIGINT, DOUBLE, INTEGER, Column, Values
+from duckclust.spec.function import N_SKIPPED, Args, Function, N, Table, changed
+from duckclust.spec.params import Integer, Param
+
+INERTIA = Column("inertia", DOUBLE, "The weighted sum of squared distances to the clusters' means.")
+SILHOUETTE = Column("silhouette", DOUBLE, "The mean silhouette of the rows.")
+SILHOUETTE_N = Column("silhouette_n", BIGINT, "The rows that the silhouette comes from.")
+INDICES = (
+    Column("calinski_harabasz", DOUBLE, "Spread between clusters over spread within. Higher is better."),
+    Column("davies_bouldin", DOUBLE, "Each cluster's overlap with its closest, averaged. Lower is better."),
+)
+
+
+def _table(group: Group, args: Args) -> Values:
+    points = group.scaling(args.scale).rows(group.rows).points()
+    codes, labels = np.unique(points.tags["label"], return_inverse=True)
+    some = quality.some_rows(args.sample, args.seed, points.x, labels, points.w)
+    found = quality.mean_silhouette(points.x[some], points.w[some], labels[some])
+    silhouettes = {"silhouette": found.overall, "best_cluster_silhouette": found.best_cluster, "silhouette_n": found.n}
+    return {"k": len(codes), **vars(quality.compactness(points.x, points.w, labels)), **silhouettes}
+
+
+CLUSTER_QUALITY = Function(
+    "cluster_quality",
+    "Judge",
+    "Judges a clustering by its inertia, its silhouette and two other indices.",
+    """Give it the features and the scale that made the clusters. The silhouette takes time in the
+    square of the rows, so pass `sample` for a large table; the other figures always use all rows.""",
+    (
+        common.SOURCE,
+        changed(common.FEATURES, required=True, doc="The columns that were clustered."),
+        common.LABEL,
+        common.SCALE,
+        Param("sample", Integer(2, MOST_DISTINCT), "Take the silhouette from this many random rows."),
+        common.WEIGHTS,
+        common.PER,
+        common.SEED,
+    ),
+    "FROM cluster_quality('segments', ['education', 'experience'])",
+    {
+        "table": Table(
+            "One row.",
+            (
+                N,
+                N_SKIPPED,
+                Column("k", INTEGER, "The number of clusters."),
+                INERTIA,
+                SILHOUETTE,
+                Column("best_cluster_silhouette", DOUBLE, "The largest of the clusters' mean silhouettes."),
+                *INDICES,
+                SILHOUETTE_N,
+            ),
+            _table,
+        )
+    },
+)

@@ -1,0 +1,46 @@
+import numpy as np
+
+from duckclust.core.metrics.silhouette import silhouette
+from duckclust.design.design import ROW
+from duckclust.engine.grouping import Group
+from duckclust.functions import common
+from duckclust.spec.columns import DOUBLE, Column, Values, carried
+from duckclust.spec.function import Args, Function, Labelled, changed
+
+
+def _rows(group: Group, args: Args) -> Values:
+    scaling = group.scaling(args.scale, args.metric)
+    points = scaling.rows(group.rows).points()
+    codes, labels = np.unique(points.tags["label"], return_inverse=True)
+    found = silhouette(points.x, points.w, labels, scaling.metric)
+    return {ROW: points.tags[ROW], "{name}": found.score, "{name}_neighbor": codes[found.neighbor]}
+
+
+SILHOUETTE = Function(
+    "silhouette",
+    "Judge",
+    "Scores how well each row sits in its cluster, from -1 to 1.",
+    """This is Rousseeuw's silhouette, exact, over all pairs of rows. Give it the features and the
+    scale that made the clusters. Rows with a NULL label take no part, and a one-row cluster scores 0.""",
+    (
+        common.SOURCE,
+        changed(common.FEATURES, required=True, doc="The columns that were clustered."),
+        common.LABEL,
+        common.SCALE,
+        common.METRIC,
+        common.WEIGHTS,
+        common.PER,
+        common.naming("silhouette"),
+    ),
+    "SELECT id, cluster, silhouette FROM silhouette('segments', ['education', 'experience']) LIMIT 3",
+    {
+        "rows": Labelled(
+            "",
+            (
+                Column("{name}", DOUBLE, "The row's silhouette."),
+                Column("{name}_neighbor", carried("label"), "The nearest other cluster."),
+            ),
+            _rows,
+        )
+    },
+)

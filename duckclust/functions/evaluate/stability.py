@@ -1,0 +1,122 @@
+from collections.abc import Callable
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster import fuzzy, numbering
+from duckclust.core.cluster.centers import label
+from duckclust.core.cluster.kmeans import fit
+from duckclust.core.cluster.medoids import fit as medoids
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Points, Rows
+from duckclust.core.decomposition import lda
+from duckclust.core.kernels.distance import EUCLIDEAN
+from duckclust.core.metrics import stability
+from duckclust.core.stats import scaling
+from duckclust.engine.grouping import Group
+from duckclust.errors import DuckclustError
+from duckclust.functions import common
+from duckclust.functions.prepare.lda import LDA
+from duckclust.spec.columns import DOUBLE, INTEGER, ORDINAL, Column, Values
+from duckclust.spec.function import NOTE, Args, Function, N, Table, changed
+from duckclust.spec.params import Choice, Integer, Param
+
+MOST_K = 1000  # Each resample compares every cluster with every other.
+
+_LDA_PARAMS = {param.name: param for param in LDA.params}
+
+
+def _medoids(rows: Rows, k: int, seed: int) -> Floats:
+    points = rows.points()
+    return medoids.fit(points.x, points.w, k, EUCLIDEAN, seed).centers
+
+
+# Each method's centres with its default settings, from scaled rows, k and a seed.
+_METHODS: dict[str, Callable[[Rows, int, int], Floats]] = {
+    "kmeans": lambda rows, k, seed: fit.fit(rows, [k], fit.Settings(seed=seed))[0].centers,
+    "fuzzy_cmeans": lambda rows, k, seed: fuzzy.fit(rows, k, fuzzy.Settings(seed=seed)).centers,
+    "kmedoids": _medoids,
+}
+
+
+def _check(args: Args) -> None:
+    if args.target:
+        LDA.check(args)
+    elif args.bins:
+        raise DuckclustError(f"bins is {args.bins}, but there is no target to cut. Name one, or leave bins out.")
+
+
+def _fit(group: Group, args: Args, rows: Rows, seed: int, by_tag: bool = False) -> Callable[[Block], Ints]:
+    """The whole procedure, from unscaled rows to a function that labels them."""
+    project: Callable[[Block], Block] = Block.replace
+    scale, indicator = args.scale, group.layout.indicator
+    if args.target:
+        project = lda.fit(rows, args.components, args.bins, group.without_references(), group.layout.names).axes.place
+        rows = rows.view(project, args.components).copied()
+        scale, indicator = "none", np.zeros(args.components, np.bool_)
+    scaled = scaling.fit(rows, scale, indicator)
+    rows = scaled.rows(rows).copied()
+    found = _METHODS[args.method](rows, args.k, seed)
+    centers = found[numbering.order_centers(found, rows, lambda x: label(x, found), by_tag)]
+    return lambda block: label(scaled(project(block)), centers)
+
+
+def _table(group: Group, args: Args) -> Values:
+    assign = _fit(group, args, group.rows, args.seed, bool(args.order_by))
+    labels = np.concatenate(group.rows.map(lambda block: assign(block)))
+    points = group.rows.points()
+    points = Points(points.x, points.w, {lda.TARGET: points.tags[lda.TARGET]} if args.target else {})
+    found = stability.bootstrap(
+        points, labels, args.k, lambda rows, seed: _fit(group, args, rows, seed), args.resamples, args.seed
+    )
+    failed = f"{len(found.failures):,} of {args.resamples:,} resamples could not be fitted. In the first, "
+    note = failed + found.failures[0] if found.failures else None
+    return vars(found) | {"cluster": np.arange(args.k), "n": np.bincount(labels, minlength=args.k), "note": note}
+
+
+STABILITY = Function(
+    "stability",
+    "Judge",
+    "Measures how well each cluster comes back when the rows are resampled.",
+    """This is Hennig's bootstrap (2007). The scaling and the clustering are fitted again on each
+    resample, and each original cluster is matched with the new one most like it, by the Jaccard index
+    over the rows drawn (each once, with its weight). A mean above 0.85 is highly stable, and one below 0.6
+    should not be trusted. Stable is not the same as separate: k-means cuts a long, even cloud in
+    the same place every time. Clusters have the numbers that the method's own function gives them
+    with the same `seed`.
+
+    With `target`, the clustering is of the unscaled axes of `lda` (so `scale` plays no part), and the bands
+    and the axes are fitted again in each resample too. Resampling axes that were fitted once overstates stability.""",
+    (
+        common.SOURCE,
+        changed(common.K, constraint=Integer(1, MOST_K)),
+        common.FEATURES,
+        Param("resamples", Integer(1, 10_000), "The number of bootstrap resamples.", 100),
+        Param("method", Choice(tuple(_METHODS)), "The clustering function, with its default settings.", "kmeans"),
+        common.SCALE,
+        common.ORDER_BY,
+        changed(_LDA_PARAMS[lda.TARGET], required=False, doc="Cluster the axes that `lda` finds for this column."),
+        _LDA_PARAMS["bins"],
+        changed(_LDA_PARAMS["components"], doc="With `target`, the number of axes."),
+        common.WEIGHTS,
+        common.PER,
+        common.SEED,
+    ),
+    "FROM stability('wages', 3, ['education', 'experience'], resamples := 20)",
+    {
+        "table": Table(
+            "A row for each cluster.",
+            (
+                Column("cluster", ORDINAL, "The cluster."),
+                Column("n", N.type, "Its rows."),
+                Column("jaccard", DOUBLE, "The mean Jaccard index with its best match, from 0 to 1."),
+                Column("dissolved", DOUBLE, "The share of resamples where that index is 0.5 or less."),
+                Column("resamples", INTEGER, "The resamples that could be fitted and drew a row of the cluster."),
+                NOTE,
+            ),
+            _table,
+        )
+    },
+    check=_check,
+    roles=LDA.roles,
+)

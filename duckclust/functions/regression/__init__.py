@@ -1,0 +1,1 @@
+"""Functions that fit and compare equations."""

@@ -1,0 +1,1 @@
+"""Functions that apply a stored model."""

@@ -1,0 +1,1 @@
+"""Stored fits. Each kind stores, scores and exports itself."""

@@ -1,0 +1,1 @@
+"""What a function's author declares with."""

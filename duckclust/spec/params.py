@@ -1,0 +1,163 @@
+"""Parameters, with constraints as data: each one writes its own check, message, docs and test."""
+
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
+from typing import Any, Protocol
+
+from duckclust.errors import DuckclustError, listing, suggest
+from duckclust.sqltext import fold
+
+
+class Constraint(Protocol):
+    @property
+    def allowed(self) -> str:
+        """What is allowed, to follow "must be"."""
+
+    @property
+    def wrong(self) -> list[Any]:
+        """Values that must be refused."""
+
+    def accept(self, value: Any) -> Any:
+        """The value in its plain Python form, or None to refuse it."""
+
+
+@dataclass(frozen=True)
+class Integer:
+    least: int
+    most: int = 2**31 - 1
+
+    @property
+    def allowed(self) -> str:
+        return f"a whole number from {self.least:,} to {self.most:,}"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [self.least - 1, self.most + 1, self.least + 0.5, "many", True]
+
+    def accept(self, value: Any) -> int | None:
+        return int(value) if _is_number(value) and value == int(value) and self.least <= value <= self.most else None
+
+
+@dataclass(frozen=True)
+class Real:
+    least: float
+    most: float = math.inf
+    inclusive: bool = False  # Whether `least` itself is allowed. `most` never is.
+
+    @property
+    def allowed(self) -> str:
+        upper = f" and below {self.most:g}" if self.most < math.inf else ""
+        return f"a number {'of at least' if self.inclusive else 'above'} {self.least:g}{upper}"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [self.least - self.inclusive, self.most, math.nan, "small"]
+
+    def accept(self, value: Any) -> float | None:
+        fits = _is_number(value) and (self.least < value < self.most or (self.inclusive and value == self.least))
+        return float(value) if fits else None
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[str, ...]
+
+    @property
+    def allowed(self) -> str:
+        return f"one of {listing(self.options)}"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [self.options[0] + "x", 1]
+
+    def accept(self, value: Any) -> str | None:
+        return value.lower() if isinstance(value, str) and value.lower() in self.options else None
+
+
+class Flag:
+    allowed = "true or false"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return ["maybe", 2]
+
+    def accept(self, value: Any) -> bool | None:
+        return value if isinstance(value, bool) else None
+
+
+@dataclass(frozen=True)
+class Name:
+    allowed: str = "a name"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return ["", 1, ["a"]]
+
+    def accept(self, value: Any) -> str | None:
+        return value if isinstance(value, str) and value and "\0" not in value else None
+
+
+class Names:
+    allowed = "a list of different column names"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [[], [1], ["a", "A"], ["a", None], 1]
+
+    def accept(self, value: Any) -> list[str] | None:
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, list | tuple) or not names or not all(map(Name().accept, names)):
+            return None
+        return list(names) if len(set(map(fold, names))) == len(names) else None
+
+
+class Texts:
+    allowed = "text, or a list of texts"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [1, [1]]
+
+    def accept(self, value: Any) -> list[str | None] | None:
+        texts = value if isinstance(value, list) else [value]
+        return texts if all(isinstance(text, str | None) for text in texts) else None
+
+
+class Role(Enum):
+    """What the bridge does with the column or columns that a parameter names."""
+
+    FEATURES = "features"  # The matrix's columns.
+    OUTCOME = "outcome"  # One more column of the matrix, after the features.
+    WEIGHTS = "weights"
+    GROUP = "group"  # One fit for each value.
+    NUMBER = "number"  # A tag of doubles, under the parameter's name.
+    KEY = "key"  # A tag of codes that follow the values' sort order.
+
+
+@dataclass(frozen=True)
+class Param:
+    name: str
+    constraint: Constraint
+    doc: str
+    default: Any = None
+    required: bool = False
+    role: Role | None = None
+
+    def check(self, value: Any) -> Any:
+        """NULL stands for the default."""
+        if value is None:
+            if self.required:
+                raise DuckclustError(f"{self.name} is required, and must be {self.constraint.allowed}.")
+            return self.default
+        accepted = self.constraint.accept(value)
+        if accepted is None:
+            hint = suggest(value, getattr(self.constraint, "options", ())) if isinstance(value, str) else ""
+            shown = str(value) if isinstance(value, Decimal) else repr(value)
+            raise DuckclustError(f"{self.name} must be {self.constraint.allowed}, but is {shown}.{hint}")
+        return accepted
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool) and math.isfinite(value)

@@ -1,4 +1,7 @@
-"""Decides whether a text column holds numbers, and reads them if their spelling leaves no doubt."""
+"""Decides from a whole text column whether it holds numbers, and reads them if their spelling leaves no doubt.
+
+One more row can turn an answer into a refusal. It makes numbers of a category only if it is itself proof, as `2.5` is.
+"""
 
 import re
 import unicodedata
@@ -10,30 +13,55 @@ import pyarrow.compute as pc
 
 from duckclust.core.arrays import Floats
 from duckclust.design import arrow
+from duckclust.design import number_grammar as grammar
+from duckclust.design.number_grammar import MISSING
 from duckclust.errors import DuckclustError
-
-MISSING = r"(?i)^(|na|n/a|n\.a\.|#n/a|nan|null|none|\.{1,3}|-{1,2}|\?|[+-]?inf(inity)?)$"
+from duckclust.sqltext import identifier, literal
 
 _BLANK_LEVELS = {"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
-_SPACERS = " '\u2019\u00a0\u202f"  # Thousands separators that cannot be decimal marks.
-_CHOOSE = "read_csv(..., decimal_separator := ',') or read_csv(..., thousands := ',')"
-_ENOUGH = 100  # Distinct words or numbers past which more of them say nothing new.
+_ENOUGH = 100  # Distinct words that make a category, whatever else the column holds.
+_KEPT = 1_000  # Distinct values of each kind. The first in sort order are kept, so the parts' order cannot matter.
+_FEW_MEASURES = 12  # Up to this many values such as `2 years` are levels.
 
-
-def _number(mark: str, groupers: str) -> str:
-    grouped = rf"[1-9]\d{{0,2}}([{groupers}]\d{{3}})+|" if groupers else ""
-    return rf"[+-]?(({grouped}\d+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-
-
+_NUMBER = f"{grammar.number('.')}|{grammar.number(',')}"
+_MEASURE = rf"^\p{{Sc}}?[+-]?\d[\d.,{grammar.SPACERS}]*(\s[\pL\p{{Sc}}]+|[\p{{Ll}}\p{{Lo}}\p{{Sc}}KM]+)[./\pL]*$"
 _STYLES = {
-    "digits": r"\d+",
-    "plain": _number(".", ""),
-    ".": _number(".", "," + _SPACERS),
-    ",": _number(",", "." + _SPACERS),
+    "digits": r"^\d+$",
+    "outline": r"^\d+(\.[1-9]\d*)?$",  # As grades and sections are numbered.
+    "pointless": r"^[^.]*$",
+    "commaless": r"^[^,]*$",
+    ".": grammar.number("."),
+    ",": grammar.number(","),
 }
-_NUMBER_LIKE = (
-    rf"^[(\-\x{{2212}}]?\p{{Sc}}?\s?({_STYLES['.']}|{_STYLES[',']}|\d+(,\d\d)+,\d{{3}}[.\d]*)\s?[\p{{Sc}}%)]?$"
-)
+
+
+class Cures:
+    """What a refusal tells the user to do. These suit a column of a table; a file's reader has its own."""
+
+    def as_numbers(self, column: str) -> str:
+        return f"convert it first, as with TRY_CAST({self.quoted(column)} AS DOUBLE)"
+
+    def as_missing(self, column: str, word: str) -> str:
+        return self.as_numbers(column)
+
+    def as_category(self, column: str) -> str:
+        return f"pass categorical := {literal([column])}"
+
+    def as_dates(self, column: str) -> str:
+        return f"convert it first, with {self.quoted(column)}::DATE or strptime"
+
+    def choose_mark(self, column: str) -> str:
+        return "say which, with read_csv(..., decimal_separator := ',') or read_csv(..., thousands := ',')"
+
+    def respell(self, column: str) -> str:
+        return "spell them alike with replace(), and cast the column to DOUBLE"
+
+    @staticmethod
+    def quoted(column: str) -> str:
+        return column if column.isidentifier() else identifier(column)
+
+
+IN_A_TABLE = Cures()
 
 
 @dataclass(frozen=True)
@@ -42,59 +70,131 @@ class Spelling:
 
     words: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()
-    misfits: dict[str, str] = field(default_factory=dict)  # For each style, a number that breaks it.
-    markers: bool = False  # Whether it has `NA` or the like.
-    codes: bool = False  # Whether it has digits with a leading zero.
+    dates: frozenset[str] = frozenset()
+    measures: frozenset[str] = frozenset()  # Numbers with a unit that is no currency: `12 years`, `35k`.
+    markers: frozenset[str] = frozenset()  # `NA` and the like, but not the empty text.
+    codes: frozenset[str] = frozenset()  # Digits with a leading zero.
+    units: frozenset[str] = frozenset()  # The numbers' currencies, `%`, and the empty text for neither.
+    misfits: dict[str, str] = field(default_factory=dict)  # For each style, the least number that breaks it.
 
     def __or__(self, other: "Spelling") -> "Spelling":
-        words, numbers = _some(self.words | other.words), _some(self.numbers | other.numbers)
-        return Spelling(
-            words, numbers, other.misfits | self.misfits, self.markers or other.markers, self.codes or other.codes
-        )
+        both = [*self.misfits.items(), *other.misfits.items()]
+        kinds = {name: values | getattr(other, name) for name, values in vars(self).items() if name != "misfits"}
+        least = {name: frozenset(sorted(values)[:_KEPT]) for name, values in kinds.items()}
+        return Spelling(**least, misfits=dict(sorted(both, reverse=True)))
 
     @property
     def is_category(self) -> bool:
-        """Digits alone are labels. Numbers with a few stray words are not: `decimal_mark` refuses them."""
-        decimals = "digits" in self.misfits
-        if not self.numbers or (self.codes and not decimals):
+        """Digits alone are labels. Numbers or dates with a few stray words are not: `decimal_mark` refuses them."""
+        labels = len(self.words) + (len(self.measures) if len(self.measures) <= _FEW_MEASURES else 0)
+        if len(self.words) >= _ENOUGH:
             return True
-        if self.words:
-            return len(self.words) >= min(len(self.numbers) + decimals, _ENOUGH)
-        return not (decimals or self.markers)
+        if labels < max(len(self.dates), len(self.measures)):
+            return False
+        if not self.numbers or (self.codes and self.are_digits):
+            return True
+        if labels:
+            return labels >= len(self.numbers) + (0 if self.are_digits else 1)
+        return self.are_digits and not self.markers
 
-    def decimal_mark(self, column: str, choose: str = _CHOOSE) -> str:
-        """`choose` tells the user how to settle an ambiguous spelling."""
-        cure = f"Convert the column first, as with TRY_CAST({_identifier(column)} AS DOUBLE)"
-        if self.words:
-            kind = "mixes numbers with text" if self.numbers else "must hold numbers, but has text"
-            other = "; to use it as categories, cast it to an ENUM" if self.numbers else ""
-            raise DuckclustError(f"column {column!r} {kind} such as {min(self.words)!r}. {cure}{other}.")
-        marks = [mark for mark in ".," if mark not in self.misfits]
-        if "plain" not in self.misfits:
-            return "."
-        if len(marks) == 1:
-            return marks[0]
-        if marks:
-            raise DuckclustError(
-                f"column {column!r} is text, and {self.misfits['plain']!r} could have a decimal comma or a thousands "
-                f"separator. Say which, with {choose}."
-            )
-        examples = " and ".join(repr(value) for value in sorted({self.misfits["."], self.misfits[","]}))
+    @property
+    def are_digits(self) -> bool:
+        """Whether no number has a sign, a mark or a unit."""
+        return "digits" not in self.misfits
+
+    @property
+    def strays(self) -> frozenset[str]:
+        """The values that are neither numbers nor missing."""
+        return self.words | self.measures | self.dates
+
+    @property
+    def marks(self) -> list[str]:
+        """The decimal marks with which every number can be read."""
+        return [mark for mark in ".," if mark not in self.misfits]
+
+    @property
+    def twins(self) -> tuple[str, ...]:
+        """Two grades such as `1.1` and `1.10`, which would merge as numbers."""
+        padded = [] if "outline" in self.misfits else [n for n in self.numbers if "." in n and n.endswith("0")]
+        return min(((n.rstrip("0"), n) for n in padded if n.rstrip("0") in self.numbers), default=())
+
+    def require_quantities(self, column: str, cures: Cures = IN_A_TABLE) -> None:
+        """For a feature, which could be a category: refuses numbers that may as well be codes."""
+        if self.strays:
+            return
+        if self.twins:
+            doubt = f"has both {self.twins[0]!r} and {self.twins[1]!r}, which are one number"
+        elif self.are_digits and self.markers:
+            doubt = f"is text with digits and {min(self.markers)!r}, so it may hold codes or quantities"
+        else:
+            return
         raise DuckclustError(
-            f"column {column!r} is text, with numbers in a mixed or decorated spelling, such as {examples}. "
-            f"{cure}, after replace() has removed any symbols."
+            f"column {column!r} {doubt}. For numbers, {cures.as_numbers(column)}; "
+            f"for a category, {cures.as_category(column)}."
         )
+
+    def decimal_mark(self, column: str, cures: Cures = IN_A_TABLE) -> str:
+        self._require_numbers(column, cures)
+        if len(self.marks) == 1:
+            return self.marks[0]
+        comma, point, money = self.misfits.get("commaless"), self.misfits.get("pointless"), self.units - {"", "%"}
+        if not (comma or (point and money)):
+            return "."
+        if money and (comma or money.isdisjoint("$£")):  # Money has no third decimal, but for rates like `$12.345`.
+            return "." if comma else ","
+        raise self.ambiguity(column, cures)
+
+    def ambiguity(self, column: str, cures: Cures) -> DuckclustError:
+        """For numbers that both marks can read, to different values."""
+        name, value = ("comma", self.misfits["commaless"]) if "commaless" in self.misfits else ("point", None)
+        return DuckclustError(
+            f"in column {column!r}, {value or self.misfits['pointless']!r} could have a decimal {name} or a thousands "
+            f"separator: {cures.choose_mark(column)}."
+        )
+
+    def require_mark(self, column: str, mark: str, cures: Cures = IN_A_TABLE) -> None:
+        """Refuses texts that `read` would lose, given a mark that was settled on other rows."""
+        self._require_numbers(column, cures)
+        if mark in self.misfits:
+            raise DuckclustError(
+                f"column {column!r} is read with the decimal mark {mark!r}, but has {self.misfits[mark]!r}: "
+                f"{cures.respell(column)}."
+            )
+
+    def _require_numbers(self, column: str, cures: Cures) -> None:
+        otherwise = f"for a category, {cures.as_category(column)}"
+        if len(self.dates) > len(self.words | self.measures | self.numbers):
+            problem = f"has dates as text, such as {min(self.dates)!r}. For dates, {cures.as_dates(column)}"
+            raise DuckclustError(f"column {column!r} {problem}; {otherwise}.")
+        if len(self.measures) > len(self.numbers):
+            problem = f"has numbers with a unit, such as {min(self.measures)!r}. For numbers, remove the unit"
+            raise DuckclustError(f"column {column!r} {problem}; {otherwise}.")
+        if self.strays:
+            word = min(self.strays)
+            if not self.numbers:
+                raise DuckclustError(f"column {column!r} must hold numbers, but has text such as {word!r}.")
+            problem = f"mixes numbers with text such as {word!r}. If that is a missing value"
+            raise DuckclustError(f"column {column!r} {problem}, {cures.as_missing(column, word)}; {otherwise}.")
+        units = sorted(self.units if "%" in self.units else self.units - {""})
+        if len(units) > 1:
+            shown = " and ".join(repr(unit) if unit else "none" for unit in units[:2])
+            raise DuckclustError(f"column {column!r} mixes units: {shown}. Convert its values to one.")
+        if not self.marks:
+            raise DuckclustError(
+                f"column {column!r} mixes decimal marks, as in {self.misfits[',']!r} and {self.misfits['.']!r}: "
+                f"{cures.respell(column)}."
+            )
 
 
 def survey(texts: pa.Array) -> Spelling:
     """The first values usually show that a column is words, which spares a look at the rest."""
-    head = _look(pc.unique(texts.slice(0, 1024)))
-    return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else _look(pc.unique(texts))
+    head = _look(texts.slice(0, 1024))
+    return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else _look(texts)
 
 
 def is_plainly_words(some: pa.Array) -> bool:
     """Whether these values make the column a category whatever the others are."""
-    return len(_look(pc.unique(some[: 4 * _ENOUGH])).words) >= _ENOUGH
+    return len(_look(some[: 4 * _ENOUGH]).words) >= _ENOUGH
 
 
 def missing_levels(levels: list[str]) -> list[str]:
@@ -119,28 +219,44 @@ def refuse_near_twins(column: str, levels: list[str], cure: str = "") -> None:
 
 
 def read(texts: pa.Array, mark: str) -> Floats:
-    """The numbers of a column that `decimal_mark` accepted."""
-    texts = pc.utf8_trim_whitespace(texts)
-    known = arrow.filled(pc.match_substring_regex(texts, MISSING).cast(pa.uint8()), 1) == 0
-    digits = pc.replace_substring_regex(
-        texts.take(arrow.from_numpy(np.flatnonzero(known))), rf"^\+|[^\d{mark}eE+-]", ""
-    )
+    """NaN for a text that is no number with this decimal mark. `sql` takes the same steps."""
+    known = arrow.filled(pc.match_substring_regex(texts, grammar.number(mark)).cast(pa.uint8()), 0) == 1
+    numbers = texts.filter(arrow.from_flags(known))
+    digits = pc.replace_substring_regex(pc.utf8_trim(numbers, grammar.AFFIXES), f"[{grammar.separators(mark)}]", "")
+    sizes = arrow.raw(pc.replace_substring(digits, mark, ".").cast(pa.float64()))
     out = np.full(len(texts), np.nan)
-    out[known] = arrow.raw(pc.replace_substring(digits, ",", ".").cast(pa.float64()))
+    out[known] = np.where(arrow.flags(pc.match_substring_regex(numbers, grammar.NEGATIVE)), -sizes, sizes)
     return out
 
 
-def _look(values: pa.Array) -> Spelling:
-    values = pc.utf8_trim_whitespace(values.drop_null())
-    numbers, rest = _partition(values, _NUMBER_LIKE)
-    markers, words = _partition(rest, MISSING)
-    misfits = {style: _partition(numbers, f"^({pattern})$")[1] for style, pattern in _STYLES.items() if len(numbers)}
+def sql(expression: str, mark: str) -> str:
+    """What `read` gives, with NULL for NaN, in SQL that sqlglot can translate. `expression` is text."""
+    trimmed = f"TRIM({expression}, {literal(grammar.AFFIXES)})"
+    digits = f"TRANSLATE({trimmed}, {literal(mark + grammar.separators(mark))}, '.')"
+    sign = f"CASE WHEN REGEXP_MATCHES({expression}, {literal(grammar.NEGATIVE)}) THEN -1 ELSE 1 END"
+    is_number = f"REGEXP_MATCHES({expression}, {literal(grammar.number(mark))})"
+    return f"CASE WHEN {is_number} THEN {sign} * CAST({digits} AS DOUBLE) END"
+
+
+def _look(texts: pa.Array) -> Spelling:
+    values = pc.utf8_trim(pc.unique(texts).drop_null(), grammar.PADDING)
+    numbers, rest = _partition(values, _NUMBER)
+    markers, rest = _partition(rest, MISSING)
+    dates, rest = _partition(rest, grammar.DATE)
+    measures, words = _partition(rest, _MEASURE)
+    misfits = {style: _partition(numbers, pattern)[1] for style, pattern in _STYLES.items()}
+    units = pc.replace_substring_regex(
+        numbers, rf"[eE][+-]?\d+|[\d.,()+\x{{2212}}{grammar.PADDING}{grammar.SPACERS}-]+", ""
+    )
     return Spelling(
-        frozenset(pc.unique(words)[:_ENOUGH].to_pylist()),
-        frozenset(pc.unique(numbers)[:_ENOUGH].to_pylist()),
-        {style: found[0].as_py() for style, found in misfits.items() if len(found)},
-        markers=len(markers) > 0,
-        codes=len(_partition(numbers, r"^0\d+$")[0]) > 0,
+        words=_least(words),
+        numbers=_least(numbers),
+        dates=_least(dates),
+        measures=_least(measures),
+        markers=_least(markers) - {""},
+        codes=_least(_partition(numbers, r"^0\d+$")[0]),
+        units=_least(units),
+        misfits={style: pc.min(found).as_py() for style, found in misfits.items() if len(found)},
     )
 
 
@@ -151,9 +267,8 @@ def _partition(values: pa.Array, pattern: str) -> tuple[pa.Array, pa.Array]:
     return values.filter(matches), values.filter(pc.invert(matches))
 
 
-def _some(values: frozenset[str]) -> frozenset[str]:
-    return frozenset(sorted(values)[:_ENOUGH])
-
-
-def _identifier(column: str) -> str:
-    return column if column.isidentifier() else "the column"
+def _least(values: pa.Array) -> frozenset[str]:
+    distinct = pc.unique(values)
+    return frozenset(
+        (distinct.take(pc.bottom_k_unstable(distinct, _KEPT)) if len(distinct) > _KEPT else distinct).to_pylist()
+    )

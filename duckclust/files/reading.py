@@ -160,7 +160,7 @@ class Loader:
                 f"in column {name!r}, {seen.misfits['digits']!r} could have a decimal point or a thousands separator. "
                 f"Say which, with {_DECIMAL}."
             )
-        return seen.decimal_mark(name, _DECIMAL)
+        return seen.decimal_mark(name)
 
 
 def resolve(name: str, known: list[str], place: str, noun: str = "column") -> str:

@@ -16,13 +16,13 @@ SHAPES = {
 }
 
 
-def kruskal(gaps):
-    a, b = np.triu_indices(len(gaps), 1)
-    component, edges = np.arange(len(gaps)), []
-    for e in np.argsort(gaps[a, b], kind="stable"):
+def kruskal(rdists):
+    a, b = np.triu_indices(len(rdists), 1)
+    component, edges = np.arange(len(rdists)), []
+    for e in np.argsort(rdists[a, b], kind="stable"):
         if component[a[e]] != component[b[e]]:
             component[component == component[a[e]]] = component[b[e]]
-            edges.append((a[e], b[e], gaps[a[e], b[e]]))
+            edges.append((a[e], b[e], rdists[a[e], b[e]]))
     return edges
 
 
@@ -46,10 +46,10 @@ def test_boxes_are_tight_and_leaves_cover_the_rows(shape, n):
 @pytest.mark.parametrize(("metric", "k"), [("euclidean", 0), ("manhattan", 0), ("euclidean", 6)])
 def test_the_tree_is_kruskals_ties_included(shape, n, d, metric, k):
     x = np.unique(SHAPES[shape](np.random.default_rng(n + d), n, d), axis=0)
-    gaps = cdist(x, x, "sqeuclidean" if metric == "euclidean" else "cityblock")
-    core = np.sort(gaps)[:, min(k, len(x) - 1)].copy()
-    a, b, gap = spanning_tree(x, METRICS[metric], core if k else None)
-    assert list(zip(a, b, gap, strict=True)) == kruskal(np.maximum(gaps, np.maximum.outer(core, core)))
+    rdists = cdist(x, x, "sqeuclidean" if metric == "euclidean" else "cityblock")
+    core = np.sort(rdists)[:, min(k, len(x) - 1)].copy()
+    a, b, rdist = spanning_tree(x, METRICS[metric], core if k else None)
+    assert list(zip(a, b, rdist, strict=True)) == kruskal(np.maximum(rdists, np.maximum.outer(core, core)))
 
 
 def test_threads_do_not_change_the_tree():

@@ -18,8 +18,8 @@ class Centers:
     def assign(self, block: Block) -> tuple[Ints, Floats]:
         """For unscaled rows: the nearest centre (the first, on a tie) and the distance to it."""
         metric = self.scaling.metric
-        gaps, labels, _ = nearest(self.scaling(block).padded_x, self.centers, metric.l1)[:, : block.n]
-        return labels.astype(np.int64), metric.distance(gaps)
+        rdists, labels, _ = nearest(self.scaling(block).padded_x, self.centers, metric.l1)[:, : block.n]
+        return labels.astype(np.int64), metric.distance(rdists)
 
 
 def label(block: Block, centers: Floats) -> Ints:

@@ -32,7 +32,7 @@ class Dbscan:
 class _Links(NamedTuple):
     """What the searches share. Rows are those of the tree."""
 
-    limit: float  # eps, as a gap.
+    limit: float  # eps, as an rdist.
     l1: bool
     cores: Ints  # By leaf: the mask of its core rows.
     fringe: Ints  # By leaf: the mask of its other rows that have a neighbour.
@@ -46,7 +46,8 @@ def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbs
     eps = _eps_at_knee(cloud, min_points) if eps is None else eps
     tree, n = cloud.tree, len(cloud.x)
     cores, fringe = np.zeros((2, len(tree.start)), np.int64)
-    links = _Links(eps * eps if metric.root else eps, metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
+    limit = eps * eps if metric.root else eps
+    links = _Links(limit, metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
     copies = cloud.copies[tree.order]
     walk.each_leaf(_find_cores, tree, links, copies, _repeated(tree, copies), min_points)
     for quick in (True, False):  # One link a leaf joins most of a cluster, and then whole nodes can be skipped.
@@ -106,7 +107,8 @@ def _find_cores(
             while rows:
                 r, rows = walk.take(rows)
                 near = _near(tree, links, node, start + r) & present
-                near, rows_near = near & repeated[node], item(found, r) + set_bits(near)
+                rows_near = item(found, r) + set_bits(near)
+                near &= repeated[node]
                 while near and rows_near < need:
                     j, near = walk.take(near)
                     rows_near += item(copies, first + j) - 1
@@ -121,7 +123,7 @@ def _find_cores(
 
 @inline
 def _near(tree: Tree, links: _Links, node: int, i: int) -> int:
-    return walk.within(walk.leaf_gaps(tree, node, i, links.l1), links.limit)
+    return walk.within(walk.leaf_rdists(tree, node, i, links.l1), links.limit)
 
 
 @inline
@@ -134,8 +136,10 @@ def _group_cores(tree: Tree, links: _Links, leaf: int) -> None:
         while frontier and group != left:
             r, frontier = walk.take(frontier)
             reached = _near(tree, links, leaf, start + r) & left & ~group
-            group, frontier = group | reached, frontier | reached
-        left, members = left & ~group, group
+            group |= reached
+            frontier |= reached
+        left &= ~group
+        members = group
         while members:
             r, members = walk.take(members)
             links.group[start + r], links.parent[start + r] = group, start + seed
@@ -197,7 +201,8 @@ def _link_leaves(tree: Tree, links: _Links, start: int, rows: int, node: int, al
         while near:
             j = tree.start[node] + lowest(near)
             unionfind.union(links.parent, start + r, j)
-            near, linked = 0 if alike else near & ~links.group[j], True
+            near = 0 if alike else near & ~links.group[j]
+            linked = True
     return linked
 
 
@@ -220,17 +225,15 @@ def _find_borders(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Li
                 continue
             while rows:
                 r, rows = walk.take(rows)
-                gaps = walk.leaf_gaps(tree, node, start + r, links.l1)
-                near = walk.within(gaps, bounds[r]) & links.cores[node]
+                rdists = walk.leaf_rdists(tree, node, start + r, links.l1)
+                near = walk.within(rdists, bounds[r]) & links.cores[node]
                 while near:
                     offset, near = walk.take(near)
-                    j, gap, best = (
-                        tree.start[node] + offset,
-                        lane(gaps[offset // LANES], offset % LANES),
-                        out[start + r],
-                    )
-                    if best < 0 or (gap, tree.order[j]) < (bounds[r], tree.order[best]):
-                        bounds[r], out[start + r] = gap, j
+                    j = tree.start[node] + offset
+                    rdist = lane(rdists[offset // LANES], offset % LANES)
+                    best = out[start + r]
+                    if best < 0 or (rdist, tree.order[j]) < (bounds[r], tree.order[best]):
+                        bounds[r], out[start + r] = rdist, j
 
 
 @kernel

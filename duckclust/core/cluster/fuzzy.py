@@ -1,5 +1,8 @@
 """Fuzzy c-means (Bezdek, 1981): every row belongs to every cluster by degrees.
 
+It minimises the sum of w u^m d² over rows and clusters, where a row's memberships u are in proportion to
+d^(-2 / (m - 1)), and a centre is the mean of the rows weighted by w u^m.
+
 Starts are tried on a sample, and the best is finished on all rows. An iteration is one streaming pass
 that costs rows x clusters x features; memberships are never stored. It is several times slower where m
 is not 1.5, 2 or 3, since other powers are taken one number at a time.
@@ -18,7 +21,7 @@ from duckclust.core.cluster.kmeans.seeding import seed_centers
 from duckclust.core.data import sample
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
-from duckclust.core.kernels.distance import gaps4, nearest
+from duckclust.core.kernels.distance import nearest, rdists4
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, bits, if_less, item, lesser, load, splat, sqrt, store, total_bits
@@ -76,7 +79,7 @@ def memberships(centers: Centers, m: float, block: Block) -> Floats:
 
 
 def statistics(rows: Rows, centers: Floats, m: float) -> tuple[float, float]:
-    """The objective and Bezdek's partition coefficient, for scaled rows."""
+    """The objective and Bezdek's partition coefficient (the mean of a row's summed u²), for scaled rows."""
 
     def terms(block: Block) -> Block:
         shares, loss = _score(block.padded_x, centers, m)
@@ -119,16 +122,17 @@ def _power(base: Vec, exponent: float, lanes: Floats) -> Vec:
 def _weigh(
     x: Floats, i: int, centers: Floats, m: float, ratio: Floats, share: Floats, lanes: Floats
 ) -> tuple[Vec, Vec]:
-    """For eight rows: fill in the least gap over each gap, and the memberships. Returns that gap, and the
+    """For eight rows: fill in the least rdist over each rdist, and the memberships. Returns that rdist, and the
     greatest membership to the power m - 1. Ratios of at most 1 cannot overflow, whatever m is."""
-    k, least, whole = len(centers), splat(np.inf), splat(0.0)
+    k = len(centers)
+    least, whole = splat(np.inf), splat(0.0)
     for p in range(0, k, 4):
-        for offset, gap in enumerate(gaps4(x, i, centers, p, k, False)):
-            store(ratio, (p + offset, 0), gap)
-            least = lesser(least, gap)
+        for offset, rdist in enumerate(rdists4(x, i, centers, p, k, False)):
+            store(ratio, (p + offset, 0), rdist)
+            least = lesser(least, rdist)
     for p in range(k):
-        gap = load(ratio, (p, 0))
-        store(ratio, (p, 0), if_less(least, gap, least / gap, splat(1.0)))
+        rdist = load(ratio, (p, 0))
+        store(ratio, (p, 0), if_less(least, rdist, least / rdist, splat(1.0)))
         store(share, (p, 0), _power(load(ratio, (p, 0)), 1 / (m - 1), lanes))
         whole += load(share, (p, 0))
     top = splat(1.0) / whole

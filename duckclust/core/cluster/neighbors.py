@@ -36,10 +36,10 @@ class Cloud:
         return cls(unique, np.bincount(inverse), inverse, kdtree.build(unique), metric)
 
     def reach(self, points: int) -> Floats:
-        """For each distinct row, the least gap that takes in this many rows, itself and its copies included."""
-        gaps = np.empty(len(self.x))
-        walk.each_leaf(_reach, self.tree, self.copies[self.tree.order], points, self.metric.l1, gaps)
-        return gaps
+        """For each distinct row, the least rdist that takes in this many rows, itself and its copies included."""
+        rdists = np.empty(len(self.x))
+        walk.each_leaf(_reach, self.tree, self.copies[self.tree.order], points, self.metric.l1, rdists)
+        return rdists
 
 
 def kth_distance(x: Floats, k: int, metric: Metric) -> Floats:
@@ -54,18 +54,18 @@ def need_rows(n: int, points: int, purpose: str) -> None:
         raise NotEstimable(f"{purpose} needs at least {points:,} rows, and has {count(n, 'row')}.")
 
 
-def _radius(gaps: Floats, metric: Metric) -> Floats:
-    """Distances, raised in the last digit where their squares would fall short of the gaps."""
-    distances = metric.distance(gaps)
+def _radius(rdists: Floats, metric: Metric) -> Floats:
+    """Distances, raised in the last digit where their squares would fall short of the rdists."""
+    distances = metric.distance(rdists)
     if metric.root:
-        distances.view(np.int64)[:] += distances * distances < gaps
+        np.nextafter(distances, np.inf, out=distances, where=distances * distances < rdists)
     return distances
 
 
 @kernel
 def _reach(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats) -> None:
     room = min(2 * need, len(copies)) + LEAF
-    gaps, counts, scanned = np.empty((LEAF, room)), np.empty((LEAF, room), np.int64), np.empty(LEAF)
+    rdists, counts, scanned = np.empty((LEAF, room)), np.empty((LEAF, room), np.int64), np.empty(LEAF)
     bounds, size, lacking = np.empty(LEAF), np.empty(LEAF, np.int64), np.empty(LEAF, np.int64)
     for leaf in leaves:
         if halt[0]:
@@ -81,65 +81,66 @@ def _reach(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, nee
                 continue
             while rows:
                 r, rows = walk.take(rows)
-                found = walk.leaf_gaps(tree, node, start + r, l1)
+                found = walk.leaf_rdists(tree, node, start + r, l1)
                 near = walk.within(found, item(bounds, r)) & walk.every_row(tree, node)
                 if not near:
                     continue
                 for v in range(LEAF // LANES):
                     store(scanned, v * LANES, found[v])
-                size[r], added = _gather(gaps, counts, r, size[r], scanned, near, copies, tree.start[node])
+                size[r], added = _gather(rdists, counts, r, size[r], scanned, near, copies, tree.start[node])
                 lacking[r] -= added
                 if lacking[r] <= 0:
-                    bounds[r], size[r] = _keep_nearest(gaps, counts, r, size[r], need)
+                    bounds[r], size[r] = _keep_nearest(rdists, counts, r, size[r], need)
                     lacking[r] = need
         for r in range(tree.stop[leaf] - start):
             if lacking[r] < need:
-                bounds[r] = _keep_nearest(gaps, counts, r, size[r], need)[0]
+                bounds[r] = _keep_nearest(rdists, counts, r, size[r], need)[0]
             out[tree.order[start + r]] = bounds[r]
 
 
 @inline
 def _gather(
-    gaps: Floats, counts: Ints, r: int, size: int, scanned: Floats, near: int, copies: Ints, start: int
+    rdists: Floats, counts: Ints, r: int, size: int, scanned: Floats, near: int, copies: Ints, start: int
 ) -> tuple[int, int]:
     """Add a leaf's near rows to r's candidates. Returns the new size, and how many rows that added with copies."""
     added = 0
     while near:
         j, near = walk.take(near)
         place = np.uint64(r), np.uint64(size)
-        gaps[place], counts[place] = item(scanned, j), item(copies, start + j)
-        size, added = size + 1, added + item(copies, start + j)
+        rdists[place], counts[place] = item(scanned, j), item(copies, start + j)
+        size += 1
+        added += item(copies, start + j)
     return size, added
 
 
 @inline
-def _keep_nearest(gaps: Floats, counts: Ints, r: int, size: int, need: int) -> tuple[float, int]:
-    """Cut r's candidates down to exactly `need` rows. Returns the greatest gap kept, and the new size."""
+def _keep_nearest(rdists: Floats, counts: Ints, r: int, size: int, need: int) -> tuple[float, int]:
+    """Cut r's candidates down to exactly `need` rows. Returns the greatest rdist kept, and the new size."""
     low, high = 0, size
     while True:
-        a, b, c = item(gaps, (r, low)), item(gaps, (r, (low + high) >> 1)), item(gaps, (r, high - 1))
+        a, b, c = item(rdists, (r, low)), item(rdists, (r, (low + high) >> 1)), item(rdists, (r, high - 1))
         pivot = max(min(a, b), min(max(a, b), c))
-        middle, nearer, tied = _nearer_first(gaps, counts, r, low, high, pivot)
+        middle, nearer, tied = _nearer_first(rdists, counts, r, low, high, pivot)
         if nearer >= need:
             high = middle
         elif nearer + tied >= need:
-            gaps[r, middle], counts[r, middle] = pivot, need - nearer
+            rdists[r, middle], counts[r, middle] = pivot, need - nearer
             return pivot, middle + 1
         else:
-            low, need = (
-                _nearer_first(gaps, counts, r, middle, high, np.nextafter(pivot, np.inf))[0],
-                need - nearer - tied,
-            )
+            low = _nearer_first(rdists, counts, r, middle, high, np.nextafter(pivot, np.inf))[0]
+            need -= nearer + tied
 
 
 @inline
-def _nearer_first(gaps: Floats, counts: Ints, r: int, low: int, high: int, pivot: float) -> tuple[int, int, int]:
+def _nearer_first(rdists: Floats, counts: Ints, r: int, low: int, high: int, pivot: float) -> tuple[int, int, int]:
     """Lomuto's partition, without branches. Returns where the rest start, and the rows below and at the pivot."""
     middle, nearer, tied = low, 0, 0
     for i in range(low, high):
         here, there = (np.uint64(r), np.uint64(i)), (np.uint64(r), np.uint64(middle))
-        gap, rows = gaps[here], counts[here]
-        gaps[here], counts[here] = gaps[there], counts[there]
-        gaps[there], counts[there] = gap, rows
-        middle, nearer, tied = middle + (gap < pivot), nearer + rows * (gap < pivot), tied + rows * (gap == pivot)
+        rdist, rows = rdists[here], counts[here]
+        rdists[here], counts[here] = rdists[there], counts[there]
+        rdists[there], counts[there] = rdist, rows
+        middle += 1 if rdist < pivot else 0
+        nearer += rows if rdist < pivot else 0
+        tied += rows if rdist == pivot else 0
     return middle, nearer, tied

@@ -2,7 +2,7 @@
 
 Each round joins every component to its nearest other one, so there are at most log2(n) rounds. A row is
 searched again only if its nearest outsider has joined it and it could still beat its component's best edge.
-Edges compare by gap, then by their lesser row, then by their greater row, which makes the tree unique.
+Edges compare by rdist, then by their lesser row, then by their greater row, which makes the tree unique.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _FARTHEST = float(np.finfo(np.float64).max)
 class Edges(NamedTuple):
     a: Ints
     b: Ints
-    gap: Floats
+    rdist: Floats
 
 
 class _Forest(NamedTuple):
@@ -32,16 +32,17 @@ class _Forest(NamedTuple):
     core: Floats
     component: Floats  # Its root row.
     outsider: Ints  # The nearest row of another component, where that is known.
-    gap: Floats  # The gap to it, or else a lower bound.
-    bound: Floats  # By component: the gap of some edge out of it. Threads race to lower it, and any value will do.
+    rdist: Floats  # The rdist to it, or else a lower bound.
+    bound: Floats  # By component: the rdist of some edge out of it. Threads race to lower it, and any value will do.
 
 
 def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, tree: Tree | None = None) -> Edges:
-    """The n - 1 edges over distinct rows, with a < b, sorted by gap, a and b.
+    """The n - 1 edges over distinct rows, with a < b, sorted by rdist, a and b.
 
-    With `core`, a gap for each row, an edge is no shorter than that of either end (mutual reachability).
+    With `core`, an rdist for each row, an edge is no shorter than that of either end (mutual reachability).
     """
-    tree, n = tree or kdtree.build(x), len(x)
+    tree = tree or kdtree.build(x)
+    n = len(x)
     floor = np.full(n + LEAF, np.inf)  # No edge reaches the padding.
     floor[:n] = 0.0 if core is None else core[tree.order]
     forest = _Forest(floor, np.arange(float(n + LEAF)), np.full(n, _NOBODY), floor.copy(), np.full(n, _FARTHEST))
@@ -57,14 +58,16 @@ def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, tree: T
 
 
 def _sorted(edges: Edges) -> Edges:
-    order = np.argsort(edges.gap)
-    gap = edges.gap[order]
-    tied = gap[1:] == gap[:-1]
+    order = np.argsort(edges.rdist)
+    rdist = edges.rdist[order]
+    tied = rdist[1:] == rdist[:-1]
     if tied.any():  # Sorting by one key, twice, is several times faster than `np.lexsort`.
-        place = np.empty(len(gap), np.int64)
-        place[by_rows := np.argsort(edges.a * (len(gap) + 1) + edges.b)] = np.arange(len(gap))
-        order = by_rows[np.sort(np.r_[0, np.cumsum(~tied)] * len(gap) + place[order]) % len(gap)]
-    return Edges(edges.a[order], edges.b[order], gap)
+        place = np.empty(len(rdist), np.int64)
+        by_rows = np.argsort(edges.a * (len(rdist) + 1) + edges.b)
+        place[by_rows] = np.arange(len(rdist))
+        rank = np.r_[0, np.cumsum(~tied)]
+        order = by_rows[np.sort(rank * len(rdist) + place[order]) % len(rdist)]
+    return Edges(edges.a[order], edges.b[order], rdist)
 
 
 @kernel
@@ -76,8 +79,10 @@ def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: _Forest,
             return
         start, searched = tree.start[leaf], 0
         for i in range(start, tree.stop[leaf]):
-            bounds[i - start] = bound = item(forest.bound, int(item(forest.component, i)))
-            searched |= ((item(forest.outsider, i) == _NOBODY) & (item(forest.gap, i) <= bound)) << (i - start)
+            bound = item(forest.bound, int(item(forest.component, i)))
+            bounds[i - start] = bound
+            wanted = (item(forest.outsider, i) == _NOBODY) & (item(forest.rdist, i) <= bound)
+            searched |= wanted << (i - start)
         top = walk.begin(stack, leaf, searched)
         while top:
             top, node, rows = walk.pop(stack, top)
@@ -90,7 +95,7 @@ def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: _Forest,
                 _scan(tree, forest, node, start + r, r, bounds, l1)
         while searched:
             r, searched = walk.take(searched)
-            forest.gap[start + r] = bounds[r]
+            forest.rdist[start + r] = bounds[r]
 
 
 @inline
@@ -106,12 +111,12 @@ def _members(component: Floats, start: int, which: float) -> int:
 @inline
 def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats, l1: bool) -> None:
     """Offer a leaf's rows to row i, whose bound is `bounds[r]`. Rows past the leaf's end are offered too."""
-    gaps = walk.leaf_gaps(tree, node, i, l1)
-    if not walk.within(gaps, item(bounds, r)):
+    rdists = walk.leaf_rdists(tree, node, i, l1)
+    if not walk.within(rdists, item(bounds, r)):
         return
     start = item(tree.start, node)
-    a, b = _edges(forest, i, start, gaps[0]), _edges(forest, i, start + LANES, gaps[1])
-    c, d = _edges(forest, i, start + 2 * LANES, gaps[2]), _edges(forest, i, start + 3 * LANES, gaps[3])
+    a, b = _edges(forest, i, start, rdists[0]), _edges(forest, i, start + LANES, rdists[1])
+    c, d = _edges(forest, i, start + 2 * LANES, rdists[2]), _edges(forest, i, start + 3 * LANES, rdists[3])
     shortest = least(lesser(lesser(a, b), lesser(c, d)))
     if shortest > item(bounds, r):
         return
@@ -127,17 +132,17 @@ def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats
 
 
 @inline
-def _edges(forest: _Forest, i: int, j: int, gaps: Vec) -> Vec:
+def _edges(forest: _Forest, i: int, j: int, rdists: Vec) -> Vec:
     """From row i to the eight rows from j on. Infinite inside its own component."""
     apart = load(forest.component, j) - splat(item(forest.component, i))
-    reach = greater(greater(gaps, splat(item(forest.core, i))), load(forest.core, j))
+    reach = greater(greater(rdists, splat(item(forest.core, i))), load(forest.core, j))
     return if_less(splat(0.0), apart * apart, reach, splat(np.inf))
 
 
 @inline
 def _key(order: Ints, forest: _Forest, i: int) -> tuple[float, int, int]:
     a, b = item(order, i), item(order, item(forest.outsider, i))
-    return item(forest.gap, i), min(a, b), max(a, b)
+    return item(forest.rdist, i), min(a, b), max(a, b)
 
 
 @kernel
@@ -146,13 +151,12 @@ def _join(order: Ints, forest: _Forest, parent: Ints, edges: Edges, found: int) 
     best = np.full(len(order), _NOBODY)
     for i in range(len(order)):
         own = int(forest.component[i])
-        if (forest.outsider[i] != _NOBODY) & (forest.gap[i] <= item(forest.bound, own)) and (
-            best[own] == _NOBODY or _key(order, forest, i) < _key(order, forest, best[own])
-        ):
+        contends = (forest.outsider[i] != _NOBODY) & (forest.rdist[i] <= item(forest.bound, own))
+        if contends and (best[own] == _NOBODY or _key(order, forest, i) < _key(order, forest, best[own])):
             best[own] = i
     for i in best:
         if i != _NOBODY and unionfind.union(parent, i, forest.outsider[i]):
-            edges.gap[found], edges.a[found], edges.b[found] = _key(order, forest, i)
+            edges.rdist[found], edges.a[found], edges.b[found] = _key(order, forest, i)
             found += 1
     return found
 
@@ -165,4 +169,4 @@ def _next_round(forest: _Forest, root: Ints) -> None:
         known = (outsider != _NOBODY) & (item(root, max(outsider, 0)) != own)
         forest.component[i], forest.bound[i] = own, _FARTHEST  # A root comes before its members.
         forest.outsider[i] = outsider if known else _NOBODY
-        forest.bound[own] = min(item(forest.bound, own), forest.gap[i] if known else _FARTHEST)
+        forest.bound[own] = min(item(forest.bound, own), forest.rdist[i] if known else _FARTHEST)

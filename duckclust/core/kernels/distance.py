@@ -1,8 +1,8 @@
-"""Distances between rows. Kernels compare gaps and turn them into distances last.
+"""Distances between rows. Kernels compare reduced distances, and turn them into distances last.
 
-A gap is a sum of squared differences or, with `l1`, of absolute ones. Differences are taken
-directly: expanding the square loses every digit on a column with a large offset. All forms add
-the columns in the same order, so they agree to the last bit.
+A reduced distance (`rdist`) is a sum of squared differences or, with `l1`, of absolute ones: the distance
+before its root. Differences are taken directly: expanding the square loses every digit on a column with
+a large offset. All forms add the columns in the same order, so they agree to the last bit.
 """
 
 from dataclasses import dataclass
@@ -26,32 +26,32 @@ from duckclust.core.kernels.simd import (
     store,
 )
 
-TIE = 1 + 1e-12  # Gaps within this factor are a tie, so that rounding never picks a row's centre.
+TIE = 1 + 1e-12  # Reduced distances within this factor are a tie, so that rounding never picks a row's centre.
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A distance as a function of the gap, once `scaling` has prepared the rows for it."""
+    """A distance as a function of the reduced distance, once `scaling` has prepared the rows for it."""
 
     name: str
     l1: bool
     root: bool
 
-    def distance(self, gaps: Floats) -> Floats:
-        return np.sqrt(gaps) if self.root else gaps
+    def distance(self, rdists: Floats) -> Floats:
+        return np.sqrt(rdists) if self.root else rdists
 
 
 EUCLIDEAN = Metric("euclidean", l1=False, root=True)
 METRICS = {
     "euclidean": EUCLIDEAN,
     "manhattan": Metric("manhattan", l1=True, root=False),
-    "cosine": Metric("cosine", l1=False, root=False),  # On rows of length sqrt(1/2), the gap is 1 - cos.
+    "cosine": Metric("cosine", l1=False, root=False),  # On rows of length sqrt(1/2), the rdist is 1 - cos.
     "gower": Metric("gower", l1=True, root=False),
 }
 
 
 @inline
-def gap(a: Floats, i: int, b: Floats, j: int, l1: bool) -> float:
+def rdist(a: Floats, i: int, b: Floats, j: int, l1: bool) -> float:
     """Between row i of a and row j of b, both stored row by row."""
     total = 0.0
     for c in range(a.shape[1]):
@@ -66,7 +66,7 @@ def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
 
 
 @inline
-def gaps(columns: Floats, i: int, points: Floats, p: int, l1: bool) -> Vec:
+def rdists(columns: Floats, i: int, points: Floats, p: int, l1: bool) -> Vec:
     """From rows i to i + 7, stored column by column, to point p, stored row by row."""
     total = splat(0.0)
     for c in range(columns.shape[0]):
@@ -75,8 +75,8 @@ def gaps(columns: Floats, i: int, points: Floats, p: int, l1: bool) -> Vec:
 
 
 @inline
-def gaps4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
-    """`gaps` to points p to p + 3, sharing the loads. Past `stop`, the last point is repeated."""
+def rdists4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
+    """`rdists` to points p to p + 3, sharing the loads. Past `stop`, the last point is repeated."""
     q, r, s = min(p + 1, stop - 1), min(p + 2, stop - 1), min(p + 3, stop - 1)
     to_p = to_q = to_r = to_s = splat(0.0)
     for c in range(columns.shape[0]):
@@ -96,11 +96,11 @@ def _rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[V
 
 @inline
 def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec, Vec, Vec]:
-    """For eight rows: the least gap to a point, that point (the first, on a tie), and the next gap."""
+    """For eight rows: the least rdist to a point, that point (the first, on a tie), and the next rdist."""
     k = len(points)
     best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
     for p in range(0, k, 4):
-        to_p, to_q, to_r, to_s = gaps4(columns, i, points, p, k, l1)
+        to_p, to_q, to_r, to_s = rdists4(columns, i, points, p, k, l1)
         best, label, second = _rank(best, label, second, to_p, p)
         if p + 1 < k:
             best, label, second = _rank(best, label, second, to_q, p + 1)

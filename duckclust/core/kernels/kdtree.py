@@ -5,6 +5,7 @@ flags and whole years. Building costs O(d n log n). `walk` searches it.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,19 +37,25 @@ class Tree(NamedTuple):
 def build(x: Floats) -> Tree:
     """From at least one row, stored row by row. The tree does not depend on the thread count."""
     n, d = x.shape
-    columns, order, spare = np.empty((d, padded(n + LEAF))), np.arange(n), np.empty(n, np.int64)
+    columns = np.empty((d, padded(n + LEAF)))
+    order, spare = np.arange(n), np.empty(n, np.int64)
+    tasks = min(1 + n // _TASK_ROWS, 16)
     spans, boxes = [np.zeros((2, LANES), np.int64)], [np.empty((1, 2, d, LANES))]
     _plant(x, columns, spans[0], boxes[0])
-    while len(crowded := np.flatnonzero(spans[-1][1] - spans[-1][0] > LEAF)):
+    while True:
+        start, stop = spans[-1]
+        crowded = np.flatnonzero(stop - start > LEAF)
+        if not len(crowded):
+            break
         below = np.zeros((2, len(crowded) * LANES), np.int64), np.empty((len(crowded), 2, d, LANES))
         branch = functools.partial(_branch, columns, order, spare, crowded, spans[-1], boxes[-1], *below)
-        threads.ranges(branch, len(crowded), -(-len(crowded) // min(1 + n // _TASK_ROWS, 16)))
+        threads.ranges(branch, len(crowded), math.ceil(len(crowded) / tasks))
         spans.append(below[0])
         boxes.append(below[1])
     start, stop = np.concatenate(spans, axis=1)
     inner = stop - start > LEAF
     leaves = np.flatnonzero(~inner & (stop > start))
-    child = np.cumsum(inner) * inner * LANES
+    child = np.where(inner, np.cumsum(inner) * LANES, 0)
     return Tree(columns, order, start, stop, child, np.concatenate(boxes), leaves[np.argsort(start[leaves])])
 
 
@@ -72,7 +79,8 @@ def sole_by_node(tree: Tree, labels: Floats) -> Floats:
     """For each node, the one label that its rows have: NaN for several, and infinity for none. NaN is no label."""
     sole = np.empty(len(tree.start))
     for node in range(len(sole) - 1, -1, -1):
-        own, mixed, eldest = np.inf, False, tree.child[node]
+        own, mixed = np.inf, False
+        eldest = tree.child[node]
         if eldest:
             for child in range(eldest, eldest + LANES):
                 own = sole[child] if own == np.inf else own
@@ -127,7 +135,8 @@ def _branch(
             start, stop = spans[0, largest], spans[1, largest]
             if stop - start > LEAF:
                 middle = _cut(columns, order, spare, boxes, largest, start, stop)
-                spans[1, largest], spans[0, new], spans[1, new] = middle, middle, stop
+                spans[1, largest] = middle
+                spans[0, new], spans[1, new] = middle, stop
                 _enclose(columns, spans, boxes, largest)
             _enclose(columns, spans, boxes, new)
 
@@ -157,7 +166,8 @@ def _cut(columns: Floats, order: Ints, spare: Ints, boxes: Floats, node: int, st
         mean, variance = _moments(columns, c, start, stop, low)
         spread = variance + _WIDTH_SHARE * (high - low) ** 2
         if high > low and spread > most:
-            by, cut, most = c, mean if low <= mean < high else low, spread
+            by, most = c, spread
+            cut = mean if low <= mean < high else low
     return (start + stop) // 2 if by < 0 else _partition(columns, order, spare, by, cut, start, stop)
 
 
@@ -167,7 +177,9 @@ def _moments(columns: Floats, c: int, start: int, stop: int, origin: float) -> t
     sums, squares, n = splat(0.0), splat(0.0), 0
     for i in range(start, stop - LANES + 1, max(LANES, (stop - start) // _SAMPLE_VECTORS)):
         values = load(columns, (c, i)) - splat(origin)
-        sums, squares, n = sums + values, squares + values * values, n + LANES
+        sums += values
+        squares += values * values
+        n += LANES
     mean = total(sums) / n
     return origin + mean, total(squares) / n - mean * mean
 

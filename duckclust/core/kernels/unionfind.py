@@ -29,12 +29,12 @@ def _adopt(_: Any, parent: Any, root: Any, by: Any) -> Any:
 def find(parent: Ints, i: int) -> int:
     """The root of i's set."""
     while True:
-        above = item(parent, i)
-        further = item(parent, above)
-        if above == further:
-            return int(above)
-        parent[i] = further  # A race here only swaps one ancestor for another.
-        i = further
+        up = item(parent, i)
+        grandparent = item(parent, up)
+        if up == grandparent:
+            return int(up)
+        parent[i] = grandparent  # A race here only swaps one ancestor for another.
+        i = grandparent
 
 
 @inline

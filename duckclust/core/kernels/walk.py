@@ -8,13 +8,13 @@ A set of rows is a mask: bit r stands for row `tree.start[leaf] + r`. A search i
         if tree.child[node]:
             top = descend(tree, stack, top, leaf, node, rows, bounds, l1)
         else:
-            ...  # For each of `rows`, take `leaf_gaps` to the node and tighten `bounds`.
+            ...  # For each of `rows`, take `leaf_rdists` to the node and tighten `bounds`.
 
-It may skip any node, and one with other bounds can make its own `descend` from `box_gaps` and `push`.
+It may skip any node, and one with other bounds can make its own `descend` from `box_rdists` and `push`.
 A row costs O(log n) in a few dimensions, and approaches O(n) past a dozen independent ones.
 
 Squares are rounded before they are added, as in SciPy and scikit-learn, so that the same pairs lie within a
-radius. A box's gap never exceeds that of a row in it, but may exceed the fused `distance.gap` in the last digits.
+radius. A box's rdist never exceeds that of a row in it, but may exceed the fused `distance.rdist` in the last digits.
 """
 
 from collections.abc import Callable
@@ -72,7 +72,8 @@ def begin(stack: Ints, leaf: int, rows: int) -> int:
     """Start with the leaf itself, which tightens the bounds most. Returns the stack's height."""
     if not rows:
         return 0
-    stack[0, 0], stack[0, 1], stack[1, 0], stack[1, 1] = ROOT, rows, leaf, rows
+    stack[0, 0], stack[0, 1] = ROOT, rows
+    stack[1, 0], stack[1, 1] = leaf, rows
     return 1 if leaf == ROOT else 2
 
 
@@ -84,14 +85,14 @@ def pop(stack: Ints, top: int) -> tuple[int, int, int]:
 
 @inline
 def descend(tree: Tree, stack: Ints, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
-    """Push the node's children, each with those of the rows whose gap to its box is at most `bounds[r]`."""
+    """Push the node's children, each with those of the rows whose rdist to its box is at most `bounds[r]`."""
     start, eldest = item(tree.start, leaf), item(tree.child, node)
     reaching, farness = splat(0.0), splat(0.0)
     while rows:
         r, rows = take(rows)
-        gaps = box_gaps(tree, eldest, start + r, l1)
-        reaching += if_less(splat(item(bounds, r)), gaps, splat(0.0), splat(1 << r))
-        farness += gaps
+        rdists = box_rdists(tree, eldest, start + r, l1)
+        reaching += if_less(splat(item(bounds, r)), rdists, splat(0.0), splat(1 << r))
+        farness += rdists
     return push(stack, top, leaf, eldest, reaching, farness)
 
 
@@ -117,7 +118,7 @@ def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
 
 
 @inline
-def box_gaps(tree: Tree, eldest: int, i: int, l1: bool) -> Vec:
+def box_rdists(tree: Tree, eldest: int, i: int, l1: bool) -> Vec:
     """From the tree's row i to the boxes of a family. Infinite for its unused nodes."""
     total, family = splat(0.0), eldest >> 3
     for c in range(len(tree.columns)):
@@ -128,8 +129,8 @@ def box_gaps(tree: Tree, eldest: int, i: int, l1: bool) -> Vec:
 
 
 @inline
-def leaf_gaps(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
-    """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold the gaps to other rows."""
+def leaf_rdists(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
+    """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold the rdists to other rows."""
     start = item(tree.start, node)
     first = second = third = fourth = splat(0.0)
     for c in range(len(tree.columns)):
@@ -142,8 +143,8 @@ def leaf_gaps(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, V
 
 
 @inline
-def within(gaps: tuple[Vec, Vec, Vec, Vec], bound: float) -> int:
-    """The mask of the `leaf_gaps` that are at most the bound. Combine it with `every_row`."""
+def within(rdists: tuple[Vec, Vec, Vec, Vec], bound: float) -> int:
+    """The mask of the `leaf_rdists` that are at most the bound. Combine it with `every_row`."""
     most = splat(bound)
-    low = at_most(gaps[0], most) | at_most(gaps[1], most) << LANES
-    return int(low | at_most(gaps[2], most) << 2 * LANES | at_most(gaps[3], most) << 3 * LANES)
+    low = at_most(rdists[0], most) | at_most(rdists[1], most) << LANES
+    return int(low | at_most(rdists[2], most) << 2 * LANES | at_most(rdists[3], most) << 3 * LANES)

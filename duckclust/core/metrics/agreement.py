@@ -42,8 +42,8 @@ def _totals(codes: Ints, counts: Ints | None = None) -> tuple[Ints, Ints]:
 def _adjusted_rand(first: Ints, second: Ints, both: Ints) -> float:
     """Hubert and Arabie (1985), in Python's integers: products of pair counts overflow 64 bits."""
     in_first, in_second, in_both, pairs = map(_pairs, (first, second, both, both.sum(keepdims=True)))
-    chance = 2 * in_first * in_second
-    return (2 * in_both * pairs - chance) / ((in_first + in_second) * pairs - chance)
+    expected = 2 * in_first * in_second
+    return (2 * in_both * pairs - expected) / ((in_first + in_second) * pairs - expected)
 
 
 def _pairs(sizes: Ints) -> int:
@@ -52,7 +52,7 @@ def _pairs(sizes: Ints) -> int:
 
 
 def _normalized_mutual_info(first: Ints, second: Ints, both: Ints) -> float:
-    """Over the arithmetic mean of the two entropies."""
+    """Mutual information over the arithmetic mean of the two entropies (Vinh, Epps and Bailey, 2010)."""
     apart = _entropy(first) + _entropy(second)
     return 2 * max(apart - _entropy(both), 0.0) / apart
 

@@ -80,5 +80,8 @@ def gap_statistic(x: Floats, w: Floats, max_k: int, references: int, seed: int) 
 def _log_inertia(x: Floats, w: Floats, max_k: int, seed: int) -> Floats:
     distinct = len(collapse(x)[0])
     found = fit.fit(Rows.of(x, w), list(range(1, min(max_k, distinct - 1) + 1)), fit.Settings(seed=seed))
+    inertia = [solution.inertia for solution in found]
+    if distinct <= max_k:
+        inertia.append(0.0)
     with np.errstate(divide="ignore"):
-        return np.log([solution.inertia for solution in found] + [0.0] * (distinct <= max_k))
+        return np.log(inertia)

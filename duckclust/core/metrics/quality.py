@@ -7,7 +7,7 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
-from duckclust.core.kernels.distance import EUCLIDEAN, gap
+from duckclust.core.kernels.distance import EUCLIDEAN, rdist
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import uniforms
@@ -32,18 +32,23 @@ class MeanSilhouette:
 
 
 def compactness(x: Floats, w: Floats, labels: Ints) -> Compactness:
-    """For labels 0 to k - 1, each in use."""
+    """For labels 0 to k - 1, each in use.
+
+    Caliński and Harabasz (1974): (between / (k - 1)) / (within / (n - k)), of sums of squares.
+    Davies and Bouldin (1979): the mean over clusters of the greatest (radius + other radius) / distance of centres.
+    """
     n, k = len(x), int(labels.max()) + 1
     classes = moments.by_class(Rows.of(x, w, cluster=labels), "cluster", k)
-    gaps = _gaps_to_own(x, labels, classes.mean)
-    inertia = float(exact.sums_by(labels, w * gaps, k).sum())
+    rdists = _rdists_to_own(x, labels, classes.mean)
+    inertia = float(exact.sums_by(labels, w * rdists, k).sum())
     if not 1 < k < n:
         return Compactness(inertia)
     apart = classes.offset - np.average(classes.offset, axis=0, weights=classes.weight)
     between = classes.weight @ (apart * apart).sum(axis=1)
-    radius = exact.sums_by(labels, w * np.sqrt(gaps), k) / classes.weight
+    radius = exact.sums_by(labels, w * np.sqrt(rdists), k) / classes.weight
     overlap = float(_worst_overlap(classes.offset, radius).mean())
-    return Compactness(inertia, between * (n - k) / (inertia * (k - 1)) if inertia else np.nan, overlap)
+    variance_ratio = between * (n - k) / (inertia * (k - 1)) if inertia else np.nan
+    return Compactness(inertia, variance_ratio, overlap)
 
 
 def mean_silhouette(x: Floats, w: Floats, labels: Ints) -> MeanSilhouette:
@@ -64,10 +69,10 @@ def some_rows(size: int | None, seed: int, *columns: np.ndarray) -> Ints:
 
 
 @kernel
-def _gaps_to_own(x: Floats, labels: Ints, centers: Floats) -> Floats:
+def _rdists_to_own(x: Floats, labels: Ints, centers: Floats) -> Floats:
     out = np.empty(len(x))
     for i in range(len(x)):
-        out[i] = gap(x, i, centers, labels[i], False)
+        out[i] = rdist(x, i, centers, labels[i], False)
     return out
 
 
@@ -77,7 +82,7 @@ def _worst_overlap(centers: Floats, radius: Floats) -> Floats:
     worst = np.zeros(len(centers))
     for a in range(len(centers)):
         for b in range(len(centers)):
-            apart = np.sqrt(gap(centers, a, centers, b, False))
+            apart = np.sqrt(rdist(centers, a, centers, b, False))
             if a != b:
                 worst[a] = max(worst[a], (radius[a] + radius[b]) / apart if apart > 0 else np.inf)
     return worst

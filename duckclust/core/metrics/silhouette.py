@@ -1,4 +1,7 @@
-"""Rousseeuw's silhouette over all pairs, in linear memory.
+"""The silhouette (Rousseeuw, 1987) over all pairs, in linear memory.
+
+A row scores (b - a) / max(a, b), where a is its mean distance to its own cluster and b the least to another.
+A row that is alone in its cluster scores 0.
 
 Rows are sorted by cluster and each pair is visited once: a strip of one cluster's rows is measured
 against itself and everything after it, and both sides keep their sums. Duplicates are measured once.
@@ -11,7 +14,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import Metric, gaps4
+from duckclust.core.kernels.distance import Metric, rdists4
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, fma, load, padded, splat, sqrt, store, total
@@ -42,11 +45,12 @@ def silhouette(x: Floats, w: Floats, labels: Ints, metric: Metric) -> Silhouette
         )
     weights = exact.sums_by(inverse, w, len(unique))
     layout = _Layout(np.ascontiguousarray(unique[:, 1:]), weights, unique[:, 0].astype(np.int64))
-    own, other, neighbor = (values[layout.place[inverse]] for values in _measure(layout, metric))
+    own, b, neighbor = (values[layout.place[inverse]] for values in _measure(layout, metric))
     others = layout.cluster_weight[labels] - w
-    inner = own / np.where(others > 0, others, np.inf)
-    scale = np.maximum(inner, other)
-    return Silhouette(np.where(sizes[labels] > 1, (other - inner) / np.where(scale > 0, scale, 1.0), 0.0), neighbor)
+    a = own / np.where(others > 0, others, np.inf)
+    scale = np.maximum(a, b)
+    score = (b - a) / np.where(scale > 0, scale, 1.0)
+    return Silhouette(np.where(sizes[labels] > 1, score, 0.0), neighbor)
 
 
 class _Layout:
@@ -66,7 +70,8 @@ def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
     """Each row's summed distance to its own cluster, its least mean distance to another, and which."""
     starts, size = layout.starts, len(layout.w)
     own, to_cluster = np.zeros(size), np.zeros(size)
-    before, after = (np.full(size, np.inf), np.zeros(size, np.int64)), (np.full(size, np.inf), np.zeros(size, np.int64))
+    before = np.full(size, np.inf), np.zeros(size, np.int64)  # The nearest of the earlier clusters,
+    after = np.full(size, np.inf), np.zeros(size, np.int64)  # and of the later ones.
     strips = [(c, i) for c in range(len(starts) - 1) for i in range(starts[c], starts[c + 1], _STRIP)]
 
     def measure(strip: tuple[int, int]) -> Floats:
@@ -151,7 +156,7 @@ def _tile(
         sum_a = sum_b = sum_c = sum_d = splat(0.0)
         w_a, w_b, w_c, w_d = splat(w[i]), splat(w[i + 1]), splat(w[i + 2]), splat(w[i + 3])
         for j in range(left, right, LANES):
-            a, b, c, d = gaps4(columns, j, x, i, i + 4, l1)
+            a, b, c, d = rdists4(columns, j, x, i, i + 4, l1)
             if root:
                 a, b, c, d = sqrt(a), sqrt(b), sqrt(c), sqrt(d)
             weight = load(w, j)

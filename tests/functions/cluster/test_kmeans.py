@@ -76,6 +76,14 @@ def test_default_finds_every_planted_cluster(con, name, seed):
     assert same_partition(found, truth)
 
 
+def test_breathing_finds_a_grid_that_every_plain_start_misses(con):
+    centers = np.array(list(itertools.product(range(12), repeat=2))) * 6.0
+    truth = np.repeat(np.arange(144), 50)
+    load(con, centers[truth] + np.random.default_rng(0).uniform(-2, 2, (len(truth), 2)))
+    assert not same_partition(column(con, "SELECT cluster FROM kmeans('t', 144, starts := 32)"), truth)
+    assert same_partition(column(con, "SELECT cluster FROM kmeans('t', 144)"), truth)
+
+
 def optimum_on_a_line(x, w, k):
     order = np.argsort(x)
     x, w, n = x[order], w[order], len(x)

@@ -24,7 +24,9 @@ _TASK_ROWS = 2048
 
 def agglomerate(x: Floats, mass: Floats, linkage: str, metric: Metric) -> Joins:
     """For distinct rows in their canonical order."""
-    n, rule, clusters = len(x), Rule.of(linkage, metric), Clusters.singletons(x, mass)
+    n = len(x)
+    rule = Rule.of(linkage, metric)
+    clusters = Clusters.singletons(x, mass)
     pairs, costs = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     steps = max(n - _matrix_size(*x.shape), 0) if rule.over_pairs else n - 1
     if steps:
@@ -43,7 +45,8 @@ def _matrix_size(n: int, d: int) -> int:
 
 
 def _merge_nearby(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:
-    n, stop, step = len(clusters.x), threads.current().stop, 0
+    n, step = len(clusters.x), 0
+    stop = threads.current().stop
     queue, index = Candidates.among(n), Index.of(clusters, rule)
     threads.ranges(
         lambda a, b: _look(index, clusters, rule, Scratch.of(index.tree, 1), queue, a, b, stop), n, _TASK_ROWS

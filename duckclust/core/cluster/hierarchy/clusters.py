@@ -10,7 +10,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
-from duckclust.core.kernels.distance import gap, gaps
+from duckclust.core.kernels.distance import rdist, rdists
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.simd import LANES, Vec, fma, greater, greatest, item, load, splat, sqrt, total
 
@@ -19,7 +19,7 @@ class Clusters(NamedTuple):
     x: Floats
     center: Floats
     mass: Floats  # Zero once the slot is empty.
-    spread: Floats  # The mean gap to the centre, where the rule can use it.
+    spread: Floats  # The mean rdist to the centre, where the rule can use it.
     after: Ints  # Each cluster's rows form a list that starts at its slot and ends with -1.
     share: Floats  # Each row's part in its cluster.
 
@@ -33,7 +33,7 @@ def unite(clusters: Clusters, rule: Rule, kept: int, gone: int) -> None:
     center, spread = clusters.center, clusters.spread
     own, other = shares(rule, clusters.mass[kept], clusters.mass[gone])
     if rule.spreads:
-        between = gap(center, kept, center, gone, rule.l1)
+        between = rdist(center, kept, center, gone, rule.l1)
         spread[kept] = own * spread[kept] + other * spread[gone] + own * other * between
     for c in range(center.shape[1]):
         center[kept, c] += other * (center[gone, c] - center[kept, c])
@@ -69,11 +69,11 @@ def lay_out(clusters: Clusters, slot: int, columns: Floats, share: Floats, start
 
 
 @inline
-def fold(rule: Rule, so_far: Vec, gaps: Vec, share: Vec) -> Vec:
+def fold(rule: Rule, so_far: Vec, rdists: Vec, share: Vec) -> Vec:
     """Take eight more pairs into a running greatest or mean."""
     if rule.farthest:
-        return greater(so_far, gaps)
-    return fma(sqrt(gaps) if rule.root else gaps, share, so_far)
+        return greater(so_far, rdists)
+    return fma(sqrt(rdists) if rule.root else rdists, share, so_far)
 
 
 @inline
@@ -85,7 +85,7 @@ def pair_cost(
     while row >= 0:
         own = splat(item(clusters.share, row))
         for i in range(0, size, LANES):
-            so_far = fold(rule, so_far, gaps(columns, i, clusters.x, row, rule.l1), own * load(share, i))
+            so_far = fold(rule, so_far, rdists(columns, i, clusters.x, row, rule.l1), own * load(share, i))
         if rule.farthest and greatest(so_far) > enough:
             break
         row = item(clusters.after, row)

@@ -9,7 +9,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.hierarchy.dendrogram import Joins
 from duckclust.core.cluster.hierarchy.queue import ABSENT, enter, first, level, tournament
-from duckclust.core.cluster.kmeans.lloyd import descend
+from duckclust.core.cluster.kmeans.lloyd import lloyd
 from duckclust.core.cluster.kmeans.seeding import seed_centers
 from duckclust.core.kernels import exact, threads
 from duckclust.core.kernels.distance import nearest
@@ -57,7 +57,8 @@ def _divide(
     while not stop[0]:
         for start, after in ((runs[0], runs[1]), (runs[1], runs[2])):
             if after > start:
-                end[start], error[start] = after, _squared_error(x, mass, order[start:after])
+                end[start] = after
+                error[start] = _squared_error(x, mass, order[start:after])
                 enter(ranking, start, -level(error[start]) if after - start > 1 else ABSENT)
         if n - step >= clusters:
             break
@@ -67,7 +68,8 @@ def _divide(
             break
         middle = start + _split(x, mass, order[start : end[start]], error[start], anchors, seed, stop)
         step -= 1
-        pairs[step, 0], pairs[step, 1], heights[step] = order[start], order[middle], ceiling
+        pairs[step, 0], pairs[step, 1] = order[start], order[middle]
+        heights[step] = ceiling
         runs = start, middle, end[start]
     start = step = 0
     while start < n and not stop[0]:
@@ -83,12 +85,13 @@ def _squared_error(x: Floats, mass: Floats, rows: Ints) -> float:
     """By West's update (1979), which needs one pass and loses no digits to an offset."""
     mean, weight, error = np.zeros(x.shape[1]), 0.0, 0.0
     for row in rows:
-        share, gap = mass[row] / (weight + mass[row]), 0.0
+        share = mass[row] / (weight + mass[row])
+        rdist = 0.0
         for c in range(len(mean)):
             step = item(x, (row, c)) - mean[c]
             mean[c] += step * share
-            gap += step * step
-        error += gap * weight * share
+            rdist += step * step
+        error += rdist * weight * share
         weight += mass[row]
     return error
 
@@ -109,11 +112,11 @@ def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, s
     best, least = np.zeros((2, x.shape[1])), np.inf
     for attempt in range(_STARTS):
         seeds = seed_centers(few, few_w, two, yes, mix(mix(seed, rows[0]), attempt), stop)  # type: ignore[arg-type]
-        centers, loss, _, _ = descend(few, few_w, seeds, origin, anchors, limit, tolerance, stop)  # type: ignore[arg-type]
+        centers, loss, _, _ = lloyd(few, few_w, seeds, origin, anchors, limit, tolerance, stop)  # type: ignore[arg-type]
         if loss < least * (1 - 1e-9):
             best, least = centers, loss
     if stride > 1:
-        best = descend(columns, w, best, origin, anchors, limit, tolerance, stop)[0]  # type: ignore[arg-type]
+        best = lloyd(columns, w, best, origin, anchors, limit, tolerance, stop)[0]  # type: ignore[arg-type]
     side = nearest(columns, best, np.bool_(False))[1]  # type: ignore[arg-type]
     return _partition(rows, side, np.empty(len(rows), np.int64))
 
@@ -122,7 +125,8 @@ def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, s
 def _gather(x: Floats, mass: Floats, rows: Ints, stride: int) -> tuple[Floats, Floats]:
     """Every so many rows, as a block's columns and weights."""
     n = len(rows) // stride
-    room = (-(-n // LANES) | 1) * LANES
+    vectors = (n + LANES - 1) // LANES
+    room = (vectors | 1) * LANES  # An odd number, as in `simd.padded`.
     columns, w = np.empty((x.shape[1], room)), np.empty(room)
     for i in range(room):
         row = rows[min(i, n - 1) * stride]
@@ -138,7 +142,8 @@ def _partition(rows: Ints, side: Floats, spare: Ints) -> int:
     for i in range(len(rows)):
         rows[kept] = spare[moved] = rows[i]
         stays = side[i] == side[0]
-        kept, moved = kept + stays, moved + 1 - stays
+        kept += 1 if stays else 0
+        moved += 0 if stays else 1
     for i in range(moved):
         rows[kept + i] = spare[i]
     return kept if moved else 1  # Rows whose squared differences underflow cannot be told apart.

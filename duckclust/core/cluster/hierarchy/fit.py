@@ -75,9 +75,9 @@ def _masses(row_of: Ints, w: Floats | None, n: int) -> Floats:
 
 def _single(x: Floats, metric: Metric) -> Joins:
     """The spanning tree's edges in ascending order are the merges (Gower and Ross, 1969)."""
-    a, b, gap = spanning_tree(x, metric)
-    pairs, level = np.column_stack([a, b]), levels(gap)
-    if ((level[1:] == level[:-1]) & (gap[1:] != gap[:-1])).any():  # Ties that rounding has put out of order.
+    a, b, rdist = spanning_tree(x, metric)
+    pairs, level = np.column_stack([a, b]), levels(rdist)
+    if ((level[1:] == level[:-1]) & (rdist[1:] != rdist[:-1])).any():  # Ties that rounding has put out of order.
         by_rows = np.argsort(a * len(x) + b)
         pairs = pairs.take(by_rows[np.argsort(level[by_rows], kind="stable")], axis=0)
-    return Joins(pairs, metric.distance(gap))
+    return Joins(pairs, metric.distance(rdist))

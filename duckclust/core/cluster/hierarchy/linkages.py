@@ -11,14 +11,14 @@ OVER_PAIRS = ("complete", "average", "weighted")
 
 
 class Rule(NamedTuple):
-    """A merge costs the gap between the centres, unless a flag says otherwise."""
+    """A merge costs the rdist between the centres, unless a flag says otherwise."""
 
-    ward: bool  # That gap times the harmonic mean of the masses.
+    ward: bool  # That rdist times the harmonic mean of the masses (Ward, 1963).
     over_pairs: bool  # The mean over all pairs of rows.
     farthest: bool  # The greatest over those pairs, not the mean.
     halves: bool  # Both sides count equally in their union, whatever their masses.
-    root: bool  # Each pair counts with the root of its gap, so that costs are distances.
-    spreads: bool  # Both clusters' variances can be added to the centres' gap, and it stays a lower bound.
+    root: bool  # Each pair counts with the root of its rdist, so that costs are distances.
+    spreads: bool  # Both clusters' variances can be added to the centres' rdist, and it stays a lower bound.
     l1: bool
 
     @classmethod
@@ -26,7 +26,8 @@ class Rule(NamedTuple):
         over_pairs, farthest = linkage in OVER_PAIRS, linkage == "complete"
         root = over_pairs and metric.root and not farthest
         spreads = over_pairs and not root and not metric.l1
-        return cls(linkage == "ward", over_pairs, farthest, linkage in ("weighted", "median"), root, spreads, metric.l1)
+        halves = linkage in ("weighted", "median")
+        return cls(linkage == "ward", over_pairs, farthest, halves, root, spreads, metric.l1)
 
 
 @inline

@@ -11,7 +11,7 @@ from duckclust.core.cluster.hierarchy.clusters import Clusters, fold, lay_out
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
 from duckclust.core.cluster.hierarchy.queue import Candidates, accept, first, is_stale, level, propose
 from duckclust.core.kernels import threads
-from duckclust.core.kernels.distance import gaps, gaps4
+from duckclust.core.kernels.distance import rdists, rdists4
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, fma, greater, item, least, lesser, load, padded, splat, store
 
@@ -21,11 +21,14 @@ _TILE = 16  # Rows of the matrix that are mirrored together.
 
 def finish(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:
     """Make all the remaining merges, and write them to `pairs` and `costs`."""
-    slots, (n, d) = np.flatnonzero(clusters.mass), clusters.x.shape
+    slots = np.flatnonzero(clusters.mass)
+    n, d = clusters.x.shape
     columns, share = np.zeros((d, padded(n + LANES))), np.zeros(padded(n + LANES))
     starts = _lay_out_all(clusters, slots, columns, share)
-    matrix, stop = np.empty((len(slots), padded(len(slots)))), threads.current().stop
-    rows, size = np.ascontiguousarray(columns.T), max(_TILE, _CELLS_PER_CALL * len(slots) // (n * n * d))
+    matrix = np.empty((len(slots), padded(len(slots))))
+    stop = threads.current().stop
+    rows = np.ascontiguousarray(columns.T)
+    size = max(_TILE, _CELLS_PER_CALL * len(slots) // (n * n * d))
     threads.ranges(lambda a, b: _fill(matrix, rule, rows, columns, share, starts, a, b, stop), len(slots), size)
     threads.checkpoint()
     _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs, stop)
@@ -79,12 +82,12 @@ def _reach(reach: Floats, rule: Rule, rows: Floats, columns: Floats, share: Floa
     """The costs from the cluster of rows p to `end` to each of the rows i to i + 7."""
     so_far = splat(0.0)
     while p + 4 <= end:
-        to_p, to_q, to_r, to_s = gaps4(columns, i, rows, p, end, rule.l1)
+        to_p, to_q, to_r, to_s = rdists4(columns, i, rows, p, end, rule.l1)
         so_far = fold(rule, fold(rule, so_far, to_p, splat(item(share, p))), to_q, splat(item(share, p + 1)))
         so_far = fold(rule, fold(rule, so_far, to_r, splat(item(share, p + 2))), to_s, splat(item(share, p + 3)))
         p += 4
     for q in range(p, end):
-        so_far = fold(rule, so_far, gaps(columns, i, rows, q, rule.l1), splat(item(share, q)))
+        so_far = fold(rule, so_far, rdists(columns, i, rows, q, rule.l1), splat(item(share, q)))
     store(reach, i, so_far)
 
 
@@ -92,14 +95,16 @@ def _reach(reach: Floats, rule: Rule, rows: Floats, columns: Floats, share: Floa
 def _merge_all(
     matrix: Floats, rule: Rule, mass: Floats, queue: Candidates, pairs: Ints, costs: Floats, stop: Flags
 ) -> None:
-    floor, step, fresh = np.zeros(matrix.shape[1]), 0, 0  # An infinite floor hides a cluster that has gone.
+    floor = np.zeros(matrix.shape[1])  # An infinite floor hides a cluster that has gone.
+    step = fresh = 0
     while step < len(costs) and not stop[0]:
         slot = fresh if fresh < len(mass) else first(queue.ranking)
         if fresh < len(mass):
             fresh += 1
         elif not is_stale(queue, slot):
             slot, gone = accept(queue, slot, pairs, costs, step)
-            floor[gone], step = np.inf, step + 1
+            floor[gone] = np.inf
+            step += 1
             _unite(matrix, rule, mass, floor, slot, gone)
         partner = _cheapest(matrix, floor, slot)
         propose(queue, slot, partner, matrix[slot, partner], step)

@@ -1,6 +1,6 @@
 """Finds a cluster's cheapest merge in a k-d tree of the clusters' centres.
 
-The gap between centres gives the cost itself for Ward's, centroid and median linkage. For linkages
+The rdist between centres gives the cost itself for Ward's, centroid and median linkage. For linkages
 over pairs it gives a lower bound, by Jensen's inequality, and only the clusters that pass it are
 measured (as in ParChain: Yu et al., 2021). Past a dozen independent features, the tree prunes little.
 """
@@ -25,7 +25,7 @@ _FARTHEST = float(np.finfo(np.float64).max)
 class Index(NamedTuple):
     """The tree follows the merges by widening its boxes, so it is rebuilt from time to time.
 
-    The bound for two clusters is (gap + their spreads) / (their lightnesses).
+    The bound for two clusters is (rdist + their spreads) / (their lightnesses).
     """
 
     tree: Tree
@@ -42,8 +42,12 @@ class Index(NamedTuple):
         slots = np.flatnonzero(clusters.mass)
         tree = kdtree.build(clusters.center.take(slots, axis=0))
         slot, n = slots[tree.order], len(slots)
-        place, spread, mass = np.empty(len(clusters.mass), np.int64), np.zeros(n + LEAF), np.ones(n + LEAF)
-        place[slot], spread[:n], mass[:n] = np.arange(n), clusters.spread[slot], clusters.mass[slot] if rule.ward else 1
+        place = np.empty(len(clusters.mass), np.int64)
+        place[slot] = np.arange(n)
+        spread, mass = np.zeros(n + LEAF), np.ones(n + LEAF)
+        spread[:n] = clusters.spread[slot]
+        if rule.ward:
+            mass[:n] = clusters.mass[slot]
         leaf = np.repeat(tree.leaves, (tree.stop - tree.start)[tree.leaves])
         parent = np.append(ROOT, np.flatnonzero(tree.child))
         return cls(tree, slot, leaf, spread, 0.5 / mass, 0.5 / kdtree.least_by_node(tree, mass), parent, place)
@@ -68,8 +72,10 @@ class Scratch(NamedTuple):
 def follow(index: Index, clusters: Clusters, rule: Rule, kept: int, gone: int, stays: int) -> None:
     """Put a union in the row of the side that `stays`, and take the other row out of reach."""
     tree, i = index.tree, index.place[stays]
-    tree.columns[0, index.place[kept + gone - stays]] = np.inf
-    index.place[kept], index.slot[i], index.spread[i] = i, kept, clusters.spread[kept]
+    leaves = gone if stays == kept else kept
+    tree.columns[0, index.place[leaves]] = np.inf
+    index.place[kept], index.slot[i] = i, kept
+    index.spread[i] = clusters.spread[kept]
     if rule.ward:
         index.lightness[i] = 0.5 / clusters.mass[kept]
     for c in range(len(tree.columns)):
@@ -89,9 +95,12 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
     """The cluster that this one merges with at least cost (the lowest slot, on a tie), and that cost."""
     tree, i = index.tree, index.place[slot]
     size = lay_out(clusters, slot, scratch.columns, scratch.share, 0) if rule.over_pairs else 0
-    home, partner, cost, key, limit = index.leaf[i], slot, np.inf, ABSENT, _FARTHEST
-    scratch.nodes[0], scratch.nodes[1], scratch.node_bounds[0], scratch.node_bounds[1] = ROOT, home, 0.0, 0.0
-    top = 1 if home == ROOT else 2
+    own_leaf = index.leaf[i]
+    partner, cost, key = slot, np.inf, ABSENT
+    limit = _FARTHEST
+    scratch.nodes[0], scratch.nodes[1] = ROOT, own_leaf
+    scratch.node_bounds[0] = scratch.node_bounds[1] = 0.0
+    top = 1 if own_leaf == ROOT else 2
     while top:
         top -= 1
         node = item(scratch.nodes, top)
@@ -100,7 +109,8 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
         if item(tree.child, node):
             top = _descend(index, rule, scratch, top, item(tree.child, node), i, limit)
             continue
-        start, rows = item(tree.start, node), _scan(index, rule, scratch.bounds, node, i, limit)
+        start = item(tree.start, node)
+        rows = _scan(index, rule, scratch.bounds, node, i, limit)
         while rows:
             r, rows = _most_promising(scratch.bounds, rows, limit)
             other, found = item(index.slot, start + r), item(scratch.bounds, r)
@@ -117,11 +127,11 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
 @inline
 def _descend(index: Index, rule: Rule, scratch: Scratch, top: int, eldest: int, i: int, limit: float) -> int:
     """Push the members of a family that are within the limit, the nearest on top."""
-    gaps = walk.box_gaps(index.tree, eldest, i, rule.l1) + splat(item(index.spread, i))
-    bounds = gaps / (load(index.lightest, eldest) + splat(item(index.lightness, i)))
-    wanted, home = at_most(bounds, splat(limit)), item(index.leaf, i)
-    if eldest <= home < eldest + LANES:
-        wanted &= ~(1 << (home - eldest))
+    rdists = walk.box_rdists(index.tree, eldest, i, rule.l1) + splat(item(index.spread, i))
+    bounds = rdists / (load(index.lightest, eldest) + splat(item(index.lightness, i)))
+    wanted, own_leaf = at_most(bounds, splat(limit)), item(index.leaf, i)
+    if eldest <= own_leaf < eldest + LANES:
+        wanted &= ~(1 << (own_leaf - eldest))
     nearest = wanted & at_most(bounds, splat(least(bounds)))
     for members in (wanted & ~nearest, nearest):
         left = members
@@ -135,19 +145,20 @@ def _descend(index: Index, rule: Rule, scratch: Scratch, top: int, eldest: int, 
 @inline
 def _scan(index: Index, rule: Rule, bounds: Floats, node: int, i: int, limit: float) -> int:
     """Write the bounds from row i to a leaf's rows. Returns the mask of the others within the limit."""
-    start, gaps = item(index.tree.start, node), walk.leaf_gaps(index.tree, node, i, rule.l1)
-    if not walk.within(gaps, min(limit * (item(index.lightest, node) + item(index.lightness, i)), _FARTHEST)):
+    start = item(index.tree.start, node)
+    rdists = walk.leaf_rdists(index.tree, node, i, rule.l1)
+    if not walk.within(rdists, min(limit * (item(index.lightest, node) + item(index.lightness, i)), _FARTHEST)):
         return 0
-    a, b = _bound(index, bounds, i, start, 0, gaps[0]), _bound(index, bounds, i, start, LANES, gaps[1])
-    c, d = _bound(index, bounds, i, start, 2 * LANES, gaps[2]), _bound(index, bounds, i, start, 3 * LANES, gaps[3])
+    a, b = _bound(index, bounds, i, start, 0, rdists[0]), _bound(index, bounds, i, start, LANES, rdists[1])
+    c, d = _bound(index, bounds, i, start, 2 * LANES, rdists[2]), _bound(index, bounds, i, start, 3 * LANES, rdists[3])
     rows = walk.within((a, b, c, d), limit) & walk.every_row(index.tree, node)
     return rows & ~(1 << (i - start)) if node == item(index.leaf, i) else rows
 
 
 @inline
-def _bound(index: Index, bounds: Floats, i: int, start: int, offset: int, gaps: Vec) -> Vec:
+def _bound(index: Index, bounds: Floats, i: int, start: int, offset: int, rdists: Vec) -> Vec:
     spreads = load(index.spread, start + offset) + splat(item(index.spread, i))
-    found = (gaps + spreads) / (load(index.lightness, start + offset) + splat(item(index.lightness, i)))
+    found = (rdists + spreads) / (load(index.lightness, start + offset) + splat(item(index.lightness, i)))
     store(bounds, offset, found)
     return found
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duckclust.core.arrays import Floats
-from duckclust.core.kernels.distance import gap, nearest
+from duckclust.core.kernels.distance import nearest, rdist
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.rng import uniform
 
@@ -40,7 +40,8 @@ def _first_extreme(values: Floats, sign: float) -> int:
 def _split(centers: Floats, loss: Floats, x: Floats, found: Floats, out: Floats, seed: int) -> None:
     """Give each of the worst centres a twin, a small step towards one of its own rows."""
     for p in range(len(out)):
-        parent, row = p, int(uniform(seed, p) * x.shape[1])
+        parent = p
+        row = int(uniform(seed, p) * x.shape[1])
         if p >= len(centers):
             parent = _first_extreme(loss, 1.0)
             loss[parent] = 0.0
@@ -63,10 +64,12 @@ def _prune(centers: Floats, utility: Floats, removed: Floats, out: Floats) -> No
         removed[victim], utility[victim] = 1.0, np.inf
         neighbor, least = victim, np.inf
         for p in range(k):
-            if not removed[p] and gap(centers, p, centers, victim, False) < least * (1 - 1e-9):
-                neighbor, least = p, gap(centers, p, centers, victim, False)
+            apart = rdist(centers, p, centers, victim, False)
+            if not removed[p] and apart < least * (1 - 1e-9):
+                neighbor, least = p, apart
         if spared < len(out):
-            utility[neighbor], spared = np.inf, spared + 1
+            utility[neighbor] = np.inf
+            spared += 1
     kept = 0
     for p in range(k):
         if not removed[p] and kept < len(out):

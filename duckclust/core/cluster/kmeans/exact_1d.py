@@ -19,10 +19,12 @@ _MOST_STEPS = 2000
 def optimal_cuts(x: Floats, w: Floats, k: int) -> Ints:
     """For ascending distinct x: k + 1 positions from 0 to len(x), with a cluster between each two."""
     x = x - x[len(x) // 2]
-    sums, cuts = _running_sums(x, w), np.array([0, len(x)])
+    sums = _running_sums(x, w)
+    cuts = np.array([0, len(x)])
     for _ in range(k - 1):
         threads.checkpoint()
-        low, high = np.r_[0, np.maximum(cuts[:-1], 1), len(x)], np.r_[0, np.minimum(cuts[1:], len(x) - 1), len(x)]
+        low = np.r_[0, np.maximum(cuts[:-1], 1), len(x)]
+        high = np.r_[0, np.minimum(cuts[1:], len(x) - 1), len(x)]
         _tighten(x, sums, low, 1)
         _tighten(x, sums, high, -1)
         cuts = _best_cuts(sums, low, np.maximum(low, high))
@@ -78,7 +80,8 @@ def _best_cuts(sums: Floats, low: Ints, high: Ints) -> Ints:
     """Cut j lies in low[j]..high[j]; its entry for position i is at place[j] + i."""
     place, size = np.empty(len(low), np.int64), 0
     for j in range(len(low)):
-        place[j], size = size - low[j], size + high[j] - low[j] + 1
+        place[j] = size - low[j]
+        size += high[j] - low[j] + 1
     cost, before = np.zeros(size), np.zeros(size, np.int64)
     for j in range(1, len(low)):
         stride = 1

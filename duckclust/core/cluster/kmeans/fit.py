@@ -14,10 +14,10 @@ from duckclust.core.kernels import threads
 from duckclust.core.stats import moments
 from duckclust.errors import NotEstimable, count
 
-MOST_ON_LINE = 1 << 21  # Distinct values up to which one feature is solved exactly.
+MOST_EXACT_1D = 1 << 21  # Distinct values up to which one feature is solved exactly.
 _FEW_ROWS = 30_000  # Up to here it costs little to iterate until no row moves.
 _SEARCH_ROWS, _TRIAL_ROWS = 6_000, 60_000
-_HEATS = (12, 3), (3, 30)  # How many solutions enter each heat, and for how many iterations.
+_ROUNDS = (12, 3), (3, 30)  # How many solutions enter each round, and for how many iterations.
 _FINAL = 2, 2
 
 
@@ -44,12 +44,13 @@ def require_distinct(distinct: int, k: int) -> None:
 
 class _Solver:
     def __init__(self, rows: Rows, ks: list[int], settings: Settings) -> None:
-        self.rows, self.settings, self.spread = rows, settings, moments.spread(rows)
+        self.rows, self.settings = rows, settings
+        self.spread = moments.spread(rows)
         self.varying = np.flatnonzero(rows.extent.high > rows.extent.low)
-        self.on_line = len(self.varying) == 1 and settings.starts is None
+        self.is_1d = len(self.varying) == 1 and settings.starts is None
         # A large table can afford a longer search, unless it is to be searched for many k.
         self.effort = 1 if settings.starts or len(ks) > 1 else min(1 + rows.n // 250_000, 3)
-        size = MOST_ON_LINE if self.on_line else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
+        size = MOST_EXACT_1D if self.is_1d else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
         self.sample = sample.draw(rows, self.spread, size, settings.seed)
         self.tolerance = settings.tol * float(self.spread.sd @ self.spread.sd) / max(len(self.varying), 1)
         self.search = Search(self.sample, rows.extent, settings.max_iter // 2, self.tolerance)
@@ -57,32 +58,36 @@ class _Solver:
 
     def solve(self, k: int) -> Solution:
         settings, complete = self.settings, self.sample.complete
-        if self.on_line:
-            return self.whole.finish(self.search.on_line(k, self.varying[0]), settings.max_iter, 0.0)
+        if self.is_1d:
+            return self.whole.finish(self.search.exact_1d(k, self.varying[0]), settings.max_iter, 0.0)
         if settings.starts:
             found = self.search.starts(k, settings.starts, settings.spread_out, settings.seed)
             contenders = found[:1] if complete else found
             return ranked([self.whole.finish(start, settings.max_iter, self.tolerance) for start in contenders])[0]
         found = self.search.thorough(k, settings.spread_out, settings.seed, self.effort)
-        best = found[0] if complete else self._contest(found)
-        return self.whole.finish(
-            best, settings.max_iter, 0.0 if complete or self.rows.n <= _FEW_ROWS else self.tolerance
-        )
+        best = found[0] if complete else self._successive_halving(found)
+        tolerance = 0.0 if complete or self.rows.n <= _FEW_ROWS else self.tolerance
+        return self.whole.finish(best, settings.max_iter, tolerance)
 
-    def _contest(self, found: list[Solution]) -> Solution:
-        """Solutions that the sample cannot tell apart meet on more rows, the better ones for longer."""
+    def _successive_halving(self, found: list[Solution]) -> Solution:
+        """Solutions that the sample cannot tell apart meet on more rows, the better ones for longer.
+
+        After Jamieson and Talwalkar (2016).
+        """
         judged_on, weight = len(self.sample.x), self.search.weight
-        for heat, (places, iterations) in enumerate((*_HEATS, _FINAL)):
-            # The final is for doubts that a sample of the trial's size leaves; earlier heats allow for slow movers.
-            doubt = 1 + (2 / np.sqrt(judged_on) if heat < len(_HEATS) else 0.5 / np.sqrt(self._trial.rows.n))
-            found = unlike([s for s in found if s.inertia <= found[0].inertia * doubt], places, weight)
-            if len(found) == 1 or (heat == len(_HEATS) and self._trial is self.whole):
+        for stage, (survivors, iterations) in enumerate((*_ROUNDS, _FINAL)):
+            is_final = stage == len(_ROUNDS)
+            # The final is for doubts that a sample of the trial's size leaves; earlier rounds allow for slow movers.
+            doubt = 1 + (0.5 / np.sqrt(self._trial.rows.n) if is_final else 2 / np.sqrt(judged_on))
+            found = unlike([s for s in found if s.inertia <= found[0].inertia * doubt], survivors, weight)
+            if len(found) == 1 or (is_final and self._trial is self.whole):
                 break
-            judge = self._trial if heat < len(_HEATS) else self.whole
-            found, weight = ranked(self._heat(found, judge, iterations)), judge.weight
+            judge = self.whole if is_final else self._trial
+            found = ranked(self._round(found, judge, iterations))
+            weight = judge.weight
         return found[0]
 
-    def _heat(self, found: list[Solution], judge: Polisher, iterations: int) -> list[Solution]:
+    def _round(self, found: list[Solution], judge: Polisher, iterations: int) -> list[Solution]:
         def run(start: Solution) -> Solution:
             return judge.finish(start, min(start.iterations + iterations, self.settings.max_iter), self.tolerance / 4)
 

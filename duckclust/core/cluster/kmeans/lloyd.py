@@ -1,4 +1,4 @@
-"""Lloyd's iterations on rows in memory.
+"""Lloyd's iterations (1982) on rows in memory.
 
 Cluster sums are exact, so they can be updated for just the rows that moved and never drift.
 """
@@ -63,25 +63,28 @@ def sweep(
                 if fresh[lane] != labels[i + lane]:
                     shift_row(sums, x, w[i + lane], i + lane, origin, anchors, int(labels[i + lane]), int(fresh[lane]))
             store(labels, i, label)
-    high_sum, low_sum = total_bits(high) - len(w) * bits(loss_grid[0]), total_bits(low) - len(w) * bits(loss_grid[1])
+    high_sum = total_bits(high) - len(w) * bits(loss_grid[0])
+    low_sum = total_bits(low) - len(w) * bits(loss_grid[1])
     return total(loss), greatest(largest), high_sum, low_sum
 
 
 @kernel
 def recenter(centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare: Floats) -> tuple[Floats, float]:
     """The clusters' means and their squared movement. An empty cluster takes the farthest spare row."""
-    (k, d), moved = centers.shape, 0.0
+    k, d = centers.shape
     means = np.empty((k, d))
-    empty = -1
+    moved, empty = 0.0, -1
     for p in range(k):
         weight = join(sums[p, d, 0], sums[p, d, 1], anchors[d, 0], anchors[d, 1])[0]
-        empty = empty if weight > 0 else p
+        if weight <= 0:
+            empty = p
         for c in range(d):
             offset = join(sums[p, c, 0], sums[p, c, 1], anchors[c, 0], anchors[c, 1])[0]
             means[p, c] = origin[c] + offset / weight if weight > 0 else centers[p, c]
             moved += (means[p, c] - centers[p, c]) * (means[p, c] - centers[p, c])
     if empty >= 0:
-        found, far = nearest(spare, means, np.bool_(False)), 0  # type: ignore[arg-type]
+        found = nearest(spare, means, np.bool_(False))  # type: ignore[arg-type]
+        far = 0
         for i in range(spare.shape[1]):
             far = i if found[0, i] > found[0, far] else far
         for c in range(d):
@@ -91,11 +94,12 @@ def recenter(centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare
 
 
 @kernel
-def descend(
+def lloyd(
     x: Floats, w: Floats, centers: Floats, origin: Floats, anchors: Floats, max_iter: int, tolerance: float, stop: Flags
 ) -> tuple[Floats, float, int, bool]:
     """Iterate on a sample. Returns the fields of a `Solution`."""
-    labels, sums = np.empty(len(w)), np.zeros((len(centers), len(anchors), 2), np.int64)
+    labels = np.empty(len(w))
+    sums = np.zeros((len(centers), len(anchors), 2), np.int64)
     labels[:] = -1.0
     iterations, converged = 0, False
     while True:

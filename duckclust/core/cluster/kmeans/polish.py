@@ -53,7 +53,9 @@ class Polisher:
             if moved == 0 or (last and not rescue):
                 loss = self._measure(centers)[1] if loss is None else loss
                 return Solution(centers, loss, iterations, converged or moved == 0)
-            centers, iterations, converged = means, iterations + 1, moved <= tolerance
+            centers = means
+            iterations += 1
+            converged = moved <= tolerance
 
     def _measure(self, centers: Floats, bound: float | None = None) -> tuple[Ints, float]:
         """The clusters' sums and the loss. `bound` is above every row's share of that."""

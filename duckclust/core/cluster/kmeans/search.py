@@ -8,8 +8,8 @@ import numpy as np
 from duckclust.core.arrays import Floats
 from duckclust.core.cluster.kmeans.breathing import breathe
 from duckclust.core.cluster.kmeans.exact_1d import optimal_cuts
-from duckclust.core.cluster.kmeans.hartigan import settle
-from duckclust.core.cluster.kmeans.lloyd import Solution, descend
+from duckclust.core.cluster.kmeans.hartigan import hartigan
+from duckclust.core.cluster.kmeans.lloyd import Solution, lloyd
 from duckclust.core.cluster.kmeans.seeding import seed_centers
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent
@@ -24,14 +24,15 @@ _BREATHERS = 3  # How many of the best starts breathe.
 _PROMISING = 1.05  # Starts that are worse than the best by more do not.
 _DEEPEST_BREATH = 5
 _FEW_A_CLUSTER = 40
-_MOST_SETTLED = 20_000  # Rows times centres.
+_MOST_HARTIGAN = 20_000  # Rows times centres.
 _GAIN = 1e-4  # A breath that lowers the loss by a smaller share has failed.
 _WORTH_THREADS = 1 << 15  # Cells times centres.
 
 
 class Search:
     def __init__(self, sample: Sample, extent: Extent, max_iter: int, tolerance: float) -> None:
-        self.sample, self.x, self.w = sample, sample.block.padded_x, sample.block.padded_w
+        self.sample = sample
+        self.x, self.w = sample.block.padded_x, sample.block.padded_w
         # For `unlike`. On a complete sample the losses are exact, so only true repeats may go.
         self.weight = None if sample.complete else float(self.w.sum())
         self.stop = threads.current().stop
@@ -42,7 +43,7 @@ class Search:
         """Plain starts, the best first."""
 
         def start(i: int) -> Solution:
-            return self.descend(seed_centers(self.x, self.w, k, spread_out, _subseed(seed, i), self.stop))
+            return self.lloyd(seed_centers(self.x, self.w, k, spread_out, _subseed(seed, i), self.stop))
 
         return ranked(self._each(start, range(count), k))
 
@@ -50,45 +51,49 @@ class Search:
         """Several starts, of which the best then breathe. The best first."""
         if k in (1, len(self.sample.x)):
             return self.starts(k, 1, spread_out, seed)
-        found, tiny = self.starts(k, _FIRST_STARTS, spread_out, seed), len(self.sample.x) <= _FEW_A_CLUSTER * k
+        found = self.starts(k, _FIRST_STARTS, spread_out, seed)
+        tiny = len(self.sample.x) <= _FEW_A_CLUSTER * k
         if found[-2].inertia > found[0].inertia * (1 + _GAIN) or tiny:
             more = _MORE_STARTS * (1 if self.sample.complete else 1 + effort)
             found = ranked(found + self.starts(k, more, spread_out, _subseed(seed, -100)))
         if tiny:  # Greedy starts are too alike here.
-            found = self._settled(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
+            found = self._with_hartigan(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
         close = [s for s in found if s.inertia <= found[0].inertia * _PROMISING]
         chosen = unlike(close, _BREATHERS + effort - 1, self.weight)
         deeper = self._each(lambda i: self._breathe(chosen[i], _subseed(seed, -1 - i)), range(len(chosen)), k)
-        return self._settled(ranked([*(solution for chain in deeper for solution in chain), *found]), _BREATHERS)
+        met = [solution for chain in deeper for solution in chain]
+        return self._with_hartigan(ranked(met + found), _BREATHERS)
 
-    def on_line(self, k: int, column: int) -> Solution:
+    def exact_1d(self, k: int, column: int) -> Solution:
         """The optimum, for a sample that varies in one column."""
         x, w = self.sample.x, self.sample.w / self.w.max()
         cuts = optimal_cuts(x[:, column], w, k)[:-1]
         offsets = np.add.reduceat((x - x[0]) * w[:, None], cuts) / np.add.reduceat(w, cuts)[:, None]
         return Solution(x[0] + offsets, 0.0, 0, True)
 
-    def descend(self, centers: Floats) -> Solution:
-        found = Solution(*descend(self.x, self.w, centers, *self.settings))
+    def lloyd(self, centers: Floats) -> Solution:
+        found = Solution(*lloyd(self.x, self.w, centers, *self.settings))
         threads.checkpoint()
         return found
 
-    def _settled(self, found: list[Solution], most: int) -> list[Solution]:
+    def _with_hartigan(self, found: list[Solution], most: int) -> list[Solution]:
         """The best few improved by Hartigan's moves, where single rows matter and the moves are cheap."""
         x, w = self.sample.x, self.sample.w
-        if len(x) * len(found[0].centers) > _MOST_SETTLED or not self.sample.complete:
+        if len(x) * len(found[0].centers) > _MOST_HARTIGAN or not self.sample.complete:
             return found
-        return ranked([*(self.descend(settle(x, w, s.centers)) for s in unlike(found, most)), *found])
+        return ranked([*(self.lloyd(hartigan(x, w, s.centers)) for s in unlike(found, most)), *found])
 
     def _breathe(self, best: Solution, seed: int) -> list[Solution]:
         """Every solution met on the way, since a sample may rank them wrongly."""
-        k, met = len(best.centers), []
-        depth, now, breaths = min(_DEEPEST_BREATH, k, len(self.sample.x) - k), best, 0
+        k = len(best.centers)
+        depth = min(_DEEPEST_BREATH, k, len(self.sample.x) - k)
+        now = best
+        met: list[Solution] = []
         while depth > 0:
-            breaths += 1
-            wide = self.descend(breathe(self.x, self.w, now.centers, depth, _subseed(seed, breaths)))
-            now = self.descend(breathe(self.x, self.w, wide.centers, -depth, 0))
-            depth -= now.inertia >= best.inertia * (1 - _GAIN)
+            wide = self.lloyd(breathe(self.x, self.w, now.centers, depth, _subseed(seed, len(met) + 1)))
+            now = self.lloyd(breathe(self.x, self.w, wide.centers, -depth, 0))
+            if now.inertia >= best.inertia * (1 - _GAIN):
+                depth -= 1
             best = ranked([best, now])[0]
             met.append(now)
         return met

@@ -75,30 +75,30 @@ class _Search:
     def _start(self, number: int) -> _Solution:
         """From random medoids: first with random candidates, then with those around the medoids found."""
         drawn = self._draw(number)
-        rough = self._descend(drawn[: self.k], drawn)
-        gaps, labels, _ = nearest(self.block.padded_x, self.x[rough.medoids], self.metric.l1)[:, : len(self.x)]
+        rough = self._swap(drawn[: self.k], drawn)
+        rdists, labels, _ = nearest(self.block.padded_x, self.x[rough.medoids], self.metric.l1)[:, : len(self.x)]
         labels = labels.astype(np.int64)
-        typical = np.bincount(labels, gaps) / np.maximum(np.bincount(labels), 1)
-        remoteness = np.round(gaps / np.maximum(typical, 1e-300)[labels], 8)  # Rounding must not order ties.
-        return self._descend(rough.medoids, _least(remoteness, self.pool_size))
+        typical = np.bincount(labels, rdists) / np.maximum(np.bincount(labels), 1)
+        remoteness = np.round(rdists / np.maximum(typical, 1e-300)[labels], 8)  # Rounding must not order ties.
+        return self._swap(rough.medoids, _least(remoteness, self.pool_size))
 
     def _draw(self, start: int) -> Ints:
         """A pool of different rows, drawn by weight (Efraimidis and Spirakis, 2006)."""
         keys = -np.log(uniforms(self.seed, 1, self.everyone + (start << 32))[0]) / self.w
         return _least(keys, self.pool_size)
 
-    def _descend(self, medoids: Ints, candidates: Ints) -> _Solution:
+    def _swap(self, medoids: Ints, candidates: Ints) -> _Solution:
         arrays = self.block.padded_x, self.block.padded_w, self.x, medoids, candidates
-        found = swaps.descend(*arrays, self.metric.l1, self.metric.root, threads.current().stop)
+        found = swaps.faster_pam(*arrays, self.metric.l1, self.metric.root, threads.current().stop)
         threads.checkpoint()
         return _Solution(*found)
 
     def _finish(self, solution: _Solution) -> _Solution:
-        """Descend until no row at all improves it. After each pass, the rows that priced best are the candidates."""
+        """Swap until no row at all improves it. After each pass, the rows that priced best are the candidates."""
         while True:
             changes = np.round(self._price_all(solution.medoids) / (solution.loss or 1.0), 10)
             promising = _least(changes, self.pool_size)
-            better = self._descend(solution.medoids, promising) if changes.min() < 0 else solution
+            better = self._swap(solution.medoids, promising) if changes.min() < 0 else solution
             if better.loss >= solution.loss:
                 return solution
             solution = better

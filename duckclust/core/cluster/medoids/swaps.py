@@ -8,7 +8,7 @@ by cluster, so that what each medoid's removal would cost is a sum over one run 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.kernels.distance import gaps, gaps4, nearest, nearest_two
+from duckclust.core.kernels.distance import nearest, nearest_two, rdists, rdists4
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, at_most, fma, item, lesser, load, splat, sqrt, store, total
 
@@ -18,11 +18,12 @@ _WEIGHT, _NEAREST, _SECOND = 0, 1, 2  # The rows of `known`.
 
 
 @kernel
-def descend(
+def faster_pam(
     columns: Floats, w: Floats, x: Floats, start: Ints, candidates: Ints, l1: bool, root: bool, stop: Flags
 ) -> tuple[Ints, float]:
     """Swap candidates for medoids until none lowers the loss. Returns the medoids and that loss."""
-    medoids, centers = start.copy(), np.empty((len(start) + 1, x.shape[1]))  # The last is the medoid just removed.
+    medoids = start.copy()
+    centers = np.empty((len(start) + 1, x.shape[1]))  # The last is the medoid just removed.
     for p in range(len(start)):
         _copy_row(x, start[p], centers, p)
     found = nearest(columns, centers[:-1], l1)
@@ -30,7 +31,8 @@ def descend(
     first = fruitless = 0
     while fruitless < len(candidates) and not stop[0]:
         batch = candidates[first : first + _BATCH]
-        first, fruitless = first + _BATCH if first + _BATCH < len(candidates) else 0, fruitless + len(batch)
+        first = first + _BATCH if first + _BATCH < len(candidates) else 0
+        fruitless += len(batch)
         changes, victims = price(ordered, known, bounds, loss, x, batch, l1, root)
         best, least = -1, 0.0
         for b in range(len(batch)):
@@ -41,7 +43,8 @@ def descend(
             _copy_row(x, batch[best], centers, victims[best])
             _remeasure(columns, centers[:-1], centers, victims[best], l1, found)
             ordered, known, bounds, loss = arrange(columns, w, found, len(start), root)
-            medoids[victims[best]], fruitless = batch[best], 0
+            medoids[victims[best]] = batch[best]
+            fruitless = 0
     return medoids, loss
 
 
@@ -60,7 +63,9 @@ def arrange(columns: Floats, w: Floats, found: Floats, k: int, root: bool) -> tu
     for i in range(len(w)):
         place[i] = free[int(found[1, i])]
         free[int(found[1, i])] += 1
-        known[_WEIGHT, place[i]], known[_NEAREST, place[i]], known[_SECOND, place[i]] = w[i], found[0, i], found[2, i]
+        known[_WEIGHT, place[i]] = w[i]
+        known[_NEAREST, place[i]] = found[0, i]
+        known[_SECOND, place[i]] = found[2, i]
     for c in range(len(columns)):
         for i in range(len(w)):
             ordered[np.uint64(c), place[i]] = item(columns, (c, i))
@@ -106,7 +111,7 @@ def _price_cluster(
     """For up to four candidates: one cluster's loss with the candidate added, and with its medoid also gone."""
     a = b = c = d = (splat(0.0), splat(0.0))
     for i in range(start, stop, LANES):
-        to_a, to_b, to_c, to_d = gaps4(ordered, i, points, 0, size, l1)
+        to_a, to_b, to_c, to_d = rdists4(ordered, i, points, 0, size, l1)
         if root:
             to_a, to_b, to_c, to_d = sqrt(to_a), sqrt(to_b), sqrt(to_c), sqrt(to_d)
         row = load(known, (_WEIGHT, i)), load(known, (_NEAREST, i)), load(known, (_SECOND, i))
@@ -125,7 +130,7 @@ def _add(sums: tuple[Vec, Vec], distance: Vec, row: tuple[Vec, Vec, Vec]) -> tup
 def _remeasure(columns: Floats, centers: Floats, with_old: Floats, new: int, l1: bool, found: Floats) -> None:
     """Update `found` for the rows that have the new or the old medoid among their nearest two."""
     for i in range(0, columns.shape[1], LANES):
-        reach = lesser(gaps(columns, i, centers, new, l1), gaps(columns, i, with_old, len(centers), l1))
+        reach = lesser(rdists(columns, i, centers, new, l1), rdists(columns, i, with_old, len(centers), l1))
         if at_most(reach, load(found, (2, i))):
             for slot, values in enumerate(nearest_two(columns, i, centers, l1)):
                 store(found, (slot, i), values)

@@ -14,13 +14,14 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster.centers import Centers
+from duckclust.core.cluster.kmeans.coreset import refine
 from duckclust.core.cluster.kmeans.fit import require_distinct
 from duckclust.core.cluster.kmeans.lloyd import recenter
 from duckclust.core.cluster.kmeans.search import Search, unlike
 from duckclust.core.cluster.kmeans.seeding import seed_centers
-from duckclust.core.data import sample
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
+from duckclust.core.data.sample import Sampler
 from duckclust.core.kernels.distance import nearest, rdists4
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import inline, kernel
@@ -53,9 +54,11 @@ class Solution:
 def fit(rows: Rows, k: int, settings: Settings) -> Solution:
     """The rows are scaled, and best stored."""
     spread = moments.spread(rows)
-    drawn = sample.draw(rows, spread, max(4096, 128 * k), settings.seed)
-    require_distinct(len(drawn.x), k)
-    variance = float(spread.sd @ spread.sd) / max(int((spread.sd > 0).sum()), 1)
+    sampler, size = Sampler(rows, spread, settings.seed), max(4096, 128 * k)
+    first = sampler.draw(size)
+    require_distinct(len(first.x), k)
+    coreset = refine(sampler, first, size, k)
+    drawn, variance = coreset.sample, coreset.variance
     search = Search(drawn, rows.extent, _TRIAL_ITERATIONS, 1e-3 * variance)
     starts = unlike(search.starts(k, _STARTS, True, settings.seed), _RIVALS, search.weight)
     few = Rows.of(drawn.x, drawn.w)

@@ -2,8 +2,9 @@
 
 Rows are picked by a hash of their values, so their order cannot matter. That makes all copies of a
 row stand or fall together, so a first pass counts the weight behind each hash. The sample is then a
-priority sample (Duffield, Lund and Thorup, 2007) that also favours rows far from the mean, where
-small clusters hide (Bachem, Lucic and Krause, 2018). Its weights are corrected for both.
+priority sample (Duffield, Lund and Thorup, 2007) that also favours rows by their reach: by default their
+distance from the mean, where small clusters hide (Bachem, Lucic and Krause, 2018). Its weights are
+corrected for both.
 """
 
 import functools
@@ -24,8 +25,11 @@ from duckclust.core.stats.moments import Spread
 
 _BUCKETS = 1 << 15
 _MIXER = 0x2545F4914F6CDD1D
+_ROUNDED_BITS = 30  # Left out of the hash where they can be, so that rounding upstream cannot change the sample.
+_MOST_ALIKE = 8  # Different rows that may share a hash.
 
-_Keys = Callable[[Block], tuple[Ints, Floats]]
+# How much each row of a block is favoured: about 2 on average, and never near 0.
+Reach = Callable[[Block], Floats]
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,68 @@ class Sample:
         return Block.of(self.x, self.w)
 
 
-def draw(rows: Rows, spread: Spread, size: int, seed: int) -> Sample:
-    """All the distinct rows or, if there are more, about `size` of them."""
-    # Weights become whole numbers small enough that their sums are exact in any order.
-    lift = 2.0 ** (52 - rows.n.bit_length()) / float(exact.power_above(rows.extent.heaviest))
-    if rows.n <= size:
-        x, w = _merged(rows.map(lambda block: (block.x.T, np.ceil(block.w * lift))))
-        return Sample(x, w, complete=True)
-    keys = functools.partial(_keys, center=spread.mean, sd=spread.sd, seed=seed)
-    mass = rows.reduce(lambda block: _masses(keys(block)[0], block.padded_w, lift))
-    limit = _first_limit(mass, rows.n, size)
-    while True:
-        x, w = _merged(rows.map(_admitted, keys, mass, lift, limit))
-        if w.sum() == mass.sum() and len(x) <= size:
-            return Sample(x, w, complete=True)
-        if len(x) > size:
-            break
-        limit *= max(1.5, 1.3 * size / (len(x) + 1))
-    priority, importance = _priorities(*keys(Block.of(x)), mass)
-    cutoff = np.partition(priority, size)[size]
-    chosen = priority <= cutoff
-    return Sample(x[chosen], (w / np.minimum(1.0, importance * cutoff))[chosen], complete=False)
+class _Collision(Exception):
+    """Many different rows have one hash."""
+
+
+class Sampler:
+    """Draws from one table, whose weights are counted only once."""
+
+    def __init__(self, rows: Rows, spread: Spread, seed: int) -> None:
+        self.rows, self.spread, self.seed = rows, spread, seed
+        # Weights become whole numbers small enough that their sums are exact in any order.
+        self._lift = 2.0 ** (52 - rows.n.bit_length()) / float(exact.power_above(rows.extent.heaviest))
+        self._masses: dict[int, Floats] = {}
+
+    def draw(self, size: int, reach: Reach | None = None) -> Sample:
+        """All the distinct rows or, if there are more, about `size` of them."""
+        if self.rows.n <= size:
+            return Sample(*_merged(self.rows.map(_lifted, self._lift)), complete=True)
+        try:
+            return self._draw(size, reach, _ROUNDED_BITS)
+        except _Collision:  # Outliers have pulled the mean so far that the other rows differ only in late digits.
+            return self._draw(size, reach, 0)
+
+    def _draw(self, size: int, reach: Reach | None, dropped_bits: int) -> Sample:
+        keys = _Keys(self.spread, self.seed, dropped_bits, reach)
+        if dropped_bits not in self._masses:
+            self._masses[dropped_bits] = self.rows.reduce(_block_masses, keys, self._lift)
+        mass = self._masses[dropped_bits]
+        limit = _first_limit(mass, self.rows.n, size)
+        while True:
+            x, w = _merged(self.rows.map(_admitted, keys, mass, self._lift, limit, size))
+            if w.sum() == mass.sum() and len(x) <= size:
+                return Sample(x, w, complete=True)
+            if len(x) > size:
+                break
+            limit *= max(1.5, 1.3 * size / (len(x) + 1))
+        priority, importance = _priorities(*keys.checked(x), mass)
+        cutoff = np.partition(priority, size)[size]
+        chosen = priority <= cutoff
+        inclusion = np.minimum(1.0, importance * cutoff)
+        return Sample(x[chosen], (w / inclusion)[chosen], complete=False)
+
+
+@dataclass(frozen=True)
+class _Keys:
+    """Gives each row of a block its hash and its reach."""
+
+    spread: Spread
+    seed: int
+    dropped_bits: int
+    reach: Reach | None
+
+    def __call__(self, block: Block) -> tuple[Ints, Floats]:
+        keys, from_mean = _hash(block.padded_x, block.n, self.spread.mean, self.spread.sd, self.seed, self.dropped_bits)
+        return keys, self.reach(block) if self.reach else from_mean
+
+    def checked(self, x: Floats) -> tuple[Ints, Floats]:
+        """For distinct rows. A collision in one block is one in the table, so row order cannot decide it."""
+        keys, reach = self(Block.of(x))
+        ordered = np.sort(keys)
+        if self.dropped_bits and (ordered[_MOST_ALIKE:] == ordered[:-_MOST_ALIKE]).any():
+            raise _Collision
+        return keys, reach
 
 
 def _first_limit(mass: Floats, n: int, size: int) -> float:
@@ -82,14 +127,22 @@ def _merged(pieces: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
     return x, np.bincount(inverse, np.concatenate([w for _, w in pieces]), len(x)).astype(np.float64)
 
 
-def _keys(block: Block, center: Floats, sd: Floats, seed: int) -> tuple[Ints, Floats]:
-    return _hash(block.padded_x, block.n, center, sd, seed)
+def _lifted(block: Block, lift: float) -> tuple[Floats, Floats]:
+    return block.x.T, np.ceil(block.w * lift)
 
 
-def _admitted(block: Block, keys: _Keys, mass: Floats, lift: float, limit: float) -> tuple[Floats, Floats]:
-    x, w = _gather(block.padded_x, block.padded_w, np.flatnonzero(_priorities(*keys(block), mass)[0] <= limit), lift)
+def _block_masses(block: Block, keys: _Keys, lift: float) -> Floats:
+    return _masses(keys(block)[0], block.padded_w, lift)
+
+
+def _admitted(block: Block, keys: _Keys, mass: Floats, lift: float, limit: float, size: int) -> tuple[Floats, Floats]:
+    priority, _ = _priorities(*keys(block), mass)
+    x, w = _gather(block.padded_x, block.padded_w, np.flatnonzero(priority <= limit), lift)
     first, inverse = collapse(x)
-    return x.take(first, axis=0), np.bincount(inverse, w, len(first)).astype(np.float64)
+    x = x.take(first, axis=0)
+    if len(x) > size:  # Give up before every block has handed over its rows.
+        keys.checked(x)
+    return x, np.bincount(inverse, w, len(first)).astype(np.float64)
 
 
 @kernel
@@ -103,11 +156,8 @@ def _gather(columns: Floats, weights: Floats, chosen: Ints, lift: float) -> tupl
 
 
 @kernel
-def _hash(x: Floats, n: int, center: Floats, sd: Floats, seed: int) -> tuple[Ints, Floats]:
-    """Each row's hash, and 1 plus its squared distance from the mean as a share of the average.
-
-    Only the leading digits are hashed, so that rounding upstream cannot change the sample.
-    """
+def _hash(x: Floats, n: int, center: Floats, sd: Floats, seed: int, dropped_bits: int) -> tuple[Ints, Floats]:
+    """Each row's hash, and 1 plus its squared distance from the mean as a share of the average."""
     keys, reach = np.empty(n, np.int64), np.empty(n)
     variance = 1e-300
     for c in range(len(sd)):
@@ -115,10 +165,13 @@ def _hash(x: Floats, n: int, center: Floats, sd: Floats, seed: int) -> tuple[Int
     for i in range(n):
         keys[i], reach[i] = seed, 1.0
     for c in range(len(sd)):
-        middle, nudge, share = center[c], sd[c] * np.pi / 1024, 1 / variance
-        for i in range(n if sd[c] > 0 else 0):
+        if sd[c] == 0:
+            continue
+        middle, share = center[c], 1 / variance
+        nudge = sd[c] * np.pi / 1024  # Keeps round values off the edges of the digits that are kept.
+        for i in range(n):
             step = item(x, (c, i)) - middle
-            keys[i] = (keys[i] ^ (keys[i] >> 29) ^ (bits(step + nudge) >> 30)) * _MIXER
+            keys[i] = (keys[i] ^ (keys[i] >> 29) ^ (bits(step + nudge) >> dropped_bits)) * _MIXER
             reach[i] += step * step * share
     for i in range(n):
         keys[i] = mix(seed, keys[i])

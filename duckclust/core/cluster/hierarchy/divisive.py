@@ -12,13 +12,14 @@ from duckclust.core.cluster.hierarchy.queue import ABSENT, enter, first, level, 
 from duckclust.core.cluster.kmeans.lloyd import lloyd
 from duckclust.core.cluster.kmeans.seeding import seed_centers
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import nearest
+from duckclust.core.kernels.distance import nearest, rdists
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.rng import mix
-from duckclust.core.kernels.simd import LANES, item
+from duckclust.core.kernels.simd import LANES, fma, item, lane, lesser, load, splat, total
 
 _STARTS = 3
 _SAMPLE = 1024  # The starts run on about this many rows, and the best is finished on all.
+_FIRST_DUE = 0.618  # Not a round number, which sums of equal chances would tie with.
 _MAX_ITER = 300
 _TOLERANCE = 1e-4  # The centres' squared movement, as a share of the cluster's variance.
 
@@ -29,7 +30,8 @@ def divide(x: Floats, mass: Floats, reach: Floats, seed: int, clusters: int, hei
     No column of x goes further than `reach` from zero. The rows of a cluster that stays whole are all
     joined at its height.
     """
-    anchors = exact.grid(np.append(reach, 1.0) * mass.max(), len(x))
+    heaviest = max(mass.max(), 2 * mass.sum() / _SAMPLE)  # In a cluster, or in its sample.
+    anchors = exact.grid(np.append(reach, 1.0) * heaviest, len(x))
     pairs, heights = np.empty((len(x) - 1, 2), np.int64), np.empty(len(x) - 1)
     _divide(x, mass, anchors, seed, clusters, height, tournament(len(x)), pairs, heights, threads.current().stop)
     threads.checkpoint()
@@ -101,13 +103,14 @@ def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, s
     """Put the side of the first row in front, keeping each side in order. Returns that side's length."""
     if len(rows) == 2:
         return 1
-    columns, w = _gather(x, mass, rows, np.int64(1))  # type: ignore[arg-type]
-    weight, origin = 0.0, np.zeros(x.shape[1])
-    for value in w:
-        weight += value
+    columns, w = _gather(x, mass, rows)
+    weights = splat(0.0)
+    for i in range(0, len(w), LANES):
+        weights += load(w, i)
+    weight, origin = total(weights), np.zeros(x.shape[1])
     tolerance = _TOLERANCE * error / weight / x.shape[1]
-    stride = max(len(rows) // _SAMPLE, 1)
-    few, few_w = _gather(x, mass, rows, stride) if stride > 1 else (columns, w)
+    sampled = len(rows) >= 2 * _SAMPLE
+    few, few_w = _coreset(columns, w, weight, error) if sampled else (columns, w)
     two, limit, yes = np.int64(2), np.int64(_MAX_ITER), np.bool_(True)  # A literal would compile its callee again.
     best, least = np.zeros((2, x.shape[1])), np.inf
     for attempt in range(_STARTS):
@@ -115,21 +118,62 @@ def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, s
         centers, loss, _, _ = lloyd(few, few_w, seeds, origin, anchors, limit, tolerance, stop)  # type: ignore[arg-type]
         if loss < least * (1 - 1e-9):
             best, least = centers, loss
-    if stride > 1:
+    if sampled:
         best = lloyd(columns, w, best, origin, anchors, limit, tolerance, stop)[0]  # type: ignore[arg-type]
     side = nearest(columns, best, np.bool_(False))[1]  # type: ignore[arg-type]
     return _partition(rows, side, np.empty(len(rows), np.int64))
 
 
 @kernel
-def _gather(x: Floats, mass: Floats, rows: Ints, stride: int) -> tuple[Floats, Floats]:
-    """Every so many rows, as a block's columns and weights."""
-    n = len(rows) // stride
+def _coreset(columns: Floats, w: Floats, weight: float, error: float) -> tuple[Floats, Floats]:
+    """A systematic sample, half by weight and half by squared error, so that it misses no far rows that matter.
+
+    These are the lightweight coreset's chances (Bachem, Lucic and Krause, 2018).
+    """
+    mean = _mean(columns, w, weight)
+    by_weight = splat(_SAMPLE / 2 / weight)
+    by_error = splat(_SAMPLE / 2 / error if error > 0 else 0.0)
+    few, few_w = np.zeros((len(columns), _SAMPLE + LANES)), np.zeros(_SAMPLE + LANES)
+    due, n = _FIRST_DUE, 0
+    for i in range(0, len(w), LANES):
+        inclusion = lesser(load(w, i) * fma(by_error, rdists(columns, i, mean, 0, False), by_weight), splat(1.0))
+        if due + total(inclusion) < 1:
+            due += total(inclusion)
+            continue
+        for r in range(LANES):
+            due += lane(inclusion, r)
+            if due >= 1 and n < len(few_w):
+                for c in range(len(columns)):
+                    few[c, n] = columns[c, i + r]
+                few_w[n] = w[i + r] / lane(inclusion, r)
+                due -= 1
+                n += 1
+    for i in range(n, len(few_w)):
+        for c in range(len(columns)):
+            few[c, i] = few[c, 0]
+    return few, few_w
+
+
+@kernel
+def _mean(columns: Floats, w: Floats, weight: float) -> Floats:
+    mean = np.empty((1, len(columns)))
+    for c in range(len(columns)):
+        sums = splat(0.0)
+        for i in range(0, len(w), LANES):
+            sums = fma(load(w, i), load(columns, (c, i)), sums)
+        mean[0, c] = total(sums) / weight
+    return mean
+
+
+@kernel
+def _gather(x: Floats, mass: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    """The rows as a block's columns and weights."""
+    n = len(rows)
     vectors = (n + LANES - 1) // LANES
     room = (vectors | 1) * LANES  # An odd number, as in `simd.padded`.
     columns, w = np.empty((x.shape[1], room)), np.empty(room)
     for i in range(room):
-        row = rows[min(i, n - 1) * stride]
+        row = rows[min(i, n - 1)]
         w[i] = mass[row] if i < n else 0.0
         for c in range(x.shape[1]):
             columns[c, i] = item(x, (row, c))

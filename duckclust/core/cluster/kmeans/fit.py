@@ -1,15 +1,15 @@
 """Chooses the search, and finishes its best results on all rows."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from duckclust.core.cluster.kmeans.coreset import Coreset, refine
 from duckclust.core.cluster.kmeans.lloyd import Solution
 from duckclust.core.cluster.kmeans.polish import Polisher
-from duckclust.core.cluster.kmeans.search import Search, ranked, unlike
-from duckclust.core.data import sample
+from duckclust.core.cluster.kmeans.search import Search, exact_1d, ranked, unlike
 from duckclust.core.data.rows import Rows
+from duckclust.core.data.sample import Reach, Sampler
 from duckclust.core.kernels import threads
 from duckclust.core.stats import moments
 from duckclust.errors import NotEstimable, count
@@ -31,7 +31,7 @@ class Settings:
 
 
 def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
-    """A solution for each k that the distinct rows allow, from one sample. The rows are scaled, and best stored."""
+    """A solution for each k that the distinct rows allow. The rows are scaled, and best stored."""
     solver = _Solver(rows, ks, settings)
     require_distinct(len(solver.sample.x), min(ks))
     return [solver.solve(k) for k in ks if k <= len(solver.sample.x)]
@@ -45,59 +45,69 @@ def require_distinct(distinct: int, k: int) -> None:
 class _Solver:
     def __init__(self, rows: Rows, ks: list[int], settings: Settings) -> None:
         self.rows, self.settings = rows, settings
-        self.spread = moments.spread(rows)
         self.varying = np.flatnonzero(rows.extent.high > rows.extent.low)
         self.is_1d = len(self.varying) == 1 and settings.starts is None
         # A large table can afford a longer search, unless it is to be searched for many k.
         self.effort = 1 if settings.starts or len(ks) > 1 else min(1 + rows.n // 250_000, 3)
-        size = MOST_EXACT_1D if self.is_1d else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
-        self.sample = sample.draw(rows, self.spread, size, settings.seed)
-        self.tolerance = settings.tol * float(self.spread.sd @ self.spread.sd) / max(len(self.varying), 1)
-        self.search = Search(self.sample, rows.extent, settings.max_iter // 2, self.tolerance)
+        self.size = MOST_EXACT_1D if self.is_1d else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
+        self.sampler = Sampler(rows, moments.spread(rows), settings.seed)
+        self.sample = self.sampler.draw(self.size)
         self.whole = Polisher(rows, self.sample.block)
+        self._trials: dict[Reach | None, Polisher] = {}
 
     def solve(self, k: int) -> Solution:
-        settings, complete = self.settings, self.sample.complete
+        settings = self.settings
         if self.is_1d:
-            return self.whole.finish(self.search.exact_1d(k, self.varying[0]), settings.max_iter, 0.0)
+            return self.whole.finish(exact_1d(self.sample, k, self.varying[0]), settings.max_iter, 0.0)
+        coreset = refine(self.sampler, self.sample, self.size, k)
+        complete = coreset.sample.complete
+        tolerance = settings.tol * coreset.variance
+        search = Search(coreset.sample, self.rows.extent, settings.max_iter // 2, tolerance)
         if settings.starts:
-            found = self.search.starts(k, settings.starts, settings.spread_out, settings.seed)
+            found = search.starts(k, settings.starts, settings.spread_out, settings.seed)
             contenders = found[:1] if complete else found
-            return ranked([self.whole.finish(start, settings.max_iter, self.tolerance) for start in contenders])[0]
-        found = self.search.thorough(k, settings.spread_out, settings.seed, self.effort)
-        best = found[0] if complete else self._successive_halving(found)
-        tolerance = 0.0 if complete or self.rows.n <= _FEW_ROWS else self.tolerance
-        return self.whole.finish(best, settings.max_iter, tolerance)
+            return ranked([self.whole.finish(start, settings.max_iter, tolerance) for start in contenders])[0]
+        found = search.thorough(k, settings.spread_out, settings.seed, self.effort)
+        best = found[0] if complete else self._successive_halving(found, coreset, search.weight)
+        return self.whole.finish(best, settings.max_iter, 0.0 if complete or self.rows.n <= _FEW_ROWS else tolerance)
 
-    def _successive_halving(self, found: list[Solution]) -> Solution:
+    def _successive_halving(self, found: list[Solution], coreset: Coreset, weight: float | None) -> Solution:
         """Solutions that the sample cannot tell apart meet on more rows, the better ones for longer.
 
         After Jamieson and Talwalkar (2016).
         """
-        judged_on, weight = len(self.sample.x), self.search.weight
-        for stage, (survivors, iterations) in enumerate((*_ROUNDS, _FINAL)):
-            is_final = stage == len(_ROUNDS)
-            # The final is for doubts that a sample of the trial's size leaves; earlier rounds allow for slow movers.
-            doubt = 1 + (0.5 / np.sqrt(self._trial.rows.n) if is_final else 2 / np.sqrt(judged_on))
-            found = unlike([s for s in found if s.inertia <= found[0].inertia * doubt], survivors, weight)
-            if len(found) == 1 or (is_final and self._trial is self.whole):
-                break
-            judge = self.whole if is_final else self._trial
-            found = ranked(self._round(found, judge, iterations))
-            weight = judge.weight
-        return found[0]
+        tolerance = self.settings.tol * coreset.variance / 4
+        doubt = 2 / np.sqrt(len(coreset.sample.x))  # Wide, to allow for slow movers.
+        for survivors, iterations in _ROUNDS:
+            found = _contenders(found, doubt, survivors, weight)
+            if len(found) == 1:
+                return found[0]
+            trial = self._trial(coreset)
+            found = self._round(found, trial, iterations, tolerance)
+            weight = trial.weight
+        survivors, iterations = _FINAL  # For the doubt that a sample of the trial's size leaves.
+        found = _contenders(found, 0.5 / np.sqrt(trial.rows.n), survivors, weight)
+        if len(found) == 1 or trial is self.whole:
+            return found[0]
+        return self._round(found, self.whole, iterations, tolerance)[0]
 
-    def _round(self, found: list[Solution], judge: Polisher, iterations: int) -> list[Solution]:
+    def _round(self, found: list[Solution], judge: Polisher, iterations: int, tolerance: float) -> list[Solution]:
         def run(start: Solution) -> Solution:
-            return judge.finish(start, min(start.iterations + iterations, self.settings.max_iter), self.tolerance / 4)
+            return judge.finish(start, min(start.iterations + iterations, self.settings.max_iter), tolerance)
 
-        return threads.run(run, found) if judge.rows.n <= 2 * _TRIAL_ROWS else list(map(run, found))
+        return ranked(threads.run(run, found) if judge.rows.n <= 2 * _TRIAL_ROWS else list(map(run, found)))
 
-    @functools.cached_property
-    def _trial(self) -> Polisher:
+    def _trial(self, coreset: Coreset) -> Polisher:
         """A larger sample, drawn only if the search leaves a doubt."""
-        size = max(_TRIAL_ROWS, 4 * len(self.sample.x))
+        size = max(_TRIAL_ROWS, 4 * len(coreset.sample.x))
         if self.rows.n <= 2 * size:
             return self.whole
-        larger = sample.draw(self.rows, self.spread, size, self.settings.seed)
-        return Polisher(Rows.of(larger.x, larger.w), self.sample.block)
+        if coreset.reach not in self._trials:
+            larger = self.sampler.draw(size, coreset.reach)
+            self._trials = {coreset.reach: Polisher(Rows.of(larger.x, larger.w), self.sample.block)}
+        return self._trials[coreset.reach]
+
+
+def _contenders(found: list[Solution], doubt: float, most: int, weight: float | None) -> list[Solution]:
+    """The first few different solutions whose inertia is within that share of the best."""
+    return unlike([s for s in found if s.inertia <= found[0].inertia * (1 + doubt)], most, weight)

@@ -25,6 +25,8 @@ _PROMISING = 1.05  # Starts that are worse than the best by more do not.
 _DEEPEST_BREATH = 5
 _FEW_A_CLUSTER = 40
 _MOST_HARTIGAN = 20_000  # Rows times centres.
+_HEAVY_SHARE = 0.005  # Tails are heavy if one row has this share of the loss,
+_HEAVY_ROWS = 30  # and as much as this many average rows.
 _GAIN = 1e-4  # A breath that lowers the loss by a smaller share has failed.
 _WORTH_THREADS = 1 << 15  # Cells times centres.
 
@@ -53,23 +55,22 @@ class Search:
             return self.starts(k, 1, spread_out, seed)
         found = self.starts(k, _FIRST_STARTS, spread_out, seed)
         tiny = len(self.sample.x) <= _FEW_A_CLUSTER * k
-        if found[-2].inertia > found[0].inertia * (1 + _GAIN) or tiny:
+        disputed = found[-2].inertia > found[0].inertia * (1 + _GAIN)
+        heavy_tailed = disputed and not tiny and self._is_heavy_tailed(found[0])
+        if disputed or tiny:
             more = _MORE_STARTS * (1 if self.sample.complete else 1 + effort)
             found = ranked(found + self.starts(k, more, spread_out, _subseed(seed, -100)))
         if tiny:  # Greedy starts are too alike here.
-            found = self._with_hartigan(ranked(found + self.starts(k, _MORE_STARTS, False, seed)), 2 * _MORE_STARTS)
+            found = ranked(found + self.starts(k, _MORE_STARTS, False, seed))
+        cheap = self.sample.complete and len(self.sample.x) * k <= _MOST_HARTIGAN
+        if heavy_tailed or (tiny and cheap):
+            found = self._with_hartigan(found, 2 * _MORE_STARTS)
         close = [s for s in found if s.inertia <= found[0].inertia * _PROMISING]
         chosen = unlike(close, _BREATHERS + effort - 1, self.weight)
         deeper = self._each(lambda i: self._breathe(chosen[i], _subseed(seed, -1 - i)), range(len(chosen)), k)
         met = [solution for chain in deeper for solution in chain]
-        return self._with_hartigan(ranked(met + found), _BREATHERS)
-
-    def exact_1d(self, k: int, column: int) -> Solution:
-        """The optimum, for a sample that varies in one column."""
-        x, w = self.sample.x, self.sample.w / self.w.max()
-        cuts = optimal_cuts(x[:, column], w, k)[:-1]
-        offsets = np.add.reduceat((x - x[0]) * w[:, None], cuts) / np.add.reduceat(w, cuts)[:, None]
-        return Solution(x[0] + offsets, 0.0, 0, True)
+        found = ranked(met + found)
+        return self._with_hartigan(found, _BREATHERS) if heavy_tailed or cheap else found
 
     def lloyd(self, centers: Floats) -> Solution:
         found = Solution(*lloyd(self.x, self.w, centers, *self.settings))
@@ -77,11 +78,17 @@ class Search:
         return found
 
     def _with_hartigan(self, found: list[Solution], most: int) -> list[Solution]:
-        """The best few improved by Hartigan's moves, where single rows matter and the moves are cheap."""
-        x, w = self.sample.x, self.sample.w
-        if len(x) * len(found[0].centers) > _MOST_HARTIGAN or not self.sample.complete:
-            return found
-        return ranked([*(self.lloyd(hartigan(x, w, s.centers)) for s in unlike(found, most)), *found])
+        """The best few improved by Hartigan's moves, which pay where single rows matter."""
+
+        def improve(i: int) -> Solution:
+            return self.lloyd(hartigan(self.sample.x, self.sample.w, chosen[i].centers))
+
+        chosen = unlike(found, most)
+        return ranked(self._each(improve, range(len(chosen)), len(found[0].centers)) + found)
+
+    def _is_heavy_tailed(self, solution: Solution) -> bool:
+        losses = self.w * nearest(self.x, solution.centers, False)[0]
+        return bool(losses.max() > solution.inertia * max(_HEAVY_SHARE, _HEAVY_ROWS / len(self.sample.x)))
 
     def _breathe(self, best: Solution, seed: int) -> list[Solution]:
         """Every solution met on the way, since a sample may rank them wrongly."""
@@ -100,6 +107,14 @@ class Search:
 
     def _each(self, function: Callable[[int], R], items: Iterable[int], k: int) -> list[R]:
         return threads.run(function, items) if self.x.size * k > _WORTH_THREADS else list(map(function, items))
+
+
+def exact_1d(sample: Sample, k: int, column: int) -> Solution:
+    """The optimum, for a sample that varies in one column."""
+    x, w = sample.x, sample.w / sample.w.max()
+    cuts = optimal_cuts(x[:, column], w, k)[:-1]
+    offsets = np.add.reduceat((x - x[0]) * w[:, None], cuts) / np.add.reduceat(w, cuts)[:, None]
+    return Solution(x[0] + offsets, 0.0, 0, True)
 
 
 def unlike(solutions: list[Solution], most: int, weight: float | None = None) -> list[Solution]:

@@ -18,7 +18,7 @@ import duckdb
 import psutil
 
 import duckclust
-from duckclust.transport import interrupts, udfs
+from duckclust.transport import interrupts, jobs
 
 MOST_GROWTH_MB = 30
 MOST_SECONDS = 2
@@ -81,7 +81,7 @@ def memory() -> bool:
     sizes, files = zip(*(after(200) for _ in range(6)), strict=True)
     gc.enable()
     print("MB after each 200 queries:", *(f"{size:.0f}" for size in sizes), "| open files:", *files)
-    return sizes[-1] - sizes[0] < MOST_GROWTH_MB and files[-1] == files[0] and not udfs._jobs
+    return sizes[-1] - sizes[0] < MOST_GROWTH_MB and files[-1] == files[0] and not jobs._open
 
 
 class Fits:
@@ -130,7 +130,7 @@ def ctrl_c(name: str, fits: Fits) -> bool:
         found = [seconds for delay in PRESSES if (seconds := press(con, query, delay, fits))]
     answered, stopped = map(max, zip((0, 0), *found, strict=True))
     print(f"{name:20}{n:>10,} rows, {len(found)} presses: answers in {answered:.2f} s, idle in {stopped:.2f} s")
-    return bool(found) and stopped < MOST_SECONDS and not udfs._jobs
+    return bool(found) and stopped < MOST_SECONDS and not jobs._open
 
 
 def main(pattern: str = "") -> int:

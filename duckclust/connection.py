@@ -8,10 +8,10 @@ import duckdb
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
     """`duckdb.connect`, with the functions registered and, in a terminal or a notebook, their progress bar on."""
-    from duckclust.transport import interrupts
+    from duckclust.transport import progress
 
     con = register(duckdb.connect(*args, **kwargs))
-    if interrupts.is_watched():
+    if progress.is_watched():
         _turn_on_progress_bar(con)
     return con
 
@@ -37,28 +37,28 @@ def register(
 
 def stop_fits() -> None:
     """Make every fit under way in this process fail. `con.interrupt()` alone takes effect only when a fit has ended."""
-    from duckclust.transport import udfs
+    from duckclust.transport import jobs
 
-    udfs.stop_all()
+    jobs.stop_all()
 
 
 def _turn_on_progress_bar(con: duckdb.DuckDBPyConnection) -> None:
     """DuckDB starts with its setting off in a script. Its own bar, which writes to stdout, stays as it was."""
-    from duckclust.transport import planner
+    from duckclust.transport import settings
 
     if con.execute("SELECT current_setting('enable_progress_bar')").fetchall() == [(True,)]:
         return
     try:
         con.execute("SET enable_progress_bar_print = false; SET enable_progress_bar = true").fetchall()
     except duckdb.InvalidInputException:  # The configuration is locked, or this is Jupyter without ipywidgets.
-        con.execute(f"SET VARIABLE {planner.PROGRESS_BAR} = true").fetchall()
+        con.execute(f"SET VARIABLE {settings.PROGRESS_BAR} = true").fetchall()
 
 
 def copy_progress_bar(con: duckdb.DuckDBPyConnection, cursor: duckdb.DuckDBPyConnection) -> None:
     """Make the fits on a new cursor show their progress as those on its connection do."""
-    from duckclust.transport import planner
+    from duckclust.transport import settings
 
-    [(shown, after)] = con.execute(f"SELECT {planner.SHOWS_PROGRESS}, current_setting('progress_bar_time')").fetchall()
+    [(shown, after)] = con.execute(f"SELECT {settings.SHOWS_PROGRESS}, current_setting('progress_bar_time')").fetchall()
     if shown:
         _turn_on_progress_bar(cursor)
         with contextlib.suppress(duckdb.InvalidInputException):  # The configuration is locked.

@@ -1,7 +1,8 @@
 """The errors that users see, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class DuckclustError(ValueError):
@@ -10,6 +11,11 @@ class DuckclustError(ValueError):
 
 class NotEstimable(DuckclustError):
     """These rows are too few or too degenerate to fit. Under `per` it becomes the group's note."""
+
+    def __init__(self, message: str, values: Mapping[str, Any] | None = None) -> None:
+        """`values` are the columns that the group's row still has."""
+        super().__init__(message)
+        self.values = values or {}
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -11,8 +11,8 @@ import duckdb
 import duckclust
 from duckclust import sqltext
 from duckclust.functions import FUNCTIONS
+from duckclust.spec import Function, Output
 from duckclust.spec.columns import Column
-from duckclust.spec.function import Function, Generator, Labelled, Output, Replaced, Scored
 from duckclust.spec.params import Param
 
 SETUP = """CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
@@ -39,8 +39,6 @@ def page() -> str:
 def entry(function: Function) -> str:
     params = _table(["Parameter", "Default", "Meaning", "Allowed"], map(_param, function.all_params))
     results = [_output(function, name, output) for name, output in function.outputs.items()]
-    if isinstance(function, Generator):
-        results.append(_columns(function, function.columns))
     parts = [f"## {function.name}", function.summary, inspect.cleandoc(function.details), params, *results]
     return "\n\n".join([*parts, f"```sql\n{inspect.cleandoc(function.example)};\n```"])
 
@@ -52,9 +50,9 @@ def _param(param: Param) -> list[str]:
 
 def _output(function: Function, name: str, output: Output) -> str:
     title = f"**`output := '{name}'`.**" if len(function.outputs) > 1 else "**Result.**"
-    if isinstance(output, Replaced):
+    if output.replaces:
         return f"{title} The source's rows, with the features as DOUBLE."
-    rows = "The source's rows, with these columns added." if isinstance(output, Scored | Labelled) else ""
+    rows = "The source's rows, with these columns added." if output.adds_to_rows else ""
     return f"{' '.join(filter(None, [title, output.doc, rows]))}\n\n{_columns(function, output.columns)}"
 
 

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")  # Types.
+
 _PART = r'"(?:[^"]|"")+"|[^"./\\]+'
 
 

@@ -1,97 +1,148 @@
-"""A valid call of every declared function and output, for the tests that hold for all of them."""
+"""A call of every declared function and output, with its own example's arguments, for the tests that hold for all."""
 
 import math
 from dataclasses import dataclass
+from unittest import mock
 
-import numpy as np
 import pytest
-from support import load, rows
+from support import records
 
-from duckclust import sqltext
+import duckclust
+from duckclust import reference, sqltext
 from duckclust.functions import FUNCTIONS
-from duckclust.spec.function import Applied, Function, Labelled, Raw, Scored
+from duckclust.models.base import kinds_of
+from duckclust.spec import Function, Role
 
-# By parameter name. A new function needs an entry only for a new required parameter.
-ARGUMENTS = {
-    "source": "t",
-    "k": 3,
-    "max_k": 3,
-    "features": ["x0", "x1"],
-    "x": ["x0", "x1"],
-    "y": "y",
-    "target": "class",
-    "label": "class",
-    "a": "class",
-    "b": "side",
-    "split": "side",
-    "id": "id",
-    "min_cluster_size": 5,
-    "resamples": 4,
-    "merges": "t",
-    "model": "t",
-    "model_json": "{}",
-    "table_name": "t",
-}
-OPTIONAL = {"k", "max_k", "features", "label", "id", "min_cluster_size", "resamples"}
+BY_NAME = {function.name: function for function in FUNCTIONS}
+NUMBERS = "wage", "log_wage", "education", "experience", "tenure"
+COLUMNS = "id", *NUMBERS, "sex", "regular", "industry", "segment", "part", "w"
+
+
+def _example_calls():
+    """For each function, the calls that its example makes, with its own last."""
+    seen, found, check = [], {}, Function.call
+    with duckclust.connect() as con:
+        con.execute(reference.SETUP.replace("sample_wages()", "sample_wages(99)"))
+        with mock.patch.object(Function, "call", lambda *args: seen.append(args) or check(*args)):
+            for function in FUNCTIONS:
+                con.execute(function.example if function.scalar else f"DESCRIBE {function.example}").fetchall()
+                calls = {called.name: check(called, given) for called, given in reversed(seen)}
+                found[function.name] = [
+                    *(c for c in calls.values() if c.function is not function),
+                    calls[function.name],
+                ]
+                seen.clear()
+    return found
+
+
+def _given(call):
+    """The arguments that are not defaults, on the table t. There the clusters are in `segment`."""
+    params = call.function.all_params
+    given = {p.name: value for p in params if (value := getattr(call.args, p.name)) != p.default or p.role}
+    given = {name: "segment" if value in ("cluster", ["cluster"]) else value for name, value in given.items()}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+EXAMPLES = _example_calls()
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A function that reads another's result is tested with that `producer`, which gets the changes to the call."""
+
     function: Function
     output: str | None
+    producer: "Subject | None" = None
 
     def __str__(self):
-        return f"{self.function.name}-{self.output}"
+        return f"{self.function.name}-{self.output}" + (f"-{self.producer.function.name}" if self.producer else "")
 
-    def takes(self, name):
-        return any(param.name == name for param in self.function.params)
+    @property
+    def fit(self):
+        return self.producer or self
 
     @property
     def adds_to_rows(self):
-        return isinstance(self.function.outputs[self.output], Scored | Labelled)
+        return self.function.outputs[self.output].adds_to_rows
+
+    @property
+    def may_be_null(self):
+        """The columns that an example need not fill."""
+        return {"note", "reference", "level", "cuts", "gap", "gap_se", "is_gap_choice"}
+
+    def takes(self, name):
+        return any(param.name == name for param in self.fit.function.params)
+
+    @property
+    def features_param(self):
+        roles = Role.FEATURES, Role.REGRESSORS
+        return next((param.name for param in self.fit.function.params if param.role in roles), None)
+
+    @property
+    def features(self):
+        return self.fit.arguments().get(self.features_param, [])
+
+    @property
+    def first(self):
+        """A numeric feature, or else a column of labels."""
+        return next(name for name in self.features if name in NUMBERS) if self.features else "segment"
 
     def arguments(self, **changes):
-        names = [p.name for p in self.function.params if p.required or p.name in OPTIONAL]
-        given = {name: (ARGUMENTS | {"per": "part"})[name] for name in names}
+        given = _given(EXAMPLES[self.function.name][-1])
+        if self.takes("source") and not self.producer:
+            given["source"] = "t"
         if len(self.function.outputs) > 1:
             given["output"] = self.output
         if self.output == "merges":
-            del given["k"]
+            given = without([given], "k")[0] | {"id": "id"}
         return given | changes
 
     def call(self, **changes):
-        listed = ", ".join(
-            f"{sqltext.identifier(k)} := {sqltext.literal(v)}" for k, v in self.arguments(**changes).items()
-        )
-        return f"{self.function.name}({listed})"
+        listed = (f"{sqltext.identifier(k)} := {sqltext.literal(v)}" for k, v in self.arguments(**changes).items())
+        return f"{self.function.name}({', '.join(listed)})"
+
+    def query(self, fitted_on=None, **changes):
+        if not self.producer:
+            return f"FROM {self.call(**changes)}"
+        own, source = {name: changes.pop(name) for name in {"name"} & set(changes)}, changes.get("source", "t")
+        if self.adds_to_rows:
+            own |= {"source": source, "model": "fit"}
+            changes["source"] = fitted_on or source
+        else:
+            own |= {self.function.params[0].name: "fit", "per": changes.get("per")}
+        return f"WITH fit AS (FROM {self.producer.call(**changes)}) FROM {self.call(**own)}"
 
     def run(self, con, **changes):
         """The result's rows as dicts; row results in order of id."""
-        found = rows(con, f"FROM {self.call(**changes)}" + " ORDER BY 1" * self.adds_to_rows)
-        return [dict(zip([d[0] for d in con.description], row, strict=True)) for row in found]
+        return records(con, self.query(**changes) + (" ORDER BY 1" if self.adds_to_rows else ""))
 
 
-FITS = [Subject(f, name) for f in FUNCTIONS for name, out in f.outputs.items() if not isinstance(out, Applied | Raw)]
+def _subjects(function, name, output):
+    if output.reads_models:
+        return [Subject(function, name, Subject(BY_NAME[kind], "model")) for kind in kinds_of(output.family)]
+    if output.fixed_columns:
+        made = EXAMPLES[function.name][0]
+        return [Subject(function, name, Subject(made.function, made.output_name))]
+    return [Subject(function, name)] if output.reads_rows else []
 
 
-def each(subjects=FITS, taking=None):
-    return pytest.mark.parametrize("subject", [s for s in subjects if not taking or s.takes(taking)], ids=str)
+SUBJECTS = [s for f in FUNCTIONS for name, output in f.outputs.items() for s in _subjects(f, name, output)]
 
 
-def fill(con, n=120, seed=0):
-    """Three loose groups on a grid, so that there are ties and duplicates."""
-    rng = np.random.default_rng(seed)
-    group = rng.integers(3, size=n)
-    x = np.rint(np.array([[10, 12], [25, 10], [18, 27]])[group] + rng.normal(0, 2.5, (n, 2)))
-    others = {
-        "y": np.rint(x @ [2, -1] + rng.normal(0, 4, n)),
-        "class": np.array(["p", "q", "r"])[group],
-        "side": rng.choice(["left", "right"], n),
-        "part": rng.integers(2, size=n).astype(np.int16),
-        "w": np.r_[1, rng.integers(1, 4, n - 1)],
-    }
-    load(con, x, id=np.arange(n), **others)
-    con.execute("CREATE OR REPLACE TABLE t AS SELECT id, * EXCLUDE (id) FROM t")
+def each(where=lambda subject: True, taking=None):
+    chosen = [subject for subject in SUBJECTS if where(subject) and (not taking or subject.takes(taking))]
+    return pytest.mark.parametrize("subject", chosen, ids=str)
+
+
+def fill(con, n=150):
+    """The columns of the examples' tables, as small whole numbers, so that there are ties and duplicates."""
+    con.execute(f"""
+        CREATE OR REPLACE TABLE t AS
+        SELECT id - 1 AS id, round(least(wage, 99)) AS wage, round(10 * ln(wage)) AS log_wage,
+               education::DOUBLE AS education, experience::DOUBLE AS experience, tenure::DOUBLE AS tenure,
+               sex, regular, industry, if(education > 15, 'r', if(experience > 15, 'q', 'p')) AS segment,
+               (id % 2)::SMALLINT AS part, 1 + id // 2 % 3 AS w
+        FROM sample_wages({n})""")
 
 
 def without(found, *names):
@@ -104,8 +155,8 @@ def assert_close(found, expected, rel=1e-9):
         assert list(row) == list(other)
         for name, value in row.items():
             numeric = isinstance(value[0] if isinstance(value, list) else value, float) and other[name] is not None
-            wanted = pytest.approx(other[name], rel=rel, abs=rel * 1e-2) if numeric else other[name]
-            assert value == wanted, (name, row, other)
+            if value != other[name]:
+                assert numeric and value == pytest.approx(other[name], rel=rel, abs=rel * 1e-2), (name, row, other)
 
 
 def has_nan(found):

@@ -23,7 +23,6 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.xfail(reason="The packages of the former bridge still import each other.", strict=True)
 def test_dependencies_point_one_way():
     for path in (ROOT / "duckclust").rglob("*.py"):
         layer = path.relative_to(ROOT / "duckclust").with_suffix("").parts[0]
@@ -31,7 +30,9 @@ def test_dependencies_point_one_way():
             package, part, *_ = [*name.split("."), "__init__"]
             if package == "duckclust":
                 assert LAYERS.index(part if part in LAYERS else "__init__") <= LAYERS.index(layer), (path, name)
-            assert layer != "core" or package not in ("duckdb", "pyarrow"), (path, name)
+            assert layer != "core" or package != "pyarrow", (path, name)
+            assert layer not in ("core", "design", "models", "spec", "engine", "functions") or package != "duckdb", path
+            assert layer != "engine" or part != "sqltext", path
 
 
 def test_the_reference_is_current():

@@ -4,15 +4,21 @@ These go through buffers because `pa.array` and `to_numpy` import pandas, which 
 """
 
 import functools
+import re
 import uuid
 from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from duckclust.core.arrays import Flags, Floats
+from duckclust.errors import DuckclustError
+
+UNSIGNED = pa.decimal256(39, 0)
 
 _arrow_type = functools.cache(pa.from_numpy_dtype)
+_TICKS_A_DAY = {"s": 86_400.0, "ms": 8.64e7, "us": 8.64e10, "ns": 8.64e13}
 
 
 def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
@@ -60,6 +66,10 @@ def is_number(kind: pa.DataType) -> bool:
     )
 
 
+def is_moment(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_date32(kind) or pa.types.is_timestamp(kind))
+
+
 def is_text(kind: pa.DataType) -> bool:
     return any(test(kind) for test in (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view))
 
@@ -74,7 +84,9 @@ def is_vector(kind: pa.DataType) -> bool:
 
 
 def numbers(array: pa.Array) -> np.ndarray:
-    """Any number column, with NaN for NULL. Integers stay integers when none is missing."""
+    """Any number column, or dates in days, with NaN for NULL. Integers stay integers when none is missing."""
+    if is_moment(array.type):
+        return _days(array)
     if pa.types.is_decimal(array.type):
         array = from_numpy(_decimals(array), flags(array.is_valid()))
     elif pa.types.is_boolean(array.type):
@@ -96,12 +108,67 @@ def plain(array: pa.Array) -> pa.Array:
         case "hugeint":
             return array.storage.view(pa.decimal128(38, 0))
         case "uhugeint":
-            return pa.array([v and float(int.from_bytes(v, "little")) for v in array.storage.to_pylist()], pa.float64())
+            return unsigned(array.storage)
         case "bignum":
             return pa.array([v and _bignum(v) for v in array.storage.to_pylist()], pa.float64())
         case "arrow.uuid":
             return plain(from_texts(v and str(uuid.UUID(bytes=v)) for v in array.storage.to_pylist()))
     return plain(array.storage)
+
+
+def unsigned(array: pa.Array) -> pa.Array:
+    """Integers of 128 bits with no sign, which need a wider decimal than DuckDB gives them."""
+    words = np.zeros((len(array), 4), np.uint64)
+    words[:, :2] = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
+    mask = pa.py_buffer(np.packbits(flags(array.is_valid()), bitorder="little"))
+    return pa.Array.from_buffers(UNSIGNED, len(array), [mask, pa.py_buffer(words)])
+
+
+def texts(values: pa.Array) -> list[str]:
+    return list(values.cast(pa.string()).to_pylist())
+
+
+def encoded(array: pa.Array) -> pa.DictionaryArray:
+    return array if pa.types.is_dictionary(array.type) else pc.dictionary_encode(array)
+
+
+def spread_over(coded: pa.DictionaryArray, values: np.ndarray, blank: float) -> np.ndarray:
+    """From a value for each entry of the dictionary, one for each row."""
+    return np.append(values, np.array(blank)).take(filled(coded.indices, -1))
+
+
+def comparable(values: pa.Array) -> pa.Array:
+    """Floats as SQL groups them: -0 is 0. NaN and infinity, also of a date, are missing."""
+    if is_moment(values.type):
+        return from_numpy(_ticks(values), np.isfinite(_days(values))).view(values.type)
+    if not pa.types.is_floating(values.type):
+        return values
+    numbers = filled(values, np.nan)
+    return from_numpy(numbers + 0.0, np.isfinite(numbers)).cast(values.type)
+
+
+def require_key(column: str, kind: pa.DataType) -> None:
+    """A key must be able to be sorted, and written as text."""
+    if pa.types.is_nested(kind) or pa.types.is_interval(kind) or "binary" in str(kind):
+        raise wrong_type(column, kind, "numbers, text, booleans or dates")
+
+
+def wrong_type(column: str, kind: pa.DataType, needed: str) -> DuckclustError:
+    shown = "ENUM" if pa.types.is_dictionary(kind) else re.split(r"[^a-z_]", str(kind))[0]
+    return DuckclustError(
+        f"column {column!r} has type {'text' if is_text(kind) else shown}, but must hold {needed}. Convert it in a CTE."
+    )
+
+
+def _ticks(array: pa.Array) -> np.ndarray:
+    return raw(array.view(pa.int32() if pa.types.is_date32(array.type) else pa.int64()))
+
+
+def _days(array: pa.Array) -> Floats:
+    """Since 1970. DuckDB writes an infinite date as the largest integer."""
+    ticks = _ticks(array)
+    known = flags(array.is_valid()) & (np.abs(ticks) != np.iinfo(ticks.dtype).max)
+    return np.where(known, ticks / _TICKS_A_DAY.get(getattr(array.type, "unit", ""), 1.0), np.nan)
 
 
 @functools.cache
@@ -112,6 +179,8 @@ def _dtype(kind: pa.DataType) -> np.dtype:
 
 def _decimals(array: pa.Array) -> Floats:
     """Dividing the stored integer gives the double nearest the decimal; Arrow's cast can be one off."""
+    if array.type.byte_width > 16:
+        return raw(array.cast(pa.string()).cast(pa.float64()))
     array = array.cast(pa.decimal128(38, array.type.scale)) if array.type.byte_width != 16 else array
     low, high = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
     return (low + (high.astype(np.float64) + (low < 0)) * 2.0**64) / 10.0**array.type.scale

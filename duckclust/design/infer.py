@@ -1,170 +1,198 @@
-"""Looks over a source's columns to settle their layout: types, spellings and levels."""
+"""Settles what each column means, from all of its values: its type, its spelling and its levels."""
 
 import operator
-import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckclust.core.data.parts import Parts
+from duckclust.core.data.rows import present
 from duckclust.design import arrow, text_numbers
-from duckclust.design.design import Layout, Shard
-from duckclust.design.terms import Field, Levels, Number, Vector, comparable, encoded, wrong_type
-from duckclust.errors import DuckclustError, listing
-from duckclust.spec.function import Call
-from duckclust.spec.params import Role
-from duckclust.sqltext import fold
+from duckclust.design.design import Design
+from duckclust.design.formula import Factor, Formula, Product
+from duckclust.design.keys import Collation, Domain, Grouping, Key
+from duckclust.design.reading import Shard
+from duckclust.design.terms import Categorical, Interaction, Numeric, Transformed, Vector
+from duckclust.errors import DuckclustError, listing, suggest
 
 MOST_LEVELS = 1_000
 MOST_GROUPS = 1_000_000
-_TEXT_FILE = re.compile(r"\.(csv|tsv)(\.gz|\.zst)?$", re.IGNORECASE)
 _PLAINLY_COUNTER = 20  # Fewer consecutive integers than this may be data.
 
 
-class Survey:
-    def __init__(self, shards: Parts[Shard], types: Mapping[str, pa.DataType], source: str) -> None:
-        self.shards, self.types = shards, types
-        self._from_text_file = bool(_TEXT_FILE.search(source))
-        self._spelled = {fold(name): name for name in types}
+@dataclass(frozen=True)
+class Source:
+    """The used columns of a source, by their own names."""
 
-    def layout(self, call: Call) -> Layout:
-        single = {Role.OUTCOME: self.number, Role.WEIGHTS: self.number, Role.NUMBER: self.number}
-        fields = {
-            param: (role, single.get(role, self.key)(self.resolve(names[0])))
-            for param, (role, names) in call.columns.items()
-            if role is not Role.FEATURES
-        }
-        by_role = dict(fields.values())
-        layout = Layout(
-            self._features(call),
-            outcome=by_role.get(Role.OUTCOME),  # type: ignore[arg-type]
-            weights=by_role.get(Role.WEIGHTS),  # type: ignore[arg-type]
-            group=by_role.get(Role.GROUP),  # type: ignore[arg-type]
-            tags={param: found for param, (role, found) in fields.items() if role in (Role.NUMBER, Role.KEY)},
-            keys={param: found for param, (_, found) in fields.items() if isinstance(found, Levels)},
-        )
-        if len(layout.names) > call.function.most_features:
+    shards: Parts[Shard]
+    types: Mapping[str, pa.DataType]
+    collations: Mapping[str, tuple[Collation, ...]] = field(default_factory=dict)
+
+    def domain(self, column: str) -> Domain:
+        return Domain.of(self.types[column], self.collations.get(column, ()))
+
+
+def design(source: Source, formula: Formula, keeps_gaps: bool = False) -> Design:
+    features = formula.features if formula.candidates is None else _default_features(source, formula)
+    factors = {factor: _factor(source, factor, formula) for product in features for factor in product}
+    for column in formula.reference.keys() - {term.label for term in factors.values() if term.coded}:
+        raise DuckclustError(f"reference names {column!r}, which is not a category. List it in categorical too.")
+    return Design(
+        [factors[own[0]] if len(own) == 1 else Interaction(tuple(map(factors.__getitem__, own))) for own in features],
+        outcome=_number(source, formula.outcome) if formula.outcome else None,
+        weights=_weights(source, formula.weights) if formula.weights else None,
+        groups=grouping(source, formula.groups),
+        numbers={tag: _number(source, factor) for tag, factor in formula.numbers.items()},
+        keys={tag: key(source, column) for tag, column in formula.keys.items()},
+        optional=frozenset(formula.optional),
+        keeps_gaps=keeps_gaps,
+    )
+
+
+def numeric(source: Source, column: str) -> Numeric:
+    kind = source.types[column]
+    if arrow.is_text(kind):
+        return Numeric(column, decimal_mark=spelling(source, column).decimal_mark(column))  # type: ignore[arg-type]
+    if not (arrow.is_number(kind) or arrow.is_moment(kind) or pa.types.is_null(kind)):
+        raise arrow.wrong_type(column, kind, "numbers")
+    holds = "date" if pa.types.is_date(kind) else Domain.of(kind).values
+    return Numeric(column, "number" if holds == "text" else holds)
+
+
+def vector(source: Source, column: str, length: int | None = None) -> Vector:
+    kind = source.types[column]
+    if not arrow.is_vector(kind) or not (arrow.is_number(kind.value_type) or "bool8" in str(kind.value_type)):
+        raise arrow.wrong_type(column, kind, "lists of numbers")
+    lengths = source.shards.reduce(lambda shard: _lengths(shard.columns[column]), operator.or_)
+    if len(lengths | {length or max(lengths, default=1)}) > 1 or lengths == {0}:
+        needed = f"{length} items, as for the model" if length else "one length above 0"
+        raise DuckclustError(f"the lists in {column!r} must have {needed}, but have {listing(sorted(lengths))}.")
+    return Vector(column, length or max(lengths, default=1))
+
+
+def key(source: Source, column: str, most: int | None = None) -> Key:
+    """An ENUM's values are in their own order, and any other column's in sort order."""
+    kind, domain = source.types[column], source.domain(column)
+    arrow.require_key(column, kind)
+
+    def few(values: pa.Array) -> pa.Array:
+        if most and len(values) > most:
             raise DuckclustError(
-                f"there are {len(layout.names):,} features, counting each level of a category, and the limit is "
-                f"{call.function.most_features:,}. Use fewer columns, or merge rare levels."
+                f"column {column!r} has more than {most:,} levels, the limit for a category. "
+                "Leave it out, or merge its rare levels."
             )
-        if layout.group and layout.groups > MOST_GROUPS:
+        return values
+
+    if pa.types.is_null(kind):
+        return Key(column, domain, arrow.from_texts([]))
+    if pa.types.is_dictionary(kind):
+        used = source.shards.map(lambda shard: _used_values(shard.columns[column]))
+        places = np.unique(np.concatenate([places for places, _ in used]))
+        return Key(column, Domain("text"), few(used[0][1].take(arrow.from_numpy(places))))
+    found = source.shards.map(lambda shard: few(arrow.encoded(shard.columns[column]).dictionary))
+    values = few(pc.unique(arrow.comparable(pa.concat_arrays(found))).drop_null())
+    return Key.of(column, domain, values.take(pc.sort_indices(values)))
+
+
+def grouping(source: Source, columns: list[str], limited: bool = True) -> Grouping:
+    groups = Grouping()
+    for column in columns:
+        groups = _refined(source, groups, key(source, column))
+        if limited and groups.size > MOST_GROUPS:
             raise DuckclustError(
-                f"column {layout.group.column!r} has {layout.groups:,} groups, and the limit is {MOST_GROUPS:,}."
+                f"per gives {groups.size:,} groups with column {column!r}, and the limit is {MOST_GROUPS:,}."
             )
-        return layout
+    return groups
 
-    def resolve(self, name: str) -> str:
-        """The source's own spelling of a column's name."""
-        return self._spelled[fold(name)]
 
-    def number(self, column: str) -> Number:
-        kind = self.types[column]
-        if arrow.is_text(kind):
-            return Number(column, self._spelling(column).decimal_mark(column))
-        if not (arrow.is_number(kind) or pa.types.is_null(kind)):
-            raise wrong_type(column, kind, "numbers")
-        return Number(column, boolean=pa.types.is_boolean(kind))
+def spelling(source: Source, column: str) -> text_numbers.Spelling:
+    def look(shard: Shard) -> text_numbers.Spelling:
+        array = shard.columns[column]
+        return text_numbers.survey(array.dictionary if pa.types.is_dictionary(array.type) else array)
 
-    def vector(self, column: str, length: int | None = None) -> Vector:
-        kind = self.types[column]
-        if not arrow.is_vector(kind) or not (arrow.is_number(kind.value_type) or "bool8" in str(kind.value_type)):
-            raise wrong_type(column, kind, "lists of numbers")
-        lengths = self.shards.reduce(lambda shard: _lengths(shard.columns[column]), operator.or_)
-        if len(lengths | {length or max(lengths, default=1)}) > 1 or lengths == {0}:
-            needed = f"{length} items, as for the model" if length else "one length above 0"
-            raise DuckclustError(f"the lists in {column!r} must have {needed}, but have {listing(sorted(lengths))}.")
-        return Vector(column, length or max(lengths, default=1))
+    return source.shards.reduce(look, operator.or_)
 
-    def key(self, column: str) -> Levels:
-        """Any column that can be sorted and written as text. Among numbers, `NA` is missing."""
-        kind = self.types[column]
-        if pa.types.is_nested(kind) or pa.types.is_interval(kind) or "binary" in str(kind):
-            raise wrong_type(column, kind, "numbers, text, booleans or dates")
-        levels = self._levels(column)
-        if arrow.is_text(kind) and (seen := text_numbers.survey(levels.values)).numbers and not seen.words:
-            return Levels(
-                column, levels.values.filter(pc.invert(pc.match_substring_regex(levels.values, text_numbers.MISSING)))
-            )
-        return levels
 
-    def _features(self, call: Call) -> list[Field]:
-        if not call.default_features:
-            return [self._feature(self.resolve(name)) for name in call.feature_names]
-        chosen = [name for name in self.types if call.is_default_feature(name) and self._is_numeric(name)]
-        if not chosen:
-            raise DuckclustError(
-                "features is left out, and the source has no numeric column to use. Name the features."
-            )
-        for name in filter(self._is_counter, chosen):
+def _refined(source: Source, groups: Grouping, further: Key) -> Grouping:
+    if not groups.keys:
+        return Grouping([further])
+    found = source.shards.map(lambda shard: present(groups.pair(shard.columns, further) + 1))
+    pairs = present(np.concatenate(found)) - 1
+    return Grouping([*groups.keys, further], [*groups.pairs, pairs[pairs >= 0]])
+
+
+def _default_features(source: Source, formula: Formula) -> list[Product]:
+    known = [name for name in formula.candidates or () if name in source.types]
+    chosen = [name for name in known if name in formula.categorical or _is_numeric(source, name)]
+    if not chosen:
+        raise DuckclustError("features is left out, and the source has no numeric column to use. Name the features.")
+    for name in chosen:
+        if _is_counter(source, name):
             raise DuckclustError(
                 f"features is left out, and column {name!r} only counts the rows. "
                 "Name the features, or drop that column."
             )
-        return [self.number(name) for name in chosen]
+    return [(Factor(name),) for name in chosen]
 
-    def _feature(self, column: str) -> Field:
-        kind = self.types[column]
+
+def _factor(source: Source, factor: Factor, formula: Formula) -> Numeric | Transformed | Vector | Categorical:
+    column, kind = factor.column, source.types[factor.column]
+    if not factor.is_plain:
+        return _number(source, factor)
+    if column not in formula.categorical:
         if arrow.is_vector(kind):
-            return self.vector(column)
-        if self._is_numeric(column) or pa.types.is_null(kind):
-            return self.number(column)
+            return vector(source, column)
+        if _is_numeric(source, column) or arrow.is_moment(kind) or pa.types.is_null(kind):
+            return numeric(source, column)
         if not arrow.is_category(kind):
-            raise wrong_type(column, kind, "numbers, booleans, text or lists of numbers")
-        return self._levels(column, MOST_LEVELS)
+            raise arrow.wrong_type(column, kind, "numbers, booleans, dates, text or lists of numbers")
+    return _categorical(key(source, column, MOST_LEVELS), formula.reference.get(column))
 
-    def _is_numeric(self, column: str) -> bool:
-        kind = self.types[column]
-        return arrow.is_number(kind) or (arrow.is_text(kind) and not self._spelling(column).is_category)
 
-    def _spelling(self, column: str) -> text_numbers.Spelling:
-        def look(shard: Shard) -> text_numbers.Spelling:
-            array = shard.columns[column]
-            return text_numbers.survey(array.dictionary if pa.types.is_dictionary(array.type) else array)
+def _categorical(found: Key, reference: str | None) -> Categorical:
+    levels = list(found.texts)
+    if reference is not None and levels:
+        if found.find(reference) < 0:
+            hint = suggest(reference, levels) or f" Its levels are {listing(levels)}."
+            raise DuckclustError(f"reference names the level {reference!r}, which {found.column!r} lacks.{hint}")
+        levels.insert(0, levels.pop(found.find(reference)))
+    return Categorical(found.column, tuple(levels), found.domain)
 
-        return self.shards.reduce(look, operator.or_)
 
-    def _levels(self, column: str, most: int | None = None) -> Levels:
-        """An ENUM's values in their own order; any other column's in sort order."""
+def _number(source: Source, factor: Factor) -> Numeric | Transformed:
+    base = numeric(source, factor.column)
+    return base if factor.is_plain else Transformed(base, factor.log, factor.power)
 
-        def checked(values: pa.Array) -> pa.Array:
-            if most and len(values) > most:
-                raise DuckclustError(
-                    f"column {column!r} has more than {most:,} levels, the limit for a category. "
-                    "Leave it out, or merge its rare levels."
-                )
-            return values
 
-        if pa.types.is_null(self.types[column]):
-            return Levels(column, arrow.from_texts([]))
-        if pa.types.is_dictionary(self.types[column]):
-            used = self.shards.map(lambda shard: _used_values(shard.columns[column]))
-            places = np.unique(np.concatenate([places for places, _ in used]))
-            return Levels(column, checked(used[0][1].take(arrow.from_numpy(places))))
-        found = self.shards.map(lambda shard: checked(encoded(shard.columns[column]).dictionary))
-        values = checked(pc.unique(comparable(pa.concat_arrays(found))).drop_null())
-        if self._from_text_file and arrow.is_text(values.type):  # Such a file has no other way to say NULL.
-            blanks = arrow.from_texts(text_numbers.missing_levels(values.to_pylist())).cast(values.type)
-            values = values.filter(pc.invert(pc.is_in(values, blanks)))
-            text_numbers.refuse_near_twins(column, values.to_pylist(), ", or load the file into a table to keep both")
-        return Levels(column, values.take(pc.sort_indices(values)))
+def _weights(source: Source, column: str) -> Numeric:
+    if arrow.is_moment(source.types[column]):
+        raise arrow.wrong_type(column, source.types[column], "numbers")
+    return numeric(source, column)
 
-    def _is_counter(self, column: str) -> bool:
-        """Whether the values are consecutive integers, each once."""
-        if not arrow.is_number(self.types[column]):
-            return False
-        runs = self.shards.map(lambda shard: _integers(arrow.numbers(shard.columns[column])))
-        if not all(runs):
-            return False
-        n, low, high = sum(run[0] for run in runs), min(run[1] for run in runs), max(run[2] for run in runs)
-        if n < _PLAINLY_COUNTER or high - low + 1 != n:
-            return False
-        squares = self.shards.reduce(
-            lambda shard: np.sum((arrow.numbers(shard.columns[column]) - float(low)) ** 2), operator.add
-        )
-        return bool(abs(squares - (n - 1) * n * (2 * n - 1) // 6) <= 1e-13 * squares)
+
+def _is_numeric(source: Source, column: str) -> bool:
+    kind = source.types[column]
+    return arrow.is_number(kind) or (arrow.is_text(kind) and not spelling(source, column).is_category)
+
+
+def _is_counter(source: Source, column: str) -> bool:
+    """Whether the values are consecutive integers, each once."""
+    if not arrow.is_number(source.types[column]):
+        return False
+    runs = source.shards.map(lambda shard: _integers(arrow.numbers(shard.columns[column])))
+    if not all(runs):
+        return False
+    sizes, lows, highs = zip(*runs, strict=True)
+    n, low = sum(sizes), min(lows)
+    if n < _PLAINLY_COUNTER or max(highs) - low + 1 != n:
+        return False
+    squares = source.shards.reduce(
+        lambda shard: np.sum((arrow.numbers(shard.columns[column]) - float(low)) ** 2), operator.add
+    )
+    return bool(abs(squares - (n - 1) * n * (2 * n - 1) // 6) <= 1e-13 * squares)
 
 
 def _lengths(lists: pa.Array) -> set[int]:

@@ -5,72 +5,72 @@ each of them. No task changes its input, so Dask can redo the work of a worker t
 """
 
 import contextlib
+import dataclasses
 import functools
 import operator
 import os
-import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
-from duckclust import sqltext
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.spill import Budget
 from duckclust.core.kernels import threads
-from duckclust.design.design import Shard
-from duckclust.engine import scoring
-from duckclust.engine.ingest import Intake
-from duckclust.engine.job import Job, Settings
+from duckclust.design import infer
+from duckclust.design.formula import Formula
+from duckclust.design.reading import Shard
+from duckclust.engine.ingest import Ingest
+from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
 from duckclust.spec.function import Call
-from duckclust.sqltext import fold
-from duckclust.transport import planner
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-CLIENTS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # By the key in a connection's variable.
+Reader = Callable[[str, list[str]], Iterable[pa.StructArray]]  # From a file's path and columns, its rows.
 
 
 class RemoteJob(Job):
-    """DuckDB sends one row for each file: its path, and NULLs that give the columns' types."""
+    """The host sends one row for each file: its path in the column `paths`, and NULLs that give the others' types."""
 
-    def __init__(self, call: Call, settings: Settings) -> None:
-        self.client = CLIENTS.get(settings.dask_client or "")
-        if self.client is None:
-            raise DuckclustError("engine is 'dask', so call duckclust.register(con, dask_client=client) first.")
-        super().__init__(call, settings)
+    def __init__(self, call: Call, threads: int, budget: Budget, client: Any, paths: str, reader: Reader) -> None:
+        super().__init__(call, threads, budget, [])
+        self.client, self.paths, self.reader = client, paths, reader
+        self.ingest.formula_for = functools.partial(_with_paths, call, paths)
 
-    def run(self, shards: LocalParts[Shard]) -> None:
-        types = dict(self.intake.types)
-        column = planner.own_name(self.call, "file")
-        del types[column]
-        paths = sorted(path for found in shards.map(lambda shard: shard.columns[column].to_pylist()) for path in found)
-        parts: DaskParts[Shard] = DaskParts(self.client, [p if "://" in p else os.path.abspath(p) for p in paths])
-        parts = parts.each(functools.partial(_read, types=types, keys=self.intake.keys))
+    def read(self) -> infer.Source | None:
+        types = {name: kind for name, kind in self.ingest.types.items() if name != self.paths}
+        found = self.ingest.finish().map(lambda shard: shard.columns[self.paths].to_pylist())
+        paths = sorted(path if "://" in path else os.path.abspath(path) for own in found for path in own)
+        formula = dataclasses.replace(self.ingest.formula, named=dict.fromkeys(types, ""))
+        read = functools.partial(_read, types=types, formula=formula, reader=self.reader)
+        parts: DaskParts[Shard] = DaskParts(self.client, paths).each(read)
         sizes = parts.gathered(lambda local: len(local.kept))
         parts.futures = [future for future, size in zip(parts.futures, sizes, strict=True) if size]
-        if parts.futures:
-            self.table = scoring.table(self.call, *self.groups(parts, types))
+        return infer.Source(parts, types) if parts.futures else None
 
 
-def _read(path: str, types: dict[str, pa.DataType], keys: list[str]) -> LocalParts[Shard]:
-    names = list(types)
-    intake = Intake({fold(name): ("", name) for name in names}, Budget(), keys)
-    with duckdb.connect() as con:
-        rows = con.sql(f"SELECT {', '.join(map(sqltext.identifier, names))} FROM read_parquet({sqltext.literal(path)})")
-        for batch in rows.to_arrow_reader(2048):
-            intake.add(batch.to_struct_array())
-    for name in names if intake.n else ():
-        if intake.types.get(name) != types[name]:
+def _with_paths(call: Call, paths: str, names: list[str]) -> Formula:
+    formula = call.formula(name for name in names if name != paths)
+    formula.named[paths] = ""
+    return formula
+
+
+def _read(path: str, types: dict[str, pa.DataType], formula: Formula, reader: Reader) -> LocalParts[Shard]:
+    ingest = Ingest(lambda names: formula, Budget())
+    for batch in reader(path, list(types)):
+        ingest.add(batch)
+    for name, kind in types.items():
+        if ingest.n and ingest.types.get(name) != kind:
             raise DuckclustError(f"column {name!r} has another type in {path} than in the first file.")
-    return intake.finish()
+    return ingest.finish()
 
 
 class DaskParts(Parts[T]):
+    is_local = False
+
     def __init__(self, client: Any, futures: list[Any]) -> None:
         self.client, self.futures = client, futures
 

@@ -1,100 +1,118 @@
-"""Sorts the rows into groups of blocks, after counting and checking them."""
+"""Sorts the rows into groups of blocks, after counting and checking them.
+
+Small groups travel together in batches, and are parted only when their turn comes. A block for each of them in
+each shard would take more memory than the rows do.
+"""
 
 import dataclasses
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from duckclust.core.arrays import Flags, Ints
-from duckclust.core.data.block import Block
-from duckclust.core.data.parts import Parts
-from duckclust.core.data.rows import Rows, add_each
-from duckclust.core.kernels.distance import METRICS
-from duckclust.core.stats import scaling
-from duckclust.design import arrow
-from duckclust.design.design import Layout, Reading, Shard
-from duckclust.design.terms import Levels
-from duckclust.errors import DuckclustError, NotEstimable, count
+from duckclust.core.arrays import Ints
+from duckclust.core.data.block import Block, block_rows, concatenate
+from duckclust.core.data.parts import LocalParts, Parts
+from duckclust.core.data.rows import add_each
+from duckclust.design.design import Design
+from duckclust.design.reading import Reading, Shard, by_code
+from duckclust.design.terms import Categorical, Interaction, Term
+from duckclust.errors import DuckclustError
+from duckclust.spec.group import Group
 
 _WEIGHT_RANGE = 1e-60, 1e60  # So that their squares, times squared data, are ordinary doubles.
-_LARGEST = 1e300
+_SMALL_PIECE = 256  # Rows of a group in each shard, below which it travels in a batch.
+_BATCH_CELLS = 1 << 21
+_GROUP = "group"  # The tag that holds each row's group, inside a batch.
 
 
-@dataclass(frozen=True)
-class Census:
+class Census(NamedTuple):
+    shards: int
     total: Ints  # Rows in each group.
     fitted: Ints
-    missing: Ints  # For each field of the layout.
-    levels: Ints  # For each column of the matrix: the fitted rows that have that level.
+    gaps: Ints  # For each term: the rows that miss it.
+    levels: Ints  # For each level of each category in turn: the fitted rows that have it.
 
 
-@dataclass(frozen=True)
-class Group:
-    """What a function is given: the rows of one fit, and what their columns mean."""
-
-    layout: Layout
-    code: int
-    n: int
-    n_skipped: int
-    parts: Parts[Block] | None
-    gaps: str = ""  # Which columns have missing values, for when no row is left.
-
-    @functools.cached_property
-    def rows(self) -> Rows:
-        if self.parts is None:
-            raise NotEstimable(f"0 of {count(self.n_skipped, 'row')} can be used{self.gaps}.")
-        rows = Rows(self.parts, self.n, self.layout.width)
-        for j in np.flatnonzero(np.maximum(-rows.extent.low, rows.extent.high) > _LARGEST):
-            name = [name for f in self.layout.matrix for name in f.names][j]
-            raise DuckclustError(f"column {name!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
-        return rows
-
-    @functools.cached_property
-    def unseen(self) -> Flags:
-        """The indicators of levels that none of this group's rows has."""
-        return self.layout.indicator & (self.rows.extent.high[: len(self.layout.indicator)] == 0)
-
-    def without_references(self, keep_first: bool = False) -> Flags:
-        """All features but the first level present of each category, which the others are compared with."""
-        wanted = np.ones(len(self.layout.indicator), np.bool_)
-        for _, span in self.layout.categories[keep_first:]:
-            wanted[span.start + np.argmin(self.unseen[span])] = False
-        return wanted
-
-    def scaling(self, scale: str, metric: str = "euclidean") -> scaling.Scaling:
-        columns = sum(1 if isinstance(f, Levels) else len(f.names) for f in self.layout.features)
-        return scaling.fit(self.rows, scale, self.layout.indicator, METRICS[metric], columns)
-
-
-def gather(shards: Parts[Shard], layout: Layout, positions: bool) -> tuple[Layout, list[Group]]:
-    """The groups in order, and the layout less the levels that only skipped rows have."""
-    census = Census(*shards.reduce(functools.partial(_census, layout=layout), add_each))
-    gaps = _gaps(layout, census)
+def gather(shards: Parts[Shard], design: Design, positions: bool) -> tuple[Design, Iterator[Group]]:
+    """The design less the levels that only skipped rows have, and its groups in order."""
+    census = Census(*shards.reduce(functools.partial(_census, design=design), add_each))
+    gaps = _describe_gaps(shards, design, census)
     if census.fitted.any():
-        layout = _without_unused_levels(layout, census)
-    blocks = shards.split(functools.partial(_blocks, layout=layout, positions=positions))
-    counts = zip(census.fitted.tolist(), (census.total - census.fitted).tolist(), strict=True)
-    return layout, [Group(layout, code, *n, blocks.get(code), gaps) for code, n in enumerate(counts)]
+        design = _without_unused_levels(design, census.levels)
+    batch_of = _batches(census, design) if shards.is_local else np.arange(design.groups.size)
+    batches = shards.split(functools.partial(_blocks, design=design, batch_of=batch_of, positions=positions))
+    return design, _groups(design, census, batch_of, batches, gaps)
 
 
-def _census(shard: Shard, layout: Layout) -> tuple[Ints, ...]:
-    reading = Reading(shard, layout)
-    if layout.weights:
-        _check_weights(layout.weights.column, reading.values(layout.weights))
+def _groups(
+    design: Design, census: Census, batch_of: Ints, batches: dict[int, Parts[Block]], gaps: str
+) -> Iterator[Group]:
+    """Each batch is let go once its groups have been given."""
+    waiting: dict[int, Parts[Block]] = {}
+    for code, (n, total, batch) in enumerate(
+        zip(*map(np.ndarray.tolist, (census.fitted, census.total, batch_of)), strict=True)
+    ):
+        if batch >= design.groups.size and batch in batches:
+            waiting = _parted(batches.pop(batch), design)
+        parts = waiting.pop(code, None) or batches.pop(code, None)
+        yield Group(design, code, n, total - n, parts, gaps, census.gaps > 0)
+
+
+def _batches(census: Census, design: Design) -> Ints:
+    """For each group its own code or, if it is small, that of a batch. Those start after the last group."""
+    codes, size = np.arange(design.groups.size), _BATCH_CELLS // (len(design.layout.dense) + 8)
+    small = census.fitted < min(_SMALL_PIECE * census.shards, size)
+    if census.shards == 1 or np.count_nonzero(small) < 2:
+        return codes
+    return np.where(small, len(codes) + np.cumsum(census.fitted * small) // size, codes)
+
+
+def _blocks(shard: Shard, design: Design, batch_of: Ints, positions: bool) -> Iterator[tuple[int, Block]]:
+    reading = Reading(shard, design)
+    for batch, piece in reading.pieces(reading.fitted, batch_of):
+        block = reading.fit_block(piece, positions)
+        if batch >= design.groups.size and reading.groups is not None:
+            block.tags[_GROUP] = reading.groups[piece]
+        yield batch, block
+
+
+def _parted(batch: Parts[Block], design: Design) -> dict[int, Parts[Block]]:
+    rows, size = concatenate(batch.map(Block.replace)), block_rows(design.width)
+    codes = rows.tags.pop(_GROUP)
+    first = int(codes.min())
+    return {
+        first + code: LocalParts.of(rows.take(own[i : i + size]) for i in range(0, len(own), size))
+        for code, own in by_code(np.arange(rows.n), codes - first)
+    }
+
+
+def _categories(design: Design) -> list[Categorical]:
+    """Those in interactions too."""
+    return list(dict.fromkeys(factor.coded for term in design.terms for factor in term.factors if factor.coded))
+
+
+def _census(shard: Shard, design: Design) -> Census:
+    reading = Reading(shard, design)
+    if design.weights and reading.weights:
+        _check_weights(design.weights.column, reading.weights[0])
     chosen = slice(None) if reading.fitted is None else reading.fitted
-    total = np.array([shard.n])
-    fitted = total if reading.fitted is None else np.array([np.count_nonzero(reading.fitted)])
-    if layout.group:
-        codes = reading.values(layout.group)
-        total = np.bincount(codes + 1, minlength=layout.groups + 1)[1:]
-        fitted = total if reading.fitted is None else np.bincount(codes[chosen], minlength=layout.groups)
-    levels = np.zeros(layout.width, np.int64)
-    for category, span in layout.categories:
-        levels[span] = np.bincount(reading.values(category)[chosen], minlength=len(category.values))
-    usable = map(reading.usable, layout.fields)
-    return total, fitted, np.array([0 if u is None else shard.n - np.count_nonzero(u) for u in usable]), levels
+    if reading.groups is None:
+        total = np.array([shard.n])
+        fitted = total if reading.fitted is None else np.array([np.count_nonzero(reading.fitted)])
+    else:
+        total = _counts(reading.groups, design.groups.size)
+        fitted = total if reading.fitted is None else _counts(reading.groups[chosen], design.groups.size)
+    gaps = np.array([0 if usable is None else shard.n - np.count_nonzero(usable) for _, usable in reading.terms])
+    read = dict(zip(design.terms, reading.terms, strict=True)) if design.categories else {}
+    levels = [_counts((read.get(own) or own.read(shard))[0][chosen], own.width) for own in _categories(design)]
+    return Census(1, total, fitted, gaps, np.concatenate([total[:0], *levels]))
+
+
+def _counts(codes: Ints, size: int) -> Ints:
+    return np.bincount(codes + 1, minlength=size + 1)[1:]
 
 
 def _check_weights(column: str, weights: np.ndarray) -> None:
@@ -105,23 +123,35 @@ def _check_weights(column: str, weights: np.ndarray) -> None:
         raise DuckclustError(f"weights column {column!r} has {problem}: {value:g}.")
 
 
-def _gaps(layout: Layout, census: Census) -> str:
-    if layout.group:
-        return ": each has a missing value" + (" or a zero weight" if layout.weights else "")
-    missing = {f.column: n for f, n in zip(layout.fields, census.missing.tolist(), strict=True) if n}
-    return ": " + (", ".join(f"{name!r} is missing in {n:,}" for name, n in missing.items()) or "every weight is zero")
+def _describe_gaps(shards: Parts[Shard], design: Design, census: Census) -> str:
+    """The end of the message for a group with no usable row."""
+    if design.groups.keys:
+        return ": each has a missing value" + (" or a zero weight" if design.weights else "")
+    if census.fitted.any():
+        return ""
+    missing: dict[str, int] = {}
+    for required in shards.map(lambda shard: _missing(Reading(shard, design))):
+        for label, n in required.items():
+            missing[label] = missing.get(label, 0) + n
+    return ": " + (
+        ", ".join(f"{label!r} is missing in {n:,}" for label, n in missing.items() if n) or "every weight is zero"
+    )
 
 
-def _without_unused_levels(layout: Layout, census: Census) -> Layout:
-    features = [
-        Levels(f.column, f.values.take(arrow.from_numpy(np.flatnonzero(census.levels[span]))))
-        if isinstance(f, Levels)
-        else f
-        for f, span in zip(layout.features, layout.spans, strict=False)
-    ]
-    return dataclasses.replace(layout, features=features) if layout.categories else layout
+def _missing(reading: Reading) -> dict[str, int]:
+    return {label: int(np.count_nonzero(~usable)) for label, usable in reading.required.items() if usable is not None}
 
 
-def _blocks(shard: Shard, layout: Layout, positions: bool) -> Iterator[tuple[int, Block]]:
-    reading = Reading(shard, layout)
-    return ((group, reading.block(piece, positions)) for group, piece in reading.pieces(reading.fitted))
+def _without_unused_levels(design: Design, rows: Ints) -> Design:
+    if rows.all():
+        return design
+    counts, trimmed = iter(rows.tolist()), {}
+    for category in _categories(design):
+        used = tuple(level for level in category.levels if next(counts))
+        trimmed[category] = msgspec.structs.replace(category, levels=used or category.levels)
+
+    def trim(term: Term) -> Term:
+        factors = tuple(trimmed.get(factor.coded, factor) if factor.coded else factor for factor in term.factors)
+        return Interaction(factors) if len(factors) > 1 else factors[0]  # type: ignore[arg-type, return-value]
+
+    return dataclasses.replace(design, terms=[trim(term) for term in design.terms])

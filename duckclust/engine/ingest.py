@@ -1,6 +1,7 @@
-"""Collects the vectors that DuckDB sends into shards of equal size."""
+"""Collects the batches that a host sends into shards of equal size."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 
 import pyarrow as pa
@@ -10,21 +11,22 @@ from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.spill import Budget, Kept, SpillFile
 from duckclust.core.kernels import threads
 from duckclust.design import arrow, text_numbers
-from duckclust.design.design import Shard
-from duckclust.design.terms import encoded
-from duckclust.spec.function import Named
-from duckclust.sqltext import fold
+from duckclust.design.formula import Formula
+from duckclust.design.reading import Shard
 
-_SHARD_ROWS = 1 << 16
-_MANY_KEYS, _KEYED_SHARD_ROWS = 16, 1 << 19  # Each shard does some work for each key, so many need larger shards.
+SHARD_ROWS = 1 << 16
+_MANY_KEYS = 16
+_KEYED_GROWTH = 8  # Each shard does some work for each key, so many keys need larger shards.
 _SHARD_BYTES = 1 << 26
+_FEWEST_ROWS = 1 << 11
 
 
-class Intake:
-    def __init__(self, named: Named, budget: Budget, keys: list[str], only_named: bool = False) -> None:
-        """Columns that are not `named` are kept if they could be features by default. `keys` hold groups or codes."""
-        self.named, self.spool, self.keys, self.only_named = named, SpillFile(budget), keys, only_named
-        self.shard_rows = _SHARD_ROWS
+class Ingest:
+    def __init__(self, formula_for: Callable[[list[str]], Formula], budget: Budget) -> None:
+        """`formula_for` says what is asked of a source with these columns. The others are let go as they arrive."""
+        self.formula_for, self.spill_file = formula_for, SpillFile(budget)
+        self.formula = Formula()
+        self.shard_rows = SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
         self.n = 0
@@ -33,54 +35,75 @@ class Intake:
         self._lock = threading.Lock()  # The branches of a UNION ALL may send at once.
 
     def add(self, rows: pa.StructArray) -> int:
-        """Take a vector, and return the number of its first row."""
+        """Take a batch, and return the number of its first row."""
         with self._lock:
             if not self.n:
                 self._start(rows)
-            start, room = self.n, self.shard_rows - self.n % self.shard_rows
-            self.n += len(rows)
-            self._waiting.append(rows if len(rows) <= room else rows[:room])
-            if len(rows) >= room:
-                self._hand_over()
-                self._waiting = [rows[room:]] if len(rows) > room else []
+            start = self.n
+            if self.types:
+                self._queue(rows if len(self.types) == len(self.received) else self._used(rows))
+            self.n = start + len(rows)
             return start
 
     def finish(self) -> LocalParts[Shard]:
         last = [self._pack(self._waiting, len(self._packed))] if self._waiting else []
         kept = [future.result() for future in self._packed] + last
         self._waiting, self._packed = [], []
-        return LocalParts(kept, self.spool.budget)
+        return LocalParts(kept, self.spill_file.budget)
 
     def _start(self, rows: pa.StructArray) -> None:
-        self.received = [field.name for field in rows.type]
-        for field, column in zip(rows.type, rows.flatten(), strict=True):
-            column = arrow.plain(column)
-            if fold(field.name) in self.named or (not self.only_named and _may_be_numbers(column)):
-                self.types[field.name] = column.type
-            if fold(field.name) in map(fold, self.keys) and _has_many_values(column):
-                self.shard_rows = _KEYED_SHARD_ROWS
-        width = sum(getattr(kind, "list_size", 64 if arrow.is_vector(kind) else 1) for kind in self.types.values())
-        self.shard_rows = min(self.shard_rows, max(_SHARD_BYTES // (8 * width + 1) >> 11, 1) << 11)
+        self.received = rows.type.names
+        self.formula = formula = self.formula_for(self.received)
+        candidates, size = set(formula.candidates or ()), 0
+        for name in self.received:
+            if name in formula.named or (name in candidates and _may_be_numbers(rows.field(name))):
+                column = arrow.plain(rows.field(name))
+                self.types[name] = column.type
+                size += 8 if pa.types.is_primitive(column.type) else max(column.nbytes // len(rows), 8)
+        keys = [name for name in (*formula.groups, *formula.keys.values()) if name in self.types]
+        if any(_has_many_values(arrow.plain(rows.field(name))) for name in keys):
+            self.shard_rows = SHARD_ROWS * _KEYED_GROWTH
+        room = min(_SHARD_BYTES, self.spill_file.budget.free / 4)
+        self.shard_rows = min(self.shard_rows, max(int(room / (size + 1)) // _FEWEST_ROWS, 1) * _FEWEST_ROWS)
+
+    def _used(self, rows: pa.StructArray) -> pa.StructArray:
+        """A copy, since any one column of a batch keeps the memory of all."""
+        return pa.concat_arrays(
+            [pa.StructArray.from_arrays([rows.field(name) for name in self.types], list(self.types))]
+        )
+
+    def _queue(self, rows: pa.StructArray) -> None:
+        room = self.shard_rows - self.n % self.shard_rows
+        while len(rows) >= room:
+            self._waiting.append(rows[:room])
+            self._hand_over()
+            rows, room = rows[room:], self.shard_rows
+        if len(rows):
+            self._waiting.append(rows)
 
     def _hand_over(self) -> None:
-        """Another thread packs the shard while DuckDB scans on. Only one waits, to bound memory."""
+        """Another thread packs the shard while the host scans on. Only one waits, to bound memory."""
         if self._packed:
             self._packed[-1].result()
         self._packed.append(threads.background(self._pack, self._waiting, len(self._packed)))
+        self._waiting = []
 
-    def _pack(self, vectors: list[pa.StructArray], number: int) -> Kept[Shard]:
-        rows = pa.concat_arrays(vectors) if len(vectors) > 1 else vectors[0]
+    def _pack(self, batches: list[pa.StructArray], number: int) -> Kept[Shard]:
+        rows = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
         columns = {name: self._prepare(name, rows.field(name)) for name in self.types}
         finite = frozenset(name for name, column in columns.items() if arrow.all_finite(column))
-        return self.spool.keep(Shard(columns, len(rows), number * self.shard_rows, finite))
+        return self.spill_file.keep(Shard(columns, len(rows), number * self.shard_rows, finite))
 
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""
         column = arrow.plain(column)
-        return encoded(column) if arrow.is_text(column.type) and fold(name) in self.named else column
+        return arrow.encoded(column) if arrow.is_text(column.type) and name in self.formula.named else column
 
 
 def _may_be_numbers(first: pa.Array) -> bool:
+    if pa.types.is_nested(first.type):
+        return False
+    first = arrow.plain(first)
     return arrow.is_number(first.type) or (arrow.is_text(first.type) and not text_numbers.is_plainly_words(first))
 
 

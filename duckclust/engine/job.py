@@ -1,108 +1,104 @@
-"""One run of one call: it takes the rows, fits, and serves the results until the query ends."""
+"""One run of one call: it takes Arrow batches, fits, and holds the finished results until it is closed."""
 
+import dataclasses
 import functools
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Ints
-from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.spill import Budget
 from duckclust.core.kernels.jit import kernel_with_gil
 from duckclust.core.kernels.threads import Work
-from duckclust.design import arrow
-from duckclust.design.design import Layout, Shard
-from duckclust.design.infer import Survey
-from duckclust.engine import scoring
-from duckclust.engine.grouping import Group, gather
-from duckclust.engine.ingest import Intake
-from duckclust.errors import DuckclustError
-from duckclust.spec.function import Call, Labelled, Named, Raw, Scored
-from duckclust.spec.params import Role
-from duckclust.transport import binding
-
-ROW_BITS = 34  # The low bits of a row's number, which count the rows of its job.
-CORRELATED = (
-    "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
-    "Call it in a CTE of the outer query, or use per."
-)
-
-_MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
-_UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
+from duckclust.design import arrow, infer
+from duckclust.design.design import Design
+from duckclust.design.formula import Columns, Formula
+from duckclust.design.keys import Collation
+from duckclust.design.reading import Shard
+from duckclust.engine.ingest import Ingest
+from duckclust.engine.run import Run
+from duckclust.models.base import Model
+from duckclust.spec.function import Call, require_columns
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What SQL tells a job as it opens: DuckDB's own settings first."""
+class Traits:
+    """What the host knows of a column, and Arrow's type does not say."""
 
-    threads: int
-    memory_limit: str
-    temp_directory: str
-    enable_progress_bar: bool
-    progress_bar_time: int
-    foreground: int | None  # From `attending.listen`, if the main thread runs the query.
-    models: list[str | None] | None = None
-    name: str | None = None
-    dask_client: str | None = None
+    collation: tuple[Collation, ...] = ()
+    unsigned: bool = False  # For an integer of 128 bits.
 
 
 class Job:
-    def __init__(self, call: Call, settings: Settings, needs: Named | None = None, per: str | None = None) -> None:
-        """`needs` are the columns to read and `per` is the groups' column, if the call does not name them."""
-        self.call, self.settings, self.work = call, settings, Work(settings.threads)
-        keys = [per] if per else [names[0] for role, names in call.columns.values() if role in (Role.GROUP, Role.KEY)]
-        budget = Budget(_bytes(settings.memory_limit) * _MEMORY_SHARE, settings.temp_directory)
-        self.intake = Intake(needs or call.named, budget, keys, only_named=bool(needs))
-        self.layout = Layout([])
-        self.table: pa.StructArray | None = None
-        self._part: Callable[[int], pa.StructArray] | None = None  # The row results of each shard.
+    def __init__(self, call: Call, threads: int, budget: Budget, models: list[Model]) -> None:
+        """`models` are those to score with, if the call takes any."""
+        self.call, self.models, self.work, self.budget = call, models, Work(threads), budget
+        self.ingest = Ingest(functools.partial(_formula_of, models[0]) if models else call.formula, budget)
+        self.design = Design([])
+        self.table: pa.Table | None = None  # The result, unless it is for the source's rows. None if it is empty.
+        self._part: Callable[[int], pa.StructArray] | None = None
 
-    def fit(self, counted: int) -> None:
-        if counted != self.intake.n:
-            raise DuckclustError(f"{CORRELATED} (It got {self.intake.n:,} rows for a source of {counted:,}.)")
-        binding.require_columns(self.call, self.intake.named, self.intake.received)
-        with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
-            self.run(self.intake.finish())
-
-    def run(self, shards: LocalParts[Shard]) -> None:
-        call, size = self.call, self.intake.shard_rows
-        if isinstance(call.output, Raw):
-            self.table = scoring.raw_table(call, shards.map(lambda shard: shard.columns))
-            return
-        self.layout, groups = self.groups(shards, self.intake.types)
-        if isinstance(call.output, Scored):
-            self.keep_scores(shards, scoring.scorers(call, groups))
-            return
-        shards.kept.clear()  # The groups have their own copy.
-        if isinstance(call.output, Labelled):
-            labels = scoring.labels(call, self.layout, groups, self.intake.n)
-            self._part = lambda i: labels[i * size : (i + 1) * size]
+    def fit(self, traits: Mapping[str, Traits]) -> None:
+        formula, received = self.ingest.formula, self.ingest.received
+        if self.models:
+            require_columns(self.call.source, formula.named, received)
+            self.call.refuse_clashes(received)
         else:
-            self.table = scoring.table(call, self.layout, groups)
+            self.call.require(formula, received)
+        with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
+            if source := self.read():
+                run = Run(self.call, _with_traits(source, traits), formula, self.models, self._sizes)
+                self.call.output.produce(run, self.call.args)
+                self.design, self.table, self._part = run.design, run.table, run.part
 
-    def groups(self, shards: Parts[Shard], types: dict[str, pa.DataType]) -> tuple[Layout, list[Group]]:
-        return gather(
-            shards, Survey(shards, types, self.call.source).layout(self.call), positions=not self.call.function.streams
-        )
+    def read(self) -> infer.Source | None:
+        """None if it has no rows."""
+        return infer.Source(self.ingest.finish(), self.ingest.types)
 
-    def keep_scores(self, shards: LocalParts[Shard], scorers: dict[int, scoring.GroupScorer]) -> None:
-        kept = shards.replace(lambda shard: scoring.score(shard, self.layout, scorers, self.call.output.columns)).kept
-        self._part = functools.lru_cache(2)(lambda i: kept[i].get())
-
-    def fetch(self, rows: Ints) -> pa.Array:
-        """The results of the rows with these numbers, which are nearly always consecutive."""
+    def rows(self, numbers: Ints, first: int) -> pa.StructArray:
+        """The results of the rows with these numbers, counted from `first`. They are nearly always consecutive."""
         assert self._part
-        size = self.intake.shard_rows
-        part, start = divmod(rows.item(0) % 2**ROW_BITS, size)
-        if start + len(rows) <= size and _consecutive(rows):
-            return self._part(part).slice(start, len(rows))
-        order = np.argsort(rows)
-        parts, places = np.divmod(rows[order] % 2**ROW_BITS, size)
+        size = self.ingest.shard_rows
+        part, start = divmod(numbers.item(0) - first, size)
+        if start + len(numbers) <= size and _consecutive(numbers):
+            return self._part(part).slice(start, len(numbers))
+        order = np.argsort(numbers)
+        parts, places = np.divmod(numbers[order] - first, size)
         found = [self._part(i).take(arrow.from_numpy(places[parts == i])) for i in np.unique(parts).tolist()]
         return pa.concat_arrays(found).take(arrow.from_numpy(np.argsort(order)))
+
+    def close(self) -> None:
+        """Stop what is left of the work, and give its files back."""
+        self.work.stop[0] = True
+        self.budget.close()
+
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        return self.ingest.n, self.ingest.shard_rows
+
+
+def _formula_of(model: Model, names: list[str]) -> Formula:
+    spelled = Columns(names).spelled
+    groups = [spelled(own.column) for own in model.per]
+    terms = [spelled(column) for term in model.features for column in term.columns]
+    return Formula(groups=groups, named=dict.fromkeys([*terms, *groups], "the model"))
+
+
+def _with_traits(source: infer.Source, traits: Mapping[str, Traits]) -> infer.Source:
+    collations = {name: own.collation for name, own in traits.items() if own.collation}
+    unsigned = [name for name, kind in source.types.items() if pa.types.is_decimal128(kind) and traits[name].unsigned]
+    if not unsigned:
+        return dataclasses.replace(source, collations=collations)
+
+    def widened(shard: Shard) -> Shard:
+        return dataclasses.replace(
+            shard, columns=shard.columns | {n: arrow.unsigned(shard.columns[n]) for n in unsigned}
+        )
+
+    types = {**source.types, **dict.fromkeys(unsigned, arrow.UNSIGNED)}
+    return infer.Source(source.shards.replace(widened), types, collations)
 
 
 @kernel_with_gil
@@ -111,8 +107,3 @@ def _consecutive(rows: Ints) -> bool:
     for i in range(len(rows)):
         strays |= rows[i] - rows[0] - i
     return strays == 0
-
-
-def _bytes(size: str) -> float:
-    match = re.fullmatch(r"([\d.]+) (\w+)", size)
-    return float(match[1]) * 1024 ** _UNITS[match[2]] if match and match[2] in _UNITS else float("inf")

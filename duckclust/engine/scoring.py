@@ -1,114 +1,59 @@
-"""Runs a function on each group, and shapes what it returns."""
+"""Streams a source's rows through fitted scorers, and matches stored models to its groups."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags
-from duckclust.core.data.block import Block, padded_weights
-from duckclust.core.kernels import threads
-from duckclust.design.design import ROW, Layout, Reading, Shard, length
-from duckclust.engine.grouping import Group
-from duckclust.errors import NotEstimable
-from duckclust.spec import columns as results
-from duckclust.spec.columns import Column, Values
-from duckclust.spec.function import GROUP, NOTE, Call, Scorer, Summary, sent_columns
-
-
-@dataclass(frozen=True)
-class GroupScorer:
-    score: Scorer
-    unseen: Flags  # A row with a level that the fit never saw gets no result.
-
-
-def table(call: Call, layout: Layout, groups: list[Group]) -> pa.StructArray:
-    outcomes = _each(call, groups)
-    if isinstance(call.output, Summary):
-        pieces = call.output.combine(list(outcomes), call.args)
-    else:
-        pieces = [_common(group) | ({NOTE.name: str(r)} if isinstance(r, NotEstimable) else r) for group, r in outcomes]
-    columns = sent_columns(call.output)
-    return results.to_struct(columns, results.stack(columns, pieces), layout.keys)
-
-
-def raw_table(call: Call, shards: list[dict[str, pa.Array]]) -> pa.StructArray:
-    def whole(name: str) -> pa.Array:
-        parts = [shard[name] for shard in shards]
-        return pa.concat_arrays([p.dictionary_decode() if pa.types.is_dictionary(p.type) else p for p in parts])
-
-    pieces, keys = call.output.run({name.lower(): whole(name) for name in shards[0]}, call.args)  # type: ignore[arg-type]
-    columns = sent_columns(call.output)
-    return results.to_struct(columns, results.stack(columns, pieces), keys)
-
-
-def labels(call: Call, layout: Layout, groups: list[Group], n: int) -> pa.StructArray:
-    columns, found = call.output.columns, [r for _, r in _each(call, groups) if not isinstance(r, NotEstimable)]
-    values = _scatter(columns, n, ((piece[ROW], piece) for piece in found))
-    return results.to_struct(columns, values, layout.keys)
-
-
-def scorers(call: Call, groups: list[Group]) -> dict[int, GroupScorer]:
-    return {g.code: GroupScorer(r, g.unseen) for g, r in _each(call, groups) if not isinstance(r, NotEstimable)}
+from duckclust.core.data.block import Block
+from duckclust.design import infer
+from duckclust.design.conform import Conformer
+from duckclust.design.design import Design
+from duckclust.design.reading import Reading, Shard
+from duckclust.models.base import Model
+from duckclust.spec.columns import Column, Sheet, check
+from duckclust.spec.outputs import GroupScorer
 
 
 def score(
-    shard: Shard, layout: Layout, by_group: Mapping[int, GroupScorer], columns: Sequence[Column]
+    shard: Shard, design: Design, scorers: Mapping[int, GroupScorer], columns: Sequence[Column]
 ) -> pa.StructArray:
     """Rows with a zero weight are scored too, though they took no part in the fit."""
-    reading = Reading(shard, layout)
-
-    def scored() -> Iterator[tuple[Any, Values]]:
-        for group, piece in reading.pieces(reading.complete):
-            if group in by_group:
-                scorer, x = by_group[group], reading.columns(piece)
-                n = length(piece)
-                known: Any = slice(n)
-                if scorer.unseen.any():
-                    known = np.flatnonzero(~x[: len(scorer.unseen), known][scorer.unseen].any(axis=0))
-                    piece = np.arange(shard.n)[piece][known]
-                yield (
-                    piece,
-                    {
-                        name: values[known]
-                        for name, values in scorer.score(Block(x, padded_weights(None, n), n)).items()
-                    },
-                )
-
-    return results.to_struct(columns, _scatter(columns, shard.n, scored()), {})
+    reading, sheet = Reading(shard, design), Sheet(columns, shard.n)
+    for group, piece in reading.pieces(reading.complete):
+        if group not in scorers:
+            continue
+        scorer, block = scorers[group], reading.block(piece)
+        if scorer.unseen.any() and (unseen := _has_unseen(block, scorer.unseen)).any():
+            known = np.flatnonzero(~unseen)
+            if not len(known):
+                continue
+            piece, block = piece.start + known if isinstance(piece, slice) else piece[known], block.take(known)
+        values = scorer.score(block)
+        check(columns, values, block.n)
+        sheet.write(piece, values)
+    return sheet.to_arrow({})
 
 
-def _each(call: Call, groups: list[Group]) -> Iterator[tuple[Group, Any]]:
-    """Each group with its result or, under `per`, its `NotEstimable`. Finished groups are let go."""
-    total = len(groups)
-    groups.reverse()
-    while groups:
-        group = groups.pop()
-        threads.current().stage = total - len(groups) - 1, total
-        threads.checkpoint(0.0 if total > 1 else None)
-        try:
-            result = call.output.run(group, call.args)
-        except NotEstimable as problem:
-            if not group.layout.group:
-                raise
-            result = problem.with_traceback(None)
-        yield group, result
+def match(source: infer.Source, models: list[Model]) -> tuple[Design, dict[int, Model]]:
+    """The design that reads this source as the models' fit did, and the model of each of its groups that has one."""
+    conformer, first = Conformer(source), models[0]
+    groups = infer.grouping(source, [conformer.spelled(own.column) for own in first.per], limited=False)
+    design = Design([term.checked(conformer) for term in first.features], groups=groups)
+    if not groups.keys:
+        return design, {0: first}
+    stored, found = [], []
+    for i, (key, codes) in enumerate(zip(groups.keys, groups.key_codes(np.arange(groups.size)), strict=True)):
+        known = [model.per[i].value for model in models]
+        domain = conformer.domain(key.column, first.per[i].domain, known)
+        stored.append(domain.places(known, known).tolist())
+        found.append(domain.places(key.texts, known)[codes].tolist())
+    model_of = dict(zip(zip(*stored, strict=True), models, strict=True))
+    return design, {code: model_of[own] for code, own in enumerate(zip(*found, strict=True)) if own in model_of}
 
 
-def _common(group: Group) -> dict[str, Any]:
-    counts = {"n": group.n, "n_skipped": group.n_skipped}
-    code = {GROUP.name: group.code} if group.layout.group else {}
-    return {**code, "features": [f.column for f in group.layout.features], **counts}
-
-
-def _scatter(columns: Sequence[Column], n: int, pieces: Iterator[tuple[Any, Values]]) -> Values:
-    out: dict[str, np.ndarray] = {}
-    for rows, values in pieces:
-        if isinstance(rows, slice) and rows == slice(0, n):
-            return values
-        out = out or results.blank_rows(columns, n, values)
-        for name, array in out.items():
-            array[rows] = values[name]
-    return out or results.blank_rows(columns, n, {})
+def _has_unseen(block: Block, unseen: Flags) -> Flags:
+    dense = unseen if block.layout is None else unseen[block.layout.dense]
+    found: Flags = np.count_nonzero(block.dense[dense, : block.n], axis=0) > 0
+    return found if block.codes is None else found | unseen[block.codes].any(axis=0)

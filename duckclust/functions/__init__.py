@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 
-from duckclust.spec.function import Function
+from duckclust.spec import Function
 
 _MODULES = [importlib.import_module(found.name) for found in pkgutil.walk_packages(__path__, f"{__name__}.")]
 _DECLARED = [getattr(module, module.__name__.rpartition(".")[2].upper(), None) for module in _MODULES]

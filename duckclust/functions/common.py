@@ -8,10 +8,28 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster import numbering
 from duckclust.core.kernels.distance import METRICS
 from duckclust.core.stats.scaling import SCALES
-from duckclust.engine.grouping import Group
-from duckclust.spec.columns import DOUBLE, INTEGER, ORDINAL, TEXT, TEXT_LIST, Column, Values
-from duckclust.spec.function import N_SKIPPED, NOTE, N
-from duckclust.spec.params import Choice, Integer, Name, Names, Param, Real, Role
+from duckclust.spec import (
+    DOUBLE,
+    FEATURE_LIST,
+    GROUP_NOTE,
+    INTEGER,
+    N_SKIPPED,
+    NOTE,
+    ORDINAL,
+    TEXT,
+    Choice,
+    Column,
+    Group,
+    Integer,
+    Levels,
+    N,
+    Name,
+    Names,
+    Param,
+    Real,
+    Role,
+    Values,
+)
 
 MOST_CLUSTERS = 10_000
 
@@ -19,6 +37,11 @@ MOST_CLUSTERS = 10_000
 def column(name: str, doc: str, role: Role, **options: Any) -> Param:
     """A parameter that names one column."""
     return Param(name, Name("a column name"), doc, role=role, **options)
+
+
+def term(name: str, doc: str, role: Role, **options: Any) -> Param:
+    """A parameter that names one number."""
+    return Param(name, Name("a column name or a term"), doc, role=role, **options)
 
 
 def naming(default: str) -> Param:
@@ -29,13 +52,21 @@ SOURCE = Param("source", Name("the name of a table, view, CTE, DataFrame or file
 MODEL_SOURCE = Param("model", SOURCE.constraint, "The rows of a call with `output := 'model'`.", required=True)
 ENGINE = Param("engine", Choice(("local", "dask")), "Where to fit. `dask` takes a glob of Parquet files.", "local")
 K = Param("k", Integer(1, MOST_CLUSTERS), "The number of clusters.", required=True)
-FEATURES = Param("features", Names(), "The columns to use. Left out: the numeric ones.", role=Role.FEATURES)
+FEATURES = Param(
+    "features",
+    Names("a list of different columns or terms"),
+    "The terms to use. Left out: the numeric ones.",
+    role=Role.FEATURES,
+)
 SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")
+METRIC_SCALE = SCALE.replace(
+    default=None, doc="How numeric features are scaled. Left out: `zscore`, or `none` for `cosine`."
+)
 METRIC = Param("metric", Choice(tuple(METRICS)), "The distance between rows.", "euclidean")
 WEIGHTS = column("weights", "Survey weights.", Role.WEIGHTS)
-PER = column("per", "One separate fit for each value of this column.", Role.GROUP)
+PER = Param("per", Names("a column name, or a list of them"), "One separate fit for each group.", role=Role.GROUP)
 LABEL = column("label", "The column that holds the clusters.", Role.KEY, default="cluster")
-ORDER_BY = column(numbering.ORDER_BY, "Number the clusters by their mean of this column.", Role.NUMBER)
+ORDER_BY = term(numbering.ORDER_BY, "Number the clusters by their mean of this.", Role.ORDER)
 NAME = naming("cluster")
 SEED = Param("seed", Integer(0, 2**63 - 1), "The seed for random choices.", 0)
 MAX_ITER = Param("max_iter", Integer(1), "The most iterations of one run.", 300)
@@ -43,18 +74,23 @@ TOL = Param(
     "tol", Real(0, inclusive=True), "Stop when the centres' squared movement is this share of the variance.", 1e-4
 )
 
-CLUSTERING = SCALE, WEIGHTS, PER, NAME, ORDER_BY, SEED
+CODING = (
+    Param("categorical", Names(), "Read these columns as categories, whatever their type.", role=Role.CATEGORICAL),
+    Param("reference", Levels(), "The level to put first: in a regression, the reference.", role=Role.REFERENCE),
+)
+CLUSTERING = WEIGHTS, PER, NAME, ORDER_BY, SEED
 
 CLUSTER = Column("{name}", ORDINAL, "The row's cluster, from 1.")
 DISTANCE = Column("{name}_distance", DOUBLE, "The distance to the cluster's centre, in scaled units.")
-FEATURE = Column("feature", TEXT, "A column, or `column=level` for a category.")
-FEATURE_LIST = Column("features", TEXT_LIST, "The columns used.")
+FEATURE = Column("feature", TEXT, "A term, or `column=level` for a category.")
 MODEL = Column("model", TEXT, "The fit as JSON, for scoring other rows.")
 CENTER_COLUMNS = (
     Column("{name}", ORDINAL, "The cluster."),
     Column("n", N.type, "Its rows."),
     FEATURE,
     Column("center", DOUBLE, "The centre, in original units. For a level, its share."),
+    GROUP_NOTE,
+    N_SKIPPED,
 )
 
 
@@ -70,6 +106,6 @@ def center_rows(group: Group, centers: Floats, sizes: Ints) -> Values:
     return {
         "{name}": np.repeat(np.arange(k), d),
         "n": np.repeat(sizes, d),
-        "feature": np.tile(np.array(group.layout.names, object), k),
+        "feature": np.tile(np.array(group.design.names, object), k),
         "center": centers.ravel(),
     }

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from duckclust.errors import listing, suggest
-from duckclust.functions.regression.terms import INTERCEPT
+from duckclust.functions.regression.equation import INTERCEPT, rebased
 from duckclust.plot import canvas
 from duckclust.plot.colors import INK, MUTED, Cluster, Colors
 from duckclust.plot.rows import Rows
@@ -83,10 +83,11 @@ def _per_column(rows: Rows) -> str | None:
 
 def _read(rows: Rows, label: str | None, colors: Colors) -> tuple[list[_Fit], str]:
     numbers = {"estimate": "estimate", "low": "conf_low", "high": "conf_high", **rows.optional("n")}
-    rows.read(numbers, {"term": "term", **rows.optional("note")}, label, colors)
+    rows.read(numbers, {"term": "term", **rows.optional("reference")}, label, colors)
     rows.require_one_fit("code, term", "a term", "Name the per column in label, and give pooled no per.")
     codes, note = rows.largest_by_n()
-    found = rows.query("SELECT *, coalesce(note LIKE '%stands in%', false) AS rebased FROM drawn WHERE term NOT NULL")
+    found = rows.query("FROM drawn WHERE term NOT NULL")
+    found["rebased"] = np.array(rebased(found["code"], found["term"], found["reference"]))
     rows.require("an estimate", np.isfinite(found["estimate"]).any())
     fits: dict[int, dict[str, _Estimate]] = {code: {} for code in codes}
     for i in np.flatnonzero(np.isin(found["code"], codes)):
@@ -111,7 +112,7 @@ def _draw_term(ax: Axes, term: str, fits: list[_Fit], named: bool) -> None:
     canvas.start(ax, grid="x")
     ax.axvline(0, color=MUTED, linewidth=0.9)
     for row, (cluster, fit) in enumerate(fits):
-        estimate, low, high, rebased = fit.get(term, _Estimate())
+        estimate, low, high, hollow = fit.get(term, _Estimate())
         if np.isnan(estimate):
             middle = {"xycoords": ("axes fraction", "data"), "ha": "center", "va": "center", "color": MUTED}
             canvas.tag(ax, "not estimated", (0.5, row), (0, 0), style="italic", backgroundcolor="white", **middle)
@@ -121,7 +122,7 @@ def _draw_term(ax: Axes, term: str, fits: list[_Fit], named: bool) -> None:
             if cluster is POOLED and len(fits) > 1:
                 ax.axvspan(low, high, color=INK, alpha=0.08, linewidth=0)
         [point] = ax.plot(estimate, row, color=cluster.color, marker=cluster.marker)
-        point.set(markersize=4.5 if cluster is POOLED else 5.5, markerfacecolor="white" if rebased else cluster.color)
+        point.set(markersize=4.5 if cluster is POOLED else 5.5, markerfacecolor="white" if hollow else cluster.color)
     ax.use_sticky_edges = False
     ax.margins(x=0.08)
     ax.set_ylim(len(fits) - 0.4, -0.6)

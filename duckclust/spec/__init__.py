@@ -1,1 +1,42 @@
-"""What a function's author declares with."""
+"""All that a function's author declares with."""
+
+from duckclust.design.design import ROW
+from duckclust.spec.columns import (
+    BIGINT,
+    BOOLEAN,
+    DOUBLE,
+    DOUBLE_LIST,
+    DOUBLES,
+    INTEGER,
+    ORDINAL,
+    TEXT,
+    TEXT_LIST,
+    Column,
+    Keys,
+    Values,
+    carried,
+    coded,
+)
+from duckclust.spec.function import OUTPUT, Function
+from duckclust.spec.group import Group
+from duckclust.spec.outputs import (
+    FEATURE_LIST,
+    GROUP_NOTE,
+    N_SKIPPED,
+    NOTE,
+    Applied,
+    Args,
+    Generated,
+    Labelled,
+    N,
+    Outcome,
+    Output,
+    Raw,
+    Replaced,
+    Scored,
+    Scorer,
+    Summary,
+    Table,
+)
+from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Texts, Value
+from duckclust.spec.roles import Role, key_tag

@@ -1,21 +1,26 @@
-"""Result columns: their SQL types, and how the core's values become Arrow arrays.
+"""Result columns: their types, and how a function's values become Arrow arrays.
 
-The core marks a missing result with NaN, or with -1 in a whole number, a code or a flag.
+Values are strict. A result has exactly its declared columns, and says that a value is missing with None, with NaN
+in a double, with a masked item in a count, or with -1 in a code.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Ints
 from duckclust.design.arrow import from_flags, from_numpy, from_texts
-from duckclust.design.terms import Levels
+from duckclust.design.keys import Key
+from duckclust.errors import listing
 
 Values: TypeAlias = Mapping[str, Any]  # By column name: an array, or one value for all rows.
-Keys: TypeAlias = Mapping[str, Levels]  # By parameter.
+Keys: TypeAlias = Mapping[str, Key]  # By tag.
+
+
+class ResultError(Exception):
+    """A function's result does not match its declaration. This is never the user's mistake."""
 
 
 @dataclass(frozen=True)
@@ -23,53 +28,8 @@ class Type:
     sql: str
     dtype: type
     blank: Any
-    start: int = 0  # Clusters and steps count from 1 in SQL and from 0 in the core.
-    levels: tuple[str, ...] = ()  # For codes that stand for fixed words.
-    key: str = ""  # For codes of the column that this parameter names. SQL restores that column's type.
-
-    @property
-    def is_list(self) -> bool:
-        return self.sql.endswith("[]")
-
-    def to_arrow(self, values: np.ndarray) -> pa.Array:
-        if self.dtype is object:
-            return self._objects(values)
-        if self.is_list:
-            return _lists(values)
-        if self.dtype is np.float64:
-            return from_numpy(values, np.isfinite(values))
-        known = values >= 0
-        if self.levels:
-            return from_texts(self.levels).take(from_numpy(values, known))
-        array = from_numpy(values + self.start if self.start else values, known)
-        return array.cast(pa.bool_()) if self.sql == "BOOLEAN" else array
-
-    def _objects(self, values: np.ndarray) -> pa.Array:
-        if not self.is_list:
-            return from_texts(values)
-        items = [item for one in values for item in one or ()]
-        flat = from_texts(items) if self.sql == "VARCHAR[]" else DOUBLE.to_arrow(np.array(items, np.float64))
-        offsets = from_numpy(np.cumsum([0, *(len(one or ()) for one in values)], dtype=np.int32))
-        return pa.ListArray.from_arrays(offsets, flat, mask=from_flags([one is None for one in values]))
-
-
-DOUBLE = Type("DOUBLE", np.float64, np.nan)
-DOUBLES = Type("DOUBLE[]", np.float64, np.nan)  # From a matrix, one list a row.
-INTEGER = Type("INTEGER", np.int32, -1)
-BIGINT = Type("BIGINT", np.int64, -1)
-ORDINAL = Type("INTEGER", np.int32, -1, start=1)
-BOOLEAN = Type("BOOLEAN", np.int8, -1)
-TEXT = Type("VARCHAR", object, None)
-TEXT_LIST = Type("VARCHAR[]", object, None)  # One list for all the rows of a group.
-DOUBLE_LIST = Type("DOUBLE[]", object, None)
-
-
-def coded(*levels: str) -> Type:
-    return Type("VARCHAR", np.int8, -1, levels=levels)
-
-
-def carried(param: str) -> Type:
-    return Type("BIGINT", np.int64, -1, key=param)
+    to_arrow: Callable[[np.ndarray], pa.Array]
+    key: str = ""  # For codes of the column that this parameter names, which come back in that column's type.
 
 
 @dataclass(frozen=True)
@@ -78,73 +38,119 @@ class Column:
     type: Type
     doc: str
     numbered: bool = False  # The list's items become columns name1, name2, ..., one for each component.
+    of_group: Callable[[Any], Any] | None = None  # If the engine fills it in: its value, from the group.
+    shown: Callable[[Any], bool] = lambda args: True
 
 
-def blank_rows(columns: Sequence[Column], n: int, like: Values) -> dict[str, np.ndarray]:
-    """n missing results, with lists as long as in `like`."""
-    return {
-        c.name: np.full((n, *(like[c.name].shape[1:] if c.name in like else ())), c.type.blank, c.type.dtype)
-        for c in columns
-    }
+def _doubles(values: np.ndarray) -> pa.Array:
+    return from_numpy(values, np.isfinite(values))
 
 
-def stack(columns: Sequence[Column], pieces: Sequence[Values]) -> dict[str, np.ndarray]:
-    """The groups' tables, one under another. A column that a piece lacks is missing there, or left out."""
-    sizes = [max((len(v) for v in piece.values() if isinstance(v, np.ndarray)), default=1) for piece in pieces]
-    given = {name for piece in pieces for name in piece}
-    table, start = blank_rows([c for c in columns if c.name in given] or columns, sum(sizes), {}), 0
-    for piece, size in zip(pieces, sizes, strict=True):
-        for name, values in piece.items():
-            if name in table and isinstance(values, list):
-                table[name][start : start + size].fill(values)
-            elif name in table and values is not None:
-                table[name][start : start + size] = values
-        start += size
-    return table
+def _counts(values: np.ndarray) -> pa.Array:
+    return from_numpy(values, values != np.iinfo(values.dtype).min)
 
 
-def to_struct(columns: Sequence[Column], values: Values, keys: Keys) -> pa.StructArray:
-    """A column that has no values is all NULL, at no cost for each row."""
-    n, arrays = max(len(values[c.name]) for c in columns if c.name in values), []
-    for c in columns:
-        own: np.ndarray = np.asarray(values.get(c.name, ()), c.type.dtype)
-        parts = _carried(own, keys.get(c.type.key)) if c.type.key else [c.type.to_arrow(own)]
-        arrays += parts if c.name in values else [pa.nulls(n, part.type) for part in parts]
-    return pa.StructArray.from_arrays(arrays, list(_fields(columns)))
+def _known(codes: np.ndarray) -> np.ndarray:
+    if codes.min(initial=0) < -1:
+        raise ResultError(f"{codes.min()} is not a code.")
+    return codes >= 0
 
 
-def struct_type(columns: Sequence[Column]) -> str:
-    return f"STRUCT({', '.join(f'{name} {kind}' for name, kind in _fields(columns).items())})"
+def _ordinals(codes: np.ndarray) -> pa.Array:
+    return from_numpy(codes + 1, _known(codes))
 
 
-def _fields(columns: Sequence[Column]) -> dict[str, str]:
-    """A key takes two fields, side by side: DuckDB 1.5 misreads a slice of a nested struct."""
-    fields: dict[str, str] = {}
-    for i, c in enumerate(columns):
-        fields |= {field_name(i): c.type.sql} | ({f"{field_name(i)}_text": "VARCHAR"} if c.type.key else {})
-    return fields
-
-
-def field_name(i: int) -> str:
-    return f"f{i}"
-
-
-def _carried(codes: Ints, key: Levels | None) -> list[pa.Array]:
-    """The key's values as whole numbers where they are, which is quick to cast back, and else as text."""
-    known = codes >= 0
-    whole, text = pa.nulls(len(codes), pa.int64()), pa.nulls(len(codes), pa.string())
-    if key is None:  # The call named no such column, so the codes are positions in the source.
-        whole = from_numpy(codes + 1, known)
-    elif pa.types.is_signed_integer(key.values.type):
-        whole = key.values.cast(pa.int64()).take(from_numpy(codes, known))
-    else:
-        text = key.texts.take(from_numpy(codes, known))
-    return [whole, text]
-
-
-def _lists(matrix: np.ndarray) -> pa.Array:
+def _matrix(matrix: np.ndarray) -> pa.Array:
+    """A list for each row, or NULL where all its items are missing."""
     matrix = matrix if matrix.ndim == 2 else matrix[:, None]  # No group was fitted, so no length is known.
-    flat = matrix.ravel()
-    offsets = from_numpy(np.arange(0, flat.size + 1, matrix.shape[1], dtype=np.int32))
-    missing = from_flags(np.isnan(matrix[:, 0]))
-    return pa.ListArray.from_arrays(offsets, from_numpy(flat), mask=missing)
+    items = _doubles(matrix.ravel())
+    offsets = from_numpy(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32))
+    missing = from_flags(np.isnan(matrix).all(axis=1)) if items.null_count else None
+    return pa.ListArray.from_arrays(offsets, items, mask=missing)
+
+
+def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray], pa.Array]:
+    def to_arrow(lists: np.ndarray) -> pa.Array:
+        offsets = from_numpy(np.cumsum([0, *(len(own or ()) for own in lists)], dtype=np.int32))
+        items = convert([item for own in lists for item in own or ()])
+        return pa.ListArray.from_arrays(offsets, items, mask=from_flags([own is None for own in lists]))
+
+    return to_arrow
+
+
+DOUBLE = Type("DOUBLE", np.float64, np.nan, _doubles)
+DOUBLES = Type("DOUBLE[]", np.float64, np.nan, _matrix)  # From a matrix, one list a row.
+INTEGER = Type("INTEGER", np.int32, np.iinfo(np.int32).min, _counts)
+BIGINT = Type("BIGINT", np.int64, np.iinfo(np.int64).min, _counts)
+ORDINAL = Type("INTEGER", np.int32, -1, _ordinals)  # Clusters and steps count from 0 in the core, and from 1 in SQL.
+BOOLEAN = Type("BOOLEAN", np.int8, -1, lambda flags: from_numpy(flags, _known(flags)).cast(pa.bool_()))
+TEXT = Type("VARCHAR", object, None, from_texts)
+TEXT_LIST = Type("VARCHAR[]", object, None, _lists_of(from_texts))  # One list for all the rows of a group.
+DOUBLE_LIST = Type("DOUBLE[]", object, None, _lists_of(lambda items: _doubles(np.array(items, np.float64))))
+
+
+def coded(*levels: str) -> Type:
+    """Codes that stand for fixed words."""
+    return Type("VARCHAR", np.int8, -1, lambda codes: from_texts(levels).take(from_numpy(codes, _known(codes))))
+
+
+def carried(param: str) -> Type:
+    """If the call names no such column, the codes are positions in the source."""
+    return Type("BIGINT", np.int64, -1, _ordinals, key=param)
+
+
+def check(columns: Sequence[Column], values: Values, rows: int | None = None) -> int:
+    """The number of rows in a function's values, once they are seen to have just these columns."""
+    declared = {column.name for column in columns}
+    if values.keys() != declared:
+        missing, undeclared = listing(declared - values.keys()), listing(values.keys() - declared)
+        raise ResultError(f"a result lacks {missing or 'nothing'}, and has {undeclared or 'nothing'} undeclared.")
+    lengths = {len(own) for own in values.values() if isinstance(own, np.ndarray)} | ({rows} if rows else set())
+    if len(lengths) > 1:
+        raise ResultError(f"a result's columns have {listing(sorted(lengths))} rows.")
+    return lengths.pop() if lengths else 1
+
+
+class Sheet:
+    """n rows of results, missing until they are written. A column that stays so costs nothing for each row."""
+
+    def __init__(self, columns: Sequence[Column], n: int) -> None:
+        self.types, self.n = {column.name: column.type for column in columns}, n
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def write(self, rows: Any, values: Values) -> None:
+        whole = isinstance(rows, slice) and rows == slice(0, self.n)
+        for name, own in values.items():
+            if own is None:
+                continue
+            kind = self.types[name]
+            if isinstance(own, list):
+                self._array(name, ())[rows].fill(own)
+                continue
+            given = _converted(own, kind)
+            if whole and given.ndim:
+                self._arrays[name] = given
+            else:
+                self._array(name, given.shape[1:])[rows] = given if given.ndim else given.item()
+
+    def to_arrow(self, keys: Keys) -> pa.StructArray:
+        return pa.StructArray.from_arrays([self._column(name, keys) for name in self.types], list(self.types))
+
+    def _array(self, name: str, item_shape: tuple[int, ...]) -> np.ndarray:
+        if name not in self._arrays:
+            self._arrays[name] = np.full((self.n, *item_shape), self.types[name].blank, self.types[name].dtype)
+        return self._arrays[name]
+
+    def _column(self, name: str, keys: Keys) -> pa.Array:
+        kind = self.types[name]
+        values = self._arrays.get(name, np.empty(0, kind.dtype))
+        array = keys[kind.key].take(values) if kind.key in keys else kind.to_arrow(values)
+        return array if name in self._arrays else pa.nulls(self.n, array.type)
+
+
+def _converted(values: Any, kind: Type) -> np.ndarray:
+    """A double is refused as an integer."""
+    given: np.ndarray = np.asarray(values, object if kind.dtype is object else None).astype(
+        kind.dtype, casting="same_kind", copy=False
+    )
+    return np.where(values.mask, kind.blank, given) if hasattr(values, "mask") else given

@@ -1,12 +1,14 @@
 """Parameters, with constraints as data: each one writes its own check, message, docs and test."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
-from enum import Enum
 from typing import Any, Protocol
 
 from duckclust.errors import DuckclustError, listing, suggest
+from duckclust.spec.roles import Role
 from duckclust.sqltext import fold
 
 
@@ -99,8 +101,11 @@ class Name:
         return value if isinstance(value, str) and value and "\0" not in value else None
 
 
+@dataclass(frozen=True)
 class Names:
-    allowed = "a list of different column names"
+    """A single name stands for a list of one."""
+
+    allowed: str = "a list of different column names"
 
     @property
     def wrong(self) -> list[Any]:
@@ -125,18 +130,37 @@ class Texts:
         return texts if all(isinstance(text, str | None) for text in texts) else None
 
 
-class Role(Enum):
-    """What the bridge does with the column or columns that a parameter names."""
+class Levels:
+    allowed = "a level for each of some columns, as in {'sex': 'male'}"
 
-    FEATURES = "features"  # The matrix's columns.
-    OUTCOME = "outcome"  # One more column of the matrix, after the features.
-    WEIGHTS = "weights"
-    GROUP = "group"  # One fit for each value.
-    NUMBER = "number"  # A tag of doubles, under the parameter's name.
-    KEY = "key"  # A tag of codes that follow the values' sort order.
+    @property
+    def wrong(self) -> list[Any]:
+        return ["male", ["sex"], {"sex": None}, {"sex": ["male"]}]
+
+    def accept(self, value: Any) -> dict[str, str] | None:
+        if not isinstance(value, dict) or not Names().accept(list(value)):
+            return None
+        levels = {column: Value().accept(level) for column, level in value.items()}
+        return None if None in levels.values() else levels  # type: ignore[return-value]
 
 
 @dataclass(frozen=True)
+class Value:
+    """One of a column's values, of any plain type. It travels as text."""
+
+    allowed: str = "a value"
+
+    @property
+    def wrong(self) -> list[Any]:
+        return [["a"]]
+
+    def accept(self, value: Any) -> str | None:
+        if isinstance(value, bool):
+            return str(value).lower()
+        return str(value) if isinstance(value, str | date) or _is_number(value) else None
+
+
+@dataclass(frozen=True, eq=False)
 class Param:
     name: str
     constraint: Constraint
@@ -157,6 +181,9 @@ class Param:
             shown = str(value) if isinstance(value, Decimal) else repr(value)
             raise DuckclustError(f"{self.name} must be {self.constraint.allowed}, but is {shown}.{hint}")
         return accepted
+
+    def replace(self, **changes: Any) -> "Param":
+        return dataclasses.replace(self, **changes)
 
 
 def _is_number(value: Any) -> bool:

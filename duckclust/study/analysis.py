@@ -9,10 +9,9 @@ import textwrap
 import duckdb
 
 from duckclust.errors import DuckclustError
-from duckclust.sqltext import identifier, literal
+from duckclust.sqltext import NUMERIC, identifier, literal
 from duckclust.study import findings, sections
 from duckclust.study.records import Design, Names, Row, Study
-from duckclust.transport import binding
 
 MOST_K = 8
 FEWEST_ROWS = 40
@@ -51,6 +50,7 @@ class _Analysis:
         self.types = {name: kind for name, kind, *_ in con.execute("DESCRIBE source").fetchall()}
         self.design, self.study = design, Study(con, title, design, _names(design, list(self.types)))
         self.wage, self.features = identifier(design.wage), literal(design.features)
+        self.coding = f", categorical := {literal(design.categories)}" if design.categories else ""
         self.weight = identifier(design.weights) if design.weights else "1"
         self.weights = f", weights := {literal(design.weights)}" if design.weights else ""
         self.seeded = self.weights + (f", seed := {design.seed}" if design.seed else "")
@@ -101,14 +101,9 @@ class _Analysis:
         self._refuse_the_wage_as_a_feature()
 
     def segment(self) -> None:
-        purpose = "The axes that best separate three equal bands of the wage."
-        try:
-            self.make("axes", purpose, f"FROM {self._lda('workers')})")
-        except duckdb.Error as error:
-            if "Lower components" not in str(error):
-                raise
+        if not self._has_two_axes():
             self.study.names = dataclasses.replace(self.names, axes=self.names.axes[:1])
-            self.make("axes", purpose, f"FROM {self._lda('workers')})")
+        self.make("axes", "The axes that best separate three equal bands of the wage.", f"FROM {self._lda('workers')})")
         axes = ", ".join(map(identifier, self.names.axes))
         [(kinds,)] = self.study.con.execute(f"SELECT count(*) FROM (SELECT DISTINCT {axes} FROM axes)").fetchall()
         if kinds < self.k:
@@ -122,7 +117,7 @@ class _Analysis:
         )
         self.result("quality", "The silhouette.", f"FROM {self._quality('segments', 20_000)})")
         described = literal([self.design.wage, *self.design.features])
-        call = f"cluster_profile('segments', {described}, {literal(self.names.cluster)}{self.weights})"
+        call = f"cluster_profile('segments', {described}, {literal(self.names.cluster)}{self.weights}{self.coding})"
         self.result("profile", "Who is in each cluster.", f"FROM {call}")
 
     def regress(self) -> None:
@@ -152,7 +147,7 @@ class _Analysis:
     def resample(self) -> None:
         options = f"target := {literal(self.design.wage)}, bins := 3, components := {len(self.names.axes)}"
         options += f", order_by := {literal(self.design.wage)}, resamples := {20 if self.n > _LARGE else 50}"
-        call = f"stability('workers', {self.k}, {self.features}, {options}{self.seeded})"
+        call = f"stability('workers', {self.k}, {self.features}, {options}{self.seeded}{self.coding})"
         self.result("stabilities", "The bootstrap, with the bands and axes fitted again each time.", f"FROM {call}")
 
     def hold_out(self) -> None:
@@ -188,17 +183,24 @@ class _Analysis:
         x = [name for name in self.design.features if name != split]
         if not x:
             raise DuckclustError(f"--gap needs a feature other than {split!r}.")
-        call = f"oaxaca('segments', {literal(self.names.outcome)}, {literal(x)}, {literal(split)}{self.weights}"
+        call = f"oaxaca('segments', {literal(self.names.outcome)}, {literal(x)}, {literal(split)}"
+        call += self.weights + self.coding
         self.result("gap", "The gap over all rows.", f"FROM {call})")
         self.result("gap_by_cluster", "The gap in each cluster, turned to the same direction.", f"""
             SELECT {identifier(self.names.cluster)}, component, term, std_error,
                    if(group_b = (SELECT any_value(group_b) FROM gap), estimate, -estimate) AS estimate
             FROM {call}, per := {literal(self.names.cluster)})""")  # fmt: skip
 
+    def _has_two_axes(self) -> bool:
+        """As one group of `per`, rows that cannot give them return NULL, where alone they would be an error."""
+        everyone = f"WITH everyone AS (SELECT * REPLACE (0 AS {identifier(self.names.row)}) FROM workers)"
+        call = f"{self._lda('everyone')}, per := {literal(self.names.row)}, output := 'model')"
+        return self.study.con.execute(f"{everyone} SELECT components FROM {call}").fetchall() == [(2,)]
+
     def _lda(self, source: str) -> str:
         """This and the next two leave the call's bracket open."""
         options = f"bins := 3, components := {len(self.names.axes)}, name := {literal(self.names.axis)}{self.weights}"
-        return f"lda('{source}', {literal(self.design.wage)}, {self.features}, {options}"
+        return f"lda('{source}', {literal(self.design.wage)}, {self.features}, {options}{self.coding}"
 
     def _kmeans(self, source: str) -> str:
         options = f"scale := 'none', order_by := {literal(self.design.wage)}, name := {literal(self.names.cluster)}"
@@ -209,14 +211,14 @@ class _Analysis:
         return f"cluster_quality('{source}', {literal(self.names.axes)}, {options}"
 
     def _model(self, source: str) -> str:
-        return f"'{source}', {literal(self.names.outcome)}, {self.features}{self.weights}"
+        return f"'{source}', {literal(self.names.outcome)}, {self.features}{self.weights}{self.coding}"
 
     def _missing(self, name: str) -> str:
         column = identifier(name)
         return f"{column} IS NULL" + (f" OR NOT isfinite({column})" if self.types[name] in ("DOUBLE", "FLOAT") else "")
 
     def _is_number(self, name: str) -> bool:
-        return bool(binding.NUMERIC.fullmatch(self.types[name])) and self.types[name] != "BOOLEAN"
+        return bool(NUMERIC.fullmatch(self.types[name])) and self.types[name] != "BOOLEAN"
 
     def _require_numbers(self, name: str) -> None:
         if not self._is_number(name):

@@ -19,6 +19,7 @@ class Design:
     gap: str | None = None
     levels: bool = False  # Regress the wage itself, not its log.
     seed: int = 0
+    categories: tuple[str, ...] = ()  # Features to read as categories, whatever they hold.
 
     @property
     def columns(self) -> list[str]:

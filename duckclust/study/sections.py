@@ -3,6 +3,7 @@
 from collections import defaultdict
 from statistics import fmean
 
+from duckclust.functions.regression.equation import rebased
 from duckclust.study.numbers import MISSING, estimate, in_words, number, p_value
 from duckclust.study.records import Row, Section, Study
 
@@ -38,7 +39,9 @@ def _cause(row: Row) -> tuple[bool, str]:
 
 def _choices(study: Study) -> Section:
     k = len(clusters(study))
-    rows = [[f"{r['k']}{' (chosen)' * (r['k'] == k)}", number(r["silhouette"])] for r in study.results["choices"][1:]]
+    rows = [
+        [f"{r['k']}{' (chosen)' if r['k'] == k else ''}", number(r["silhouette"])] for r in study.results["choices"][1:]
+    ]
     return Section("Choice of k", ["k", "silhouette"], rows, "The k with the highest silhouette is chosen.")
 
 
@@ -60,9 +63,16 @@ def _coefficients(study: Study) -> Section:
     sizes, results = clusters(study), study.results
     own = {(row["cluster"], row["term"]): row for row in results["by_cluster"]}
     tests = {row["term"]: row for row in results["tests"]}
+    fitted = [row for row in own.values() if row["term"]]
+    moved = rebased(*([row[name] for row in fitted] for name in ("cluster", "term", "reference")))
+    starred = {
+        (r["cluster"], r["term"]) for r, mark in zip(fitted, moved, strict=True) if mark and r["estimate"] is not None
+    }
 
     def cell(row: Row | None) -> str:
-        return estimate(row["estimate"], row["std_error"]) + "*" * _is_rebased(row) if row else MISSING
+        if not row:
+            return MISSING
+        return estimate(row["estimate"], row["std_error"]) + ("*" if (row.get("cluster"), row["term"]) in starred else "")
 
     rows = [
         [
@@ -79,7 +89,7 @@ def _coefficients(study: Study) -> Section:
     levels = dict.fromkeys(f"{row['feature']}={row['level']}" for row in results["profile"] if row["level"] is not None)
     if references := [level for level in levels if level not in tests]:
         notes.append(f"Categories are measured from {in_words(references)}.")
-    if any(map(_is_rebased, own.values())):
+    if starred:
         notes.append("A star marks a cluster that lacks the reference level: another stands in, and no test is made.")
     if joint["note"]:
         notes.append(
@@ -87,10 +97,6 @@ def _coefficients(study: Study) -> Section:
         )
     header = ["term", *(f"cluster {c}" for c in sizes), "pooled", "p", "Holm p"]
     return Section(f"Regression of {study.names.outcome}", header, rows, " ".join(notes))
-
-
-def _is_rebased(row: Row) -> bool:
-    return row["estimate"] is not None and "stands in" in (row["note"] or "")
 
 
 def shuffled_silhouettes(study: Study) -> list[float]:

@@ -1,9 +1,7 @@
-"""Looks after a fit while it runs: stops it on Ctrl-C, and shows how far it has got."""
+"""Waits for a fit, and stops it on Ctrl-C."""
 
 import signal
-import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import wait
@@ -14,7 +12,6 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.threads import Work
 
 _TICK = 0.1
-_BAR = 30
 
 _foreground: set[Work] = set()  # The fits that the main thread is waiting for.
 _interrupts = 0  # How many times Ctrl-C has ended what the main thread was doing.
@@ -73,25 +70,21 @@ def _on_main_thread() -> bool:
     return threading.get_ident() == threading.main_thread().ident  # `current_thread` would list DuckDB's for good.
 
 
-def attend(fit: Callable[[], None], work: Work, title: str, bar_after: float | None) -> None:
-    """Run a fit on another thread, since a thread inside a kernel can neither take a signal nor draw."""
-    start, drawn = time.monotonic(), ""
+def attend(fit: Callable[[], None], work: Work, tick: Callable[[], None]) -> None:
+    """Run a fit on another thread, since one inside a kernel cannot take a signal. An error from `tick` stops it."""
     try:
         with threads.working(work):
             future = threads.background(_outcome, fit)
         while wait([future], _TICK).not_done:
             if work.stop[0]:  # The query need not wait for the next checkpoint, which a compilation can delay.
                 raise threads.Cancelled("interrupted.")
-            elapsed = time.monotonic() - start
-            if bar_after is not None and elapsed >= bar_after and is_watched():
-                drawn = f"{title} {_bar(work.progress, elapsed)} {elapsed:.0f} s"
-                print(f"\r{drawn}", end="", file=sys.stderr, flush=True)
+            tick()
     except KeyboardInterrupt:
         work.stop[0] = True
         raise threads.Cancelled("interrupted.") from None
-    finally:
-        if drawn:
-            print(f"\r{' ' * len(drawn)}\r", end="", file=sys.stderr, flush=True)
+    except Exception:
+        work.stop[0] = True
+        raise
     if errors := future.result():
         raise errors.pop()
 
@@ -104,15 +97,3 @@ def _outcome(fit: Callable[[], None]) -> list[Exception]:
         traceback.clear_frames(error.__traceback__)
         return [error]
     return []
-
-
-def is_watched() -> bool:
-    """Whether errors go to a terminal or a notebook, not to a pipe or a file."""
-    return type(sys.stderr).__module__.startswith(("ipykernel", "marimo")) or bool(sys.stderr and sys.stderr.isatty())
-
-
-def _bar(progress: float | None, elapsed: float) -> str:
-    """A share done or, where the end cannot be known, a mark that keeps moving."""
-    if progress is None:
-        return f"[{' ' * (int(elapsed / _TICK) % (_BAR - 2)) + '===':<{_BAR}}]     "
-    return f"[{'=' * int(progress * _BAR):<{_BAR}}] {progress:4.0%}"

@@ -43,7 +43,7 @@ def test_unusable_columns_are_named(con):
                    'n' || range AS name,
                    NULL::INT AS blank, {'a': 1} AS nested FROM range(1500)""")
     refused(con, "FROM kmeans('t', 2, ['ragged'])", "'ragged'", "1, 2")
-    refused(con, "FROM kmeans('t', 2, ['day'])", "'day'", "date")
+    refused(con, "FROM kmeans('t', 2, ['nested'])", "'nested'", "struct")
     refused(con, "FROM kmeans('t', 2, ['name'])", "'name'", "1,000 levels")
     refused(con, "FROM kmeans('t', 2, ['blank'])", "0 of 1,500 rows", "'blank' is missing in 1,500")
     refused(con, "FROM kmeans('t', 2, ['blank'], per := 'nested')", "'nested'")

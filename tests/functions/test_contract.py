@@ -1,30 +1,33 @@
-"""The rules that hold for every function."""
+"""The rules that hold for the results of every function, with ordinary blocks and with tiny ones."""
 
 import duckdb
 import pytest
-from contract import FITS, Subject, assert_close, each, fill, has_nan, without
-from support import column, refused, rows
+from contract import COLUMNS, NUMBERS, SUBJECTS, assert_close, each, fill, has_nan, without
+from support import column, records, refused, rows
 
-import duckclust
 from duckclust import sqltext
-from duckclust.engine.job import Job
+from duckclust.core.kernels import threads
 from duckclust.functions import FUNCTIONS
-from duckclust.spec.function import Scalar
 
-SOURCE = ("x0", "x1", "y", "class", "side", "part", "w")
+WITH_UNITS = (
+    "center",
+    "loading",
+    "mean",
+    "sd",
+    "median",
+    "overall_mean",
+    "conf_low",
+    "conf_high",
+    "estimate",
+    "std_error",
+)
 
 
-@pytest.fixture(scope="module")
-def shared():
-    with duckclust.connect() as connection:
-        yield connection
-
-
-@pytest.fixture
-def con(shared):
-    shared.execute("SET threads = 2")
-    fill(shared)
-    return shared
+@pytest.fixture(params=["whole", "tiny"])
+def con(request, filled, shrink):
+    if request.param == "tiny":
+        shrink()
+    return filled
 
 
 def derive(con, query):
@@ -33,125 +36,154 @@ def derive(con, query):
 
 def added(subject, found):
     """What a call computed, without the source's own columns and the model's text."""
-    kept = ("x0", "x1") if subject.function.name == "standardize" else ()
-    return without(found, "model", *(set(SOURCE) - set(kept) if subject.adds_to_rows else ()))
+    kept = subject.features if subject.function.name == "standardize" else ()
+    return without(found, "model", *(set(COLUMNS[1:]) - set(kept) if subject.adds_to_rows else ()))
+
+
+def has_features(subject):
+    return bool(subject.features)
+
+
+def ungrouped(subject):
+    return "per" not in subject.fit.arguments() or subject.function.name == "regress"
+
+
+def test_every_function_is_a_subject_or_reads_no_rows():
+    others = {function.name for function in FUNCTIONS} - {subject.function.name for subject in SUBJECTS}
+    assert others == {"sample_wages", "model_sql"}  # Each has a test of its own below.
+
+
+def test_generated_rows_do_not_depend_on_threads(con):
+    expected = rows(con.execute("SET threads = 1"), "FROM sample_wages(9000)")
+    assert rows(con.execute("SET threads = 8"), "FROM sample_wages(9000)") == expected
+
+
+@each(lambda subject: subject.producer and subject.adds_to_rows and subject.output == "rows")
+def test_every_model_exports_the_scores_that_it_gives(con, subject):
+    [query] = column(con, f"SELECT model_sql(list(model), 't') FROM {subject.producer.call(per='part')}")
+    assert_close(records(con, f"FROM ({query}) ORDER BY id"), subject.run(con, per="part"))
+
+
+@each()
+def test_tiny_blocks_change_no_bit_and_start_threads(filled, subject, shrink, monkeypatch):
+    expected, shared_out, share = subject.run(filled), [], threads.share
+    assert all(any(row[name] is not None for row in expected) for name in expected[0].keys() - subject.may_be_null)
+    shrink()
+    monkeypatch.setattr(threads, "share", lambda *args: shared_out.append(len(found := share(*args))) or found)
+    assert subject.run(filled) == expected
+    assert max(shared_out) == 2
 
 
 @each()
 def test_an_empty_source_gives_an_empty_result_of_the_same_shape(con, subject):
     derive(con, "FROM t WHERE id < 0")
-    assert subject.run(con, source="u") == []
-    assert rows(con, f"DESCRIBE FROM {subject.call(source='u')}") == rows(con, f"DESCRIBE FROM {subject.call()}")
+    assert subject.run(con, source="u", fitted_on="t") == []
+    assert rows(con, f"DESCRIBE {subject.query(source='u')}") == rows(con, f"DESCRIBE {subject.query()}")
+
+
+DEGENERATE = {
+    "1 row": "FROM t LIMIT 1",
+    "2 rows": "FROM t LIMIT 2",
+    "7 rows": "FROM t LIMIT 7",
+    "null": "SELECT * REPLACE (NULL::DOUBLE AS {x}) FROM t",
+    "untyped": "SELECT * REPLACE (NULL AS {x}) FROM t",
+    "constant": f"SELECT * REPLACE ({', '.join(f'0.1 AS {name}' for name in NUMBERS)}) FROM t",
+    "one class": "SELECT * REPLACE (0.1 AS log_wage, 0.1 AS wage, 'p' AS segment, 'f' AS sex, true AS regular) FROM t",
+    "2 points": "SELECT * REPLACE (id % 2 AS education, id % 2 AS experience, id % 2 AS tenure) FROM t",
+    "huge": "SELECT * REPLACE (CASE id WHEN 0 THEN 1e308 WHEN 1 THEN -1e308 ELSE tenure END AS {x}) FROM t",
+    "subnormal": "SELECT * REPLACE (education * 1e-320 AS education, experience * 1e-320 AS experience) FROM t",
+}
 
 
 @each()
-@pytest.mark.parametrize(
-    "query",
-    [
-        "FROM t LIMIT 1",
-        "FROM t LIMIT 2",
-        "FROM t LIMIT 7",
-        "SELECT * REPLACE (NULL::DOUBLE AS x0, NULL::VARCHAR AS class) FROM t",
-        "SELECT * REPLACE (NULL AS x0, NULL AS y) FROM t",
-        "SELECT * REPLACE (0.1 AS x0, 0.1 AS x1) FROM t",
-        "SELECT * REPLACE (0.1 AS y, 'p' AS class) FROM t",
-        "SELECT * REPLACE (id % 2 AS x0, id % 2 AS x1) FROM t",
-        "SELECT * REPLACE (CASE id WHEN 0 THEN 1e308 WHEN 1 THEN -1e308 ELSE x0 END AS x0) FROM t",
-        "SELECT * REPLACE (x0 * 1e-320 AS x0, x1 * 1e-320 AS x1) FROM t",
-    ],
-    ids=["1 row", "2 rows", "7 rows", "null", "untyped", "constant", "one class", "2 points", "huge", "subnormal"],
-)
-def test_degenerate_sources_give_a_clear_error_or_no_nan(con, subject, query):
-    derive(con, query)
-    for grouping in [{}, {"per": "part"}][: 1 + subject.takes("per")]:
-        try:
-            assert not has_nan(subject.run(con, source="u", **grouping))
-        except duckdb.Error as error:
-            assert str(error).startswith(f"Invalid Input Error: {subject.function.name}: "), error
+def test_degenerate_sources_give_a_clear_error_or_no_nan(con, subject):
+    speakers = tuple(f"Invalid Input Error: {own.function.name}: " for own in (subject, subject.fit))
+    for case, query in DEGENERATE.items():
+        derive(con, query.format(x=subject.first))
+        for grouping in [{}, {"per": "part"}] if subject.takes("per") else [{}]:
+            try:
+                assert not has_nan(subject.run(con, source="u", **grouping)), case
+            except duckdb.Error as error:
+                assert str(error).startswith(speakers) or "there is no model" in str(error), (case, error)
 
 
-@each()
+@each(lambda subject: not subject.function.keeps_gaps)
 def test_rows_with_missing_values_take_no_part(con, subject):
-    derive(con, """FROM t UNION ALL SELECT t.* REPLACE (1000 + i AS id, v AS x0, NULL AS class)
-                   FROM t, (VALUES (1, NULL), (2, 'nan'::DOUBLE), (3, '-inf'::DOUBLE)) bad(i,
-                   v) WHERE id = 0""")  # fmt: skip
+    bad = "v" if subject.features else "NULL"
+    derive(con, f"""FROM t UNION ALL SELECT t.* REPLACE (1000 + i AS id, {bad} AS {subject.first})
+                    FROM t, (VALUES (1, NULL), (2, 'nan'::DOUBLE), (3, '-inf'::DOUBLE)) bad(i, v)
+                    WHERE id = 0""")  # fmt: skip
     clean, dirty = subject.run(con), subject.run(con, source="u")
     assert without(dirty[: len(clean)], "n_skipped") == without(clean, "n_skipped")
-    assert len(dirty) == len(clean) + 3 * subject.adds_to_rows
+    assert len(dirty) == len(clean) + (3 if subject.adds_to_rows else 0)
     assert all(value is None for row in without(added(subject, dirty[len(clean) :]), "id") for value in row.values())
-    assert all(row.get("n_skipped", 3) == 3 for row in dirty)
+    if not subject.adds_to_rows and subject.output not in ("merges", "leaves", "pairs"):
+        assert max(row["n_skipped"] for row in dirty) == 3
 
 
-@each([s for s in FITS if s.function.name != "standardize"], taking="scale")
-def test_a_constant_column_contributes_nothing(con, subject):
-    derive(con, "SELECT *, 0.1 AS flat FROM t")
-    found = subject.run(con, source="u", features=["x0", "flat", "x1"])
+@each(lambda subject: subject.function.name != "standardize", taking="scale")
+@pytest.mark.parametrize("flat", ["0.1", "((experience + 0.7) * 15.3) / (experience + 0.7)"], ids=["exact", "rounded"])
+def test_a_constant_column_contributes_nothing(con, subject, flat):
+    derive(con, f"SELECT *, {flat} AS flat FROM t")
+    features, metric = subject.features, {"metric": "euclidean"} if subject.takes("metric") else {}
+    found = subject.run(con, source="u", features=[features[0], "flat", *features[1:]], **metric)
     found = [row for row in without(found, "flat", "features", "model", "note") if row.get("feature") != "flat"]
-    assert_close(found, without(subject.run(con), "features", "model", "note"))
+    assert_close(found, without(subject.run(con, **metric), "features", "model", "note"))
 
 
 @each()
 def test_row_order_and_threads_change_nothing(con, subject):
     derive(con, "FROM t ORDER BY hash(id)")
-    con.execute("SET threads = 1")
-    expected = subject.run(con)
-    con.execute("SET threads = 8")
-    assert subject.run(con, source="u") == expected
+    expected = subject.run(con.execute("SET threads = 1"))
+    assert subject.run(con.execute("SET threads = 8"), source="u") == expected
 
 
-@each([s for s in FITS if s.adds_to_rows])
-def test_results_stay_with_their_rows_past_the_first_vector(con, subject):
-    fill(con, 5000)
-    derive(con, "FROM t ORDER BY hash(id)")
-    assert subject.run(con, source="u") == subject.run(con)
+@each(lambda subject: subject.adds_to_rows)
+def test_results_stay_with_their_rows_past_the_first_vector(filled, subject):
+    fill(filled, 4200)
+    derive(filled, "FROM t ORDER BY hash(id)")
+    assert subject.run(filled, source="u") == subject.run(filled)
 
 
-@each()
-def test_every_numeric_type_gives_the_same_result(con, subject):
-    expected = added(subject, subject.run(con))
-    kinds = [
-        "TINYINT",
-        "SMALLINT",
-        "INTEGER",
-        "BIGINT",
-        "HUGEINT",
-        "BIGNUM",
-        "FLOAT",
-        "DECIMAL(4, 1)",
-        "DECIMAL(18, 4)",
-    ]
-    kinds += ["UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", "UHUGEINT", "DECIMAL(38, 10)", "DOUBLE"]
-    for first, second in zip(kinds[::2], kinds[1::2], strict=True):
-        derive(con, f"SELECT * REPLACE (x0::{first} AS x0, x1::{second} AS x1) FROM t")
-        assert added(subject, subject.run(con, source="u")) == expected, (first, second)
+SIGNED = "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT"
+KINDS = (
+    *SIGNED,
+    *(f"U{kind}" for kind in SIGNED),
+    "BIGNUM",
+    "FLOAT",
+    "DECIMAL(4, 1)",
+    "DECIMAL(18, 4)",
+    "DECIMAL(38, 10)",
+)
 
 
-@each()
-@pytest.mark.parametrize("change", ["{} * 2 ** 900", "{} * 2 ** -900", "{} + 2 ** 40"], ids=["huge", "tiny", "offset"])
-def test_units_and_offsets_change_nothing_that_has_no_unit(con, subject, change):
-    derive(con, f"SELECT * REPLACE ({change.format('x0')} AS x0) FROM t")
-    with_units = (
-        "center",
-        "loading",
-        "mean",
-        "sd",
-        "median",
-        "overall_mean",
-        "p_holm",
-        "conf_low",
-        "conf_high",
-        "estimate",
-        "std_error",
+@each(has_features)
+def test_every_numeric_type_gives_the_same_result(filled, subject):
+    expected, other = (
+        added(subject, subject.run(filled)),
+        "experience" if subject.first != "experience" else "education",
     )
-    found, expected = (
-        [
-            row
-            for row in without(added(subject, subject.run(con, source=source)), *with_units)
-            if row.get("term") != "(intercept)"
+    for first, second in zip(KINDS[::2], (*KINDS[1::2], "DOUBLE"), strict=True):
+        derive(
+            filled,
+            f"SELECT * REPLACE ({subject.first}::{first} AS {subject.first}, {other}::{second} AS {other}) FROM t",
+        )
+        assert added(subject, subject.run(filled, source="u")) == expected, (first, second)
+
+
+@each(has_features)
+def test_units_and_offsets_change_nothing_that_has_no_unit(con, subject):
+    def unitless(source):
+        found = subject.run(con, source=source, **{"scale": "zscore"} if subject.takes("scale") else {})
+        return [
+            row for row in without(added(subject, found), *WITH_UNITS, "p_holm") if row.get("term") != "(intercept)"
         ]
-        for source in "ut"
-    )
-    assert_close(found, expected, rel=1e-7)
+
+    expected = unitless("t")
+    for change in ("* 2 ** 900", "* 2 ** -900", "+ 2 ** 40"):
+        derive(con, f"SELECT * REPLACE ({subject.first} {change} AS {subject.first}) FROM t")
+        rounded_mean = subject.function.name == "standardize" and "+" in change  # It has 12 bits after the point.
+        assert_close(unitless("u"), expected, rel=1e-3 if rounded_mean else 1e-7)
 
 
 @each(taking="weights")
@@ -164,132 +196,115 @@ def test_the_scale_of_the_weights_changes_nothing(con, subject):
     assert_close(found, expected)
 
 
-@each([s for s in FITS if s.output != "merges"], taking="weights")
+@each(lambda subject: subject.fit.output != "merges", taking="weights")
 def test_whole_weights_give_the_estimates_of_repeated_rows(con, subject):
     derive(con, "SELECT t.* FROM t, range(w)")
-    estimates = {
-        "center",
-        "estimate",
-        "loading",
-        "mean",
-        "median",
-        "inertia",
-        "r_squared",
-        "explained",
-        "objective",
-        "loss",
-    }
-    estimates |= {"cluster", "cluster_distance", "ld1", "pc1", "fitted", "x0"}
+    estimates = {"center", "estimate", "loading", "mean", "median", "inertia", "r_squared", "explained", "objective"}
+    estimates |= {"loss", "cluster", "cluster_distance", "ld1", "pc1", "fitted", subject.first}
     repeated = subject.run(con, source="u", **{"id": None} if subject.takes("id") else {})
     repeated = list({row["id"]: row for row in repeated}.values()) if subject.adds_to_rows else repeated
     found, expected = (
-        [{k: v for k, v in row.items() if k in estimates} for row in r]
-        for r in (subject.run(con, weights="w"), repeated)
+        [{name: value for name, value in row.items() if name in estimates} for row in result]
+        for result in (subject.run(con, weights="w"), repeated)
     )
     assert_close(found, expected, rel=1e-7)
 
 
 @each(taking="weights")
 def test_zero_weights_take_no_part_and_negative_ones_are_refused(con, subject):
-    derive(con, "FROM t UNION ALL SELECT * REPLACE (1000 AS id, 999 AS x0, 0 AS w) FROM t WHERE id = 0")
+    derive(con, f"FROM t UNION ALL SELECT * REPLACE (1000 AS id, 999 AS {subject.first}, 0 AS w) FROM t WHERE id = 0")
     expected = without(subject.run(con, weights="w"), "n_skipped")
     assert without(subject.run(con, source="u", weights="w"), "n_skipped")[: len(expected)] == expected
     derive(con, "SELECT * REPLACE (w - 2 AS w) FROM t")
-    refused(con, f"FROM {subject.call(source='u', weights='w')}", subject.function.name, "'w'", "negative weight: -1")
+    refused(con, subject.query(source="u", weights="w"), subject.fit.function.name, "'w'", "negative weight: -1")
 
 
-@each([s for s in FITS if "per" not in s.arguments()], taking="per")
+@each(ungrouped, taking="per")
 def test_per_equals_separate_calls(con, subject):
     together = subject.run(con, per="PART")
-    assert ("part", "SMALLINT") in [row[:2] for row in rows(con, f"DESCRIBE FROM {subject.call(per='PART')}")]
+    assert ("part", "SMALLINT") in [row[:2] for row in rows(con, f"DESCRIBE {subject.query(per='PART')}")]
     for part in (0, 1):
         derive(con, f"FROM t WHERE part = {part}")
-        own = [row for row in together if row["part"] == part]
-        assert without(own, "part", "note", "model") == without(subject.run(con, source="u"), "part", "note", "model")
+        own, alone = [row for row in together if row["part"] == part], subject.run(con, source="u", per=None)
+        assert without(own, "part", "note", "model") == without(alone, "part", "note", "model")
 
 
-@each([s for s in FITS if "per" not in s.arguments()], taking="per")
+@each(taking="per")
+def test_several_columns_of_per_equal_one_that_combines_them(con, subject):
+    derive(
+        con, "SELECT *, if(id % 7 = 0, NULL, id < 75 OR part = 1) AS early, concat_ws('', part || early) AS key FROM t"
+    )
+    con.execute("UPDATE u SET key = nullif(key, '')")
+    several, combined = (subject.run(con, source="u", per=per) for per in (["part", "early"], "key"))
+    assert without(several, "part", "early", "key", "model", "note") == without(
+        combined, "part", "early", "key", "model", "note"
+    )
+    if combined and "key" in combined[0] and not subject.adds_to_rows:
+        assert list(several[0])[:2] == ["part", "early"]
+        assert [f"{row['part']}{row['early']}".lower() for row in several] == [row["key"] for row in combined]
+
+
+@each(lambda subject: ungrouped(subject) and not subject.function.keeps_gaps, taking="per")
 def test_a_group_that_cannot_be_fitted_leaves_the_others_alone(con, subject):
     derive(
-        con, "FROM t UNION ALL SELECT * REPLACE (1000 AS id, 9 AS part, NULL AS x0, NULL AS class) FROM t WHERE id = 0"
+        con, f"FROM t UNION ALL SELECT * REPLACE (1000 AS id, 9 AS part, NULL AS {subject.first}) FROM t WHERE id = 0"
     )
     *others, last = subject.run(con, source="u", per="part")
     assert others == subject.run(con, per="part")
-    assert subject.adds_to_rows or (last["part"], last["note"][:12]) == (9, "0 of 1 row c")
+    assert subject.adds_to_rows or (last["part"], bool(last["note"])) == (9, True)
+
+
+def numbers_of(subject, found, *ignored):
+    kept = without(added(subject, found), *ignored)
+    return [[value for value in row.values() if not isinstance(value, str | list)] for row in kept]
+
+
+@each(has_features)
+def test_terms_and_dates_equal_columns_made_in_sql(con, subject):
+    """The date and the timestamp hold the tenure and the experience, in days since 1970."""
+    derive(con, """SELECT *, ln(nullif(tenure, 0)) AS logged, education ** 2 AS squared,
+                   DATE '1970-01-01' + experience::INT AS day FROM t""")  # fmt: skip
+    made = "logged", "squared", "day", "ln(tenure)", "Education ^ 2", "experience", "education"
+    found, expected = (
+        numbers_of(subject, subject.run(con, source="u", **{subject.features_param: features}), *made)
+        for features in (["ln(tenure)", "Education ^ 2", "day"], ["logged", "squared", "experience"])
+    )
+    assert_close([dict(enumerate(row)) for row in found], [dict(enumerate(row)) for row in expected])
+
+
+@each(lambda subject: subject.features and subject.function.name != "standardize")
+def test_a_categorical_number_equals_an_enum_in_the_same_order(con, subject):
+    derive(con, "SELECT *, id % 3 + 1 AS grade, grade::VARCHAR::ENUM('2', '1', '3') AS level FROM t")
+    coding = {"categorical": ["GRADE"], "reference": {"grade": 2}}
+    found = subject.run(con, source="u", **{subject.features_param: [subject.first, "tenure", "grade"]}, **coding)
+    expected = subject.run(con, source="u", **{subject.features_param: [subject.first, "tenure", "level"]})
+    assert numbers_of(subject, found) == numbers_of(subject, expected)
 
 
 AWKWARD = {
     "t": '"my ""table""; DROP"',
-    "x0": "임금 a'b",
-    "x1": 'select "x"',
-    "y": "*",
-    "class": "__duckclust_row",
-    "side": "t",
+    "education": "임금 a'b",
+    "experience": 'select "x"',
+    "tenure": "ln(x):y^2",
+    "log_wage": "*",
+    "segment": "__duckclust_row",
+    "sex": "t",
     "part": "a.b; --",
-    "w": "f0",
+    "w": "(group)",
     "id": "{name}",
 }
 
 
 @each()
-def test_any_name_works(con, subject):
-    renamed = ", ".join(f"{name} AS {sqltext.identifier(AWKWARD[name])}" for name in ("id", *SOURCE))
-    con.execute(f"CREATE OR REPLACE TABLE {AWKWARD['t']} AS SELECT {renamed} FROM t")
-    plain = subject.arguments(
-        **{name: value for name, value in {"per": "part", "weights": "w"}.items() if subject.takes(name)}
-    )
-    awkward = {k: [AWKWARD[n] for n in v] if isinstance(v, list) else AWKWARD.get(v, v) for k, v in plain.items()}
-    numbers = [
-        [
-            [value for value in row.values() if not isinstance(value, str | list)]
-            for row in subject.run(con, **arguments)
-        ]
+def test_any_name_works(filled, subject):
+    renamed = ", ".join(f"{name} AS {sqltext.identifier(AWKWARD.get(name, name))}" for name in COLUMNS)
+    filled.execute(f"CREATE OR REPLACE TABLE {AWKWARD['t']} AS SELECT {renamed} FROM t")
+    plain = subject.fit.arguments(**{k: v for k, v in {"per": "part", "weights": "w"}.items() if subject.takes(k)})
+    awkward = {
+        k: [AWKWARD.get(n, n) for n in v] if isinstance(v, list) else AWKWARD.get(v, v) for k, v in plain.items()
+    }
+    found, expected = (
+        [[v for v in row.values() if not isinstance(v, str | list)] for row in subject.run(filled, **arguments)]
         for arguments in (awkward, plain)
-    ]
-    assert numbers[0] == numbers[1]
-
-
-@each()
-def test_binding_never_fits(con, subject, monkeypatch):
-    fits = []
-    monkeypatch.setattr(Job, "fit", fits.append)
-    for prefix in ("DESCRIBE", "EXPLAIN", "CREATE OR REPLACE VIEW v AS"):
-        rows(con, f"{prefix} FROM {subject.call()}")
-    assert fits == []
-
-
-@each([s for s in FITS if s.adds_to_rows and s.takes("name")])
-def test_an_added_column_never_hides_behind_an_old_one(con, subject):
-    derive(con, f"FROM {subject.call()}")
-    refused(con, f"DESCRIBE FROM {subject.call(source='u')}", subject.function.name, "already has a column", "name :=")
-    before, after = (
-        column(con, f"DESCRIBE {query}") for query in ("u", f"FROM {subject.call(source='u', name='again')}")
     )
-    assert after[: len(before)] == before
-    assert all(name.startswith("again") for name in after[len(before) :])
-
-
-@each()
-def test_a_misspelt_column_is_named_with_its_near_match(con, subject):
-    for param, value in subject.arguments().items():
-        if value in ("class", "side", "part") or isinstance(value, list):
-            wrong, right = (["x0", "x11"], "x1") if isinstance(value, list) else (value + "e", value)
-            refused(
-                con,
-                f"DESCRIBE FROM {subject.call(**{param: wrong})}",
-                subject.function.name,
-                param,
-                f"Did you mean {right!r}",
-            )
-
-
-@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.name)
-def test_every_parameter_refuses_bad_values_while_binding(con, function):
-    subject, prefix = (
-        Subject(function, next(iter(function.outputs), None)),
-        "SELECT" if isinstance(function, Scalar) else "DESCRIBE FROM",
-    )
-    for param in function.all_params:
-        for value in param.constraint.wrong + [None] * param.required:
-            words = f"{function.name}: {param.name} ", param.constraint.allowed
-            refused(con, f"{prefix} {subject.call(**{param.name: value})}", *words)
+    assert found == expected

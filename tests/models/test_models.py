@@ -90,16 +90,25 @@ def test_mismatches_are_refused(wages):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "format version 2"),
+        ({"version": 3}, "format version 3"),
         ({"format": "other"}, "its format"),
         ({"kind": "dbscan"}, "'kind' must be one of"),
         ({"centers": [[1.0]]}, "'centers' has the wrong shape"),
         ({"centers": []}, "'centers' has the wrong shape"),
-        ({"shift": [1, "2", 3]}, "finite numbers"),
-        ({"divisor": [1, float("nan"), 3]}, "finite numbers"),
-        ({"features": [{"column": "wage"}]}, "no entry 'type'"),
+        ({"shift": [1, "2", 3]}, "$.shift[1]"),
+        ({"divisor": [1, float("nan"), 3]}, "malformed"),
+        ({"features": [{"column": "wage"}]}, "missing required field `type`"),
         ({"features": [{"column": "v", "type": "vector", "length": 10**12}]}, "wrong shape"),
-        ({"per": {"column": "id", "type": "number", "value": "1; DROP"}}, "not a valid duckclust model"),
+        ({"per": [{"column": "id", "domain": {"values": "number"}, "value": "1; DROP"}]}, "not of its type"),
+        ({"unseen": [3]}, "'unseen' must list columns"),
+        (
+            {
+                "features": [
+                    {"type": "category", "column": "c", "levels": ["1", "1.0", "2"], "domain": {"values": "number"}}
+                ]
+            },
+            "must differ",
+        ),
         ("{", "not a valid duckclust model"),
     ],
 )

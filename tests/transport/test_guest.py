@@ -21,7 +21,7 @@ from support import column, refused, rows
 
 import duckclust
 from duckclust.engine.job import Job
-from duckclust.transport import udfs
+from duckclust.transport import jobs
 
 TABLE = "CREATE TEMP TABLE t AS SELECT (range // {n} * 1000 + range % 7)::DOUBLE + {shift} AS x FROM range({k} * {n})"
 
@@ -60,14 +60,14 @@ def watched(con, tmp_path):
     opened, init = weakref.WeakSet(), Job.__init__
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("duckclust.engine.job._MEMORY_SHARE", 0)
+        patch.setattr("duckclust.transport.settings._MEMORY_SHARE", 0)
         patch.setattr(Job, "__init__", lambda job, *args: opened.add(job) or init(job, *args))
         yield con
         deadline = time.monotonic() + 5  # A thread of the pool may still be putting its task down.
         while opened and time.monotonic() < deadline:
             time.sleep(0.01)
     gc.enable()
-    assert not udfs._jobs and not opened
+    assert not jobs._open and not opened
     assert not [link for link in Path("/proc/self/fd").glob("*") if str(tmp_path) in os.path.realpath(link)]
     assert not list(tmp_path.iterdir())
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -148,7 +148,7 @@ def test_a_fit_for_each_outer_row_is_refused_with_the_cure(con):
         "WITH s AS (FROM kmeans('t', 2, ['x'])) SELECT (SELECT count(*) FROM s WHERE cluster <= range) FROM range(3)"
     )
     assert sorted(column(con, query)) == [0, 5, 10]
-    assert not udfs._jobs
+    assert not jobs._open
 
 
 def test_import_loads_no_heavy_library():
@@ -187,7 +187,7 @@ CTRL_C = """
     import json, os, signal, sys, threading, time
     import duckclust
     from duckclust.transport import interrupts
-    from duckclust.transport import udfs
+    from duckclust.transport import jobs
 
     SLOW = "SELECT avg(silhouette) FROM silhouette('big', ['x', 'y'])"  # Minutes of work.
     con = duckclust.connect()
@@ -216,7 +216,7 @@ CTRL_C = """
         except BaseException as error:
             usable = con.execute("SELECT 1").fetchall() == [(1,)]
             seconds, kept = time.monotonic() - sent[-1], signal.getsignal(signal.SIGINT) is handler
-            return dict(error=repr(error), seconds=seconds, usable=usable, kept=kept, jobs=len(udfs._jobs),
+            return dict(error=repr(error), seconds=seconds, usable=usable, kept=kept, jobs=len(jobs._open),
                         on_main=list(on_main), presses=len(sent))
 
     def patient(number, frame, calls=[]):
@@ -300,8 +300,8 @@ def test_the_progress_bar_shows_in_a_terminal_as_the_settings_say(tmp_path):
         assert process.communicate()[0] == b"" and process.returncode == 0, shown
     cases = dict(part.split(">\r\n") for part in shown.decode().split("<")[1:])
     assert cases["early"] == cases["off"] == ""
-    assert cases["default"].startswith("\rstandardize [===============               ]  50% 2 s")
-    assert "50% 0 s" in cases["on"] and cases["on"].endswith(" \r")  # It is rubbed out.
+    assert cases["default"].startswith("\rstandardize [===============               ]  50%, 2 s")
+    assert "50%, 0 s" in cases["on"] and cases["on"].endswith(" \r")  # It is rubbed out.
 
 
 def test_the_progress_bar_is_silent_in_a_pipe(con, capfd, monkeypatch):

@@ -10,7 +10,6 @@ from support import column, refused, rows
 
 import duckclust
 from duckclust.functions import FUNCTIONS
-from duckclust.spec.function import Scalar
 
 TABLE = "CREATE TABLE t AS SELECT range::DOUBLE AS x FROM range(30)"
 SIZES = "SELECT count(*) FROM {}('t', 3, ['x']) GROUP BY cluster"
@@ -177,6 +176,6 @@ def test_every_function_describes_itself(bare):
     assert listed.keys() == {function.name for function in FUNCTIONS}
     for function in FUNCTIONS:
         kind, comment = listed[function.name]
-        assert kind == ("macro" if isinstance(function, Scalar) else "table_macro")
+        assert kind == ("macro" if function.scalar else "table_macro")
         assert function.summary in comment and function.example in comment
         assert f"{function.name}(" in function.example

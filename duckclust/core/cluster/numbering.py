@@ -6,7 +6,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Points, Rows
+from duckclust.core.data.rows import Extent, Points, Rows
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.stats import moments
 
@@ -27,33 +27,53 @@ def order(keys: Floats) -> Ints:
 
 
 def order_centers(centers: Floats, rows: Rows, label: Callable[[Block], Ints], by_tag: bool) -> Ints:
-    """`order` for a method that can label a block's columns, without holding all rows."""
+    """`order` for a method that can label a block, without holding all rows."""
     if not by_tag:
         return order(centers)
-    labelled = rows.view(lambda block: block.replace(cluster=label(block))).tag(ORDER_BY)
-    extent = rows.tag(ORDER_BY).extent
-    means = moments.by_class(labelled.view(Block.replace, extent=extent), "cluster", len(centers)).mean[:, 0]
-    return order(np.column_stack([np.where(np.isnan(means), extent.high[0], means), centers]))
+    means = _tag_means(rows, label, len(centers))
+    return order(by_mean(means, centers))
 
 
-def keys(points: Points) -> Floats:
-    """The columns whose means put clusters in order."""
-    by = points.tags.get(ORDER_BY)
-    return points.x if by is None else np.column_stack([by, points.x])
+def by_mean(means: Floats, keys: Floats) -> Floats:
+    """Keys that put clusters in order of these means first. Those that have none come last."""
+    known = ~np.isnan(means)
+    return np.column_stack([~known, np.where(known, means, means[known.argmax()] if known.any() else 0.0), keys])
 
 
-def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats, Ints]:
-    """Put labels 0..k-1 (-1 for noise) in order. Returns them, the clusters' means, and the old labels in order."""
-    k, inside = int(labels.max(initial=-1)) + 1, labels >= 0
+def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats]:
+    """Put labels 0..k-1 (-1 for noise) in order. Returns them, and the clusters' means."""
+    k = int(labels.max(initial=-1)) + 1
     if k == 0:
-        return labels, points.x[:0], labels[:0]
-    values = keys(points)
-    x, w, own = values, points.w, labels
-    if not inside.all():
-        kept = np.flatnonzero(inside)  # `take` is several times faster than a mask on a matrix.
-        x, w, own = x.take(kept, axis=0), w[kept], own[kept]
-    means = moments.by_class(Rows.of(x, w, cluster=own), "cluster", k).mean
-    ranking = order(means)
+        return labels, points.x[:0]
+    x, w, tags = points.x, points.w, {"cluster": labels}
+    if ORDER_BY in points.tags:
+        tags[ORDER_BY] = points.tags[ORDER_BY]
+    if labels.min() < 0:
+        kept = np.flatnonzero(labels >= 0)  # `take` is several times faster than a mask on a matrix.
+        x, w, tags = x.take(kept, axis=0), w[kept], {role: tag[kept] for role, tag in tags.items()}
+    rows = Rows.of(x, w, **tags)
+    means = moments.by_class(rows, "cluster", k).mean
+    ranking = order_centers(means, rows, lambda block: block.tags["cluster"], ORDER_BY in tags)
     place = np.full(k + 1, -1)
     place[ranking] = np.arange(k)
-    return place[labels], means[ranking, values.shape[1] - points.x.shape[1] :], ranking
+    return place[labels], means[ranking]
+
+
+def _tag_means(rows: Rows, label: Callable[[Block], Ints], k: int) -> Floats:
+    """Each cluster's mean of the tag over the rows that have it, or NaN."""
+    low, high = np.array(rows.map(_tag_range)).T
+    if np.isnan(low).all():
+        return np.full(k, np.nan)
+    extent = Extent(np.array([np.nanmin(low)]), np.array([np.nanmax(high)]), rows.extent.heaviest)
+
+    def known(block: Block) -> Block:
+        tag = block.tags[ORDER_BY]
+        missing = np.isnan(tag)
+        values, weights = np.where(missing, extent.low, tag), np.where(missing, 0.0, block.w)
+        return block.replace(values[None], weights, cluster=label(block))
+
+    return moments.by_class(rows.view(known, 1, extent), "cluster", k).mean[:, 0]
+
+
+def _tag_range(block: Block) -> tuple[float, float]:
+    return np.fmin.reduce(block.tags[ORDER_BY]), np.fmax.reduce(block.tags[ORDER_BY])

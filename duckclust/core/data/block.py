@@ -9,12 +9,13 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels.simd import padded
 
+MOST_ROWS = 1 << 16
 NO_LEVEL = -1  # The code of a missing category, in the blocks of a function that keeps such rows.
 
 
 def block_rows(d: int) -> int:
     """Enough rows that Python's share of a pass is small; few enough that wide blocks stay small."""
-    return max(256, min(1 << 16, (1 << 21) // max(d, 1)))
+    return min(MOST_ROWS, max(256, (1 << 21) // max(d, 1)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class Parts(Protocol[T_co]):
+    is_local: bool = True  # Whether the parts may be brought into this process.
+
     @property
     def on_disk(self) -> bool:
         return False
@@ -44,8 +46,8 @@ class LocalParts(Parts[T]):
 
     @classmethod
     def of(cls, values: Iterable[T]) -> "LocalParts[T]":
-        spool = SpillFile(Budget())
-        return cls([spool.keep(value) for value in values], spool.budget)
+        spill_file = SpillFile(Budget())
+        return cls([spill_file.keep(value) for value in values], spill_file.budget)
 
     @property
     def on_disk(self) -> bool:
@@ -65,14 +67,14 @@ class LocalParts(Parts[T]):
         return functools.reduce(merge, (result for own in threads.share(consume, self.kept) for result in own))
 
     def replace(self, function: Callable[[T], U]) -> "LocalParts[U]":
-        spool, old = SpillFile(self.budget), dict(enumerate(self.kept))
+        spill_file, old = SpillFile(self.budget), dict(enumerate(self.kept))
         del self.kept
-        return LocalParts(threads.run(lambda i: spool.keep(function(old.pop(i).get())), old), self.budget)
+        return LocalParts(threads.run(lambda i: spill_file.keep(function(old.pop(i).get())), old), self.budget)
 
     def split(self, function: Callable[[T], Iterable[tuple[int, U]]]) -> "dict[int, Parts[U]]":
-        spool = SpillFile(self.budget)
+        spill_file = SpillFile(self.budget)
         found: dict[int, list[Any]] = defaultdict(list)
-        for pieces in self.map(lambda part: [(key, spool.keep(piece)) for key, piece in function(part)]):
+        for pieces in self.map(lambda part: [(key, spill_file.keep(piece)) for key, piece in function(part)]):
             for key, kept in pieces:
                 found[key].append(kept)
         return {key: LocalParts(kept, self.budget) for key, kept in found.items()}

@@ -17,7 +17,7 @@ from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser,
 
 R = TypeVar("R")
 
-_ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
+ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Extent:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Extent(low, high, max(self.heaviest, other.heaviest))
 
+    def beside(self, other: "Extent") -> "Extent":
+        """With the other's columns after its own."""
+        return Extent(np.append(self.low, other.low), np.append(self.high, other.high), self.heaviest)
+
     @functools.cached_property
     def origin(self) -> Floats:
         """The point of each range that is nearest zero. Subtracting it removes an offset and no digits."""
@@ -45,7 +49,7 @@ class Extent:
     @functools.cached_property
     def constant(self) -> Flags:
         """The columns that vary by no more than rounding, such as (hours * 15.3) / hours."""
-        return self.high - self.low <= _ROUNDING * np.abs(self.origin)
+        return self.high - self.low <= ROUNDING * np.abs(self.origin)
 
 
 @dataclass(frozen=True)

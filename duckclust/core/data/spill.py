@@ -3,6 +3,7 @@
 The file has no name, so the system takes it back when its last user goes, however that happens.
 """
 
+import contextlib
 import mmap
 import pickle
 import tempfile
@@ -30,17 +31,27 @@ class Budget:
 
     free: float = float("inf")
     folder: str = ""
+    refusal: str = "temp_directory is not set"  # Why there is no folder.
+    files: "weakref.WeakSet[IO[bytes]]" = field(default_factory=weakref.WeakSet)
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def take(self, size: int) -> bool:
         with self.lock:
             fits = size <= self.free
-            self.free -= size * fits
+            if fits:
+                self.free -= size
             return fits
 
     def give(self, size: int) -> None:
         with self.lock:
             self.free += size
+
+    def close(self) -> None:
+        """Give the files back now, whatever still refers to them. Nothing more can be spilled."""
+        with self.lock:
+            self.folder, self.refusal = "", "the query is over"
+            for file in list(self.files):
+                _close(file)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Budget, ()  # Another process has limits of its own.
@@ -61,6 +72,8 @@ class SpillFile:
         buffers: list[pickle.PickleBuffer] = []
         outline = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
         with self.budget.lock:
+            if not self.budget.folder:
+                raise DuckclustError(f"the rows do not fit in memory_limit, and {self.budget.refusal}.")
             file = self._file = self._file or self._open()
             start, spans = _seek_end(file, mmap.ALLOCATIONGRANULARITY), []
             for buffer in buffers:
@@ -71,13 +84,17 @@ class SpillFile:
             return Spilled(self, file, start, file.tell() - start, outline, spans)
 
     def _open(self) -> IO[bytes]:
-        if not self.budget.folder:
-            raise DuckclustError("the rows do not fit in memory_limit, and temp_directory is not set.")
         # DuckDB makes and removes that folder itself; until then its parent is on the same disk.
         wanted = Path(self.budget.folder).absolute()
         file = tempfile.TemporaryFile(dir=next(p for p in (wanted, *wanted.parents) if p.is_dir()))  # noqa: SIM115
-        weakref.finalize(self, file.close)
+        weakref.finalize(self, _close, file)
+        self.budget.files.add(file)
         return file
+
+
+def _close(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # On a full disk the last flush fails, and the file is closed all the same.
+        file.close()
 
 
 def _seek_end(file: IO[bytes], alignment: int) -> int:
@@ -100,7 +117,7 @@ class _Held(Generic[T]):
 
 @dataclass(slots=True)
 class Spilled:
-    owner: SpillFile  # The file closes when the spool goes.
+    owner: SpillFile  # The file closes when its owner goes.
     file: IO[bytes]
     start: int
     length: int

@@ -53,12 +53,12 @@ def workers(ids: Ints, seed: int) -> dict[str, np.ndarray]:
     return {
         "id": ids,
         "wage": np.round(np.exp(log_wage), 2),
-        "education": education,
-        "experience": experience,
-        "tenure": np.rint(experience * np.clip(own("tenure") + 0.1 * z[3], 0, 1)),
+        "education": education.astype(np.int32),
+        "experience": experience.astype(np.int32),
+        "tenure": np.rint(experience * np.clip(own("tenure") + 0.1 * z[3], 0, 1)).astype(np.int32),
         "sex": male.astype(np.int64),
         "regular": regular,
-        "firm_size": np.ceil(own("firm_size") * np.exp(z[4])),
+        "firm_size": np.ceil(own("firm_size") * np.exp(z[4])).astype(np.int32),
         "industry": (100 * u[9][:, None] > own("industries").cumsum(axis=1)).sum(axis=1),
         "weight": np.round(1000 * np.exp(0.4 * z[5]), 2),
     }

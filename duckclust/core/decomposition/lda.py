@@ -1,4 +1,4 @@
-"""Fisher's linear discriminant.
+"""Fisher's linear discriminant (1936), for several classes as in Rao (1948): the SVD of the whitened class means.
 
 The axes have mean zero and, within classes, a pooled population variance of one.
 """
@@ -14,7 +14,8 @@ from duckclust.core.decomposition.axes import Axes, leading_signs
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import item
 from duckclust.core.stats import moments
-from duckclust.core.stats.ldl import COLLINEAR, eliminate
+from duckclust.core.stats.gram import gram
+from duckclust.core.stats.ldl import COLLINEAR, ldl
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quantiles import quantiles
 from duckclust.errors import DuckclustError, NotEstimable, count
@@ -96,20 +97,22 @@ def _whitening(
     def deviations(block: Block) -> Block:
         return block.replace(fill_padding(_deviations(block.padded_x, block.tags["band"], origin, offsets), block.n))
 
-    within = moments.gram(rows.view(deviations, extent=Extent(-span, span, rows.extent.heaviest)))
+    within = gram(rows.view(deviations, extent=Extent(-span, span, rows.extent.heaviest)))
     weight = within.high[0, 0]
     sd = np.sqrt(np.diag(within.high)[1:] / weight) * within.unit
-    usable = wanted & (sd > 1e-15 * (np.abs(origin) + span))  # More than the rounding of the class means.
-    found = eliminate(within, np.r_[True, usable])
-    used, residual = found.kept[1:], found.residual[1:, 1:] * within.unit[:, None] / within.unit
+    usable = (
+        wanted & ~rows.extent.constant & (sd > 1e-15 * (np.abs(origin) + span))
+    )  # More than the rounding of the class means.
+    found = ldl(within, np.r_[True, usable])
+    used, residual = found.kept[1:], found.l_inverse[1:, 1:] * within.unit[:, None] / within.unit
     # A column with no spread of its own inside the classes is redundant, unless it differs between them.
     leftover = np.abs(apart @ residual.T).max(axis=0)
-    for j in np.flatnonzero(wanted & ~used & (leftover > 100 * COLLINEAR * span) & (span > 0)):
+    for j in np.flatnonzero(wanted & ~used & (leftover > 100 * COLLINEAR * span) & ~rows.extent.constant):
         raise NotEstimable(
             f"{names[j]!r} separates the classes with no spread inside them (alone or with earlier features), "
             f"so the axes are not defined on these {count(rows.n, 'row')}. Leave it out."
         )
-    return residual[used] / (np.sqrt(found.left[1:] / weight) * within.unit)[used, None], sd, used
+    return residual[used] / (np.sqrt(found.d[1:] / weight) * within.unit)[used, None], sd, used
 
 
 @kernel

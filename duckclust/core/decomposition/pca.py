@@ -1,4 +1,4 @@
-"""Principal components, from one pass of exact cross-products."""
+"""Principal components (Hotelling, 1933), from one pass of exact cross-products."""
 
 import numpy as np
 
@@ -7,21 +7,21 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.decomposition.axes import Axes, leading_signs
 from duckclust.core.kernels.double_double import less_product, quotient
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.stats import moments
+from duckclust.core.stats.gram import gram
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import NotEstimable, count
 
 
 def fit(rows: Rows, divisor: Floats, components: int | None = None) -> Axes:
     """The leading axes (all, for None) of rows / divisor. A constant column gets no loading."""
-    varying = np.flatnonzero((rows.extent.high > rows.extent.low) & (divisor > 0))
+    varying = np.flatnonzero(~rows.extent.constant & (divisor > 0))
     components = components or len(varying)
     if not 0 < components <= len(varying):
         raise NotEstimable(
             f"{count(rows.n, 'row')} with {count(len(varying), 'varying feature')} give at most "
             f"{len(varying)} of the {components} axes asked for. Lower components."
         )
-    products = moments.gram(rows)
+    products = gram(rows)
     size = products.unit[varying] / divisor[varying]
     covariance = _covariance(products.high, products.low)[np.ix_(varying, varying)] * size * size[:, None]
     values, vectors = np.linalg.eigh(covariance)

@@ -6,19 +6,19 @@ import numpy as np
 from scipy import special
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.regression.ols import AMPLE_ROWS, Vcov
+from duckclust.core.regression.vcov import AMPLE_ROWS, Vcov
 from duckclust.errors import DuckclustError
 
 MOST_CELLS = 200_000_000  # Estimates times clusters, when errors are clustered.
 _SINGULAR = 1e-9
-_ROBUST_DOUBT = 3.0  # A robust variance is about this much noisier than a classical one, by simulation.
+_ROBUST_NOISE = 3.0  # A robust variance is about this much noisier than a classical one, by simulation.
 _TOLERATED = 0.2
 
 
 @dataclass(frozen=True)
 class Wald:
     statistic: float = np.nan
-    df: int = -1
+    df: int | None = None
     p_value: float = np.nan
     corrected: bool = False
 
@@ -35,14 +35,14 @@ def equality(estimates: Floats, errors: list[Vcov], used: Flags, support: Ints |
     apart = estimates - estimates[used.argmax(axis=0), np.arange(used.shape[1])]
     if errors[0].clusters is not None:
         return _correlated(apart, errors, used, df)
-    statistic, doubt, shares = _independent(apart, errors, used)
+    statistic, johansen_a, shares = _independent(apart, errors, used)
     if support is not None:  # The variance of a rare level comes from its own few rows.
         rare = support < np.minimum(AMPLE_ROWS, np.array([error.df for error in errors])[:, None] / 4)
-        doubt = _ROBUST_DOUBT * (doubt + float(shares**2 @ (rare[used] / (support[used] - 1))))
-    if 2 * doubt < _TOLERATED * np.sqrt(2 * df):  # The statistic's upward bias, against its deviation.
+        johansen_a = _ROBUST_NOISE * (johansen_a + float(shares**2 @ (rare[used] / (support[used] - 1))))
+    if 2 * johansen_a < _TOLERATED * np.sqrt(2 * df):  # The statistic's upward bias, against its deviation.
         return Wald(statistic, df, float(special.chdtrc(df, statistic)))
-    scaled = statistic / (df + 2 * doubt - 6 * doubt / (df + 2))
-    return Wald(statistic, df, float(special.fdtrc(df, df * (df + 2) / (3 * doubt), scaled)), corrected=True)
+    scaled = statistic / (df + 2 * johansen_a - 6 * johansen_a / (df + 2))
+    return Wald(statistic, df, float(special.fdtrc(df, df * (df + 2) / (3 * johansen_a), scaled)), corrected=True)
 
 
 def holm(p_values: Floats) -> Floats:

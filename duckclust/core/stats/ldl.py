@@ -1,8 +1,8 @@
-"""Gaussian elimination on cross-products, in doubled precision.
+"""The factors L D L' of a Gram matrix, in double-double precision (Golub and Van Loan, 2013, section 4.1).
 
-Cross-products square the condition of a problem, so they are summed exactly and factored with
-twice the digits. The factors are then as good as those of a QR decomposition of the rows, from one
-pass that can be merged across threads and machines.
+A Gram matrix squares the condition of a problem, so it is summed exactly and factored with twice the digits.
+The factors are then as good as those of a QR decomposition of the rows, from one pass that can be merged
+across threads and machines.
 """
 
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from duckclust.core.arrays import Flags, Floats
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.double_double import less_product, quotient
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.stats.moments import Gram
+from duckclust.core.stats.gram import Gram
 
-# A column is redundant when the earlier ones leave less than this share of its size, as in R's `lm`,
+# A column is aliased when the earlier ones leave less than this share of its size, as in R's `lm`,
 # except that size is measured about the mean, so that an offset cannot hide a column.
 COLLINEAR = 1e-7
 MOST_COLUMNS = 1_500  # The work is cubic in them.
@@ -23,48 +23,50 @@ _ROUNDING = 2.0**-51  # Or when they leave no more than the rounding of its own 
 
 
 @dataclass(frozen=True)
-class Elimination:
-    """Each column of [1, (x - origin) / unit] regressed on the kept columns before it."""
+class Ldl:
+    """In effect, each working column regressed on the kept columns before it."""
 
     kept: Flags
-    left: Floats  # The weighted sum of squares of each column's residual.
-    residual: Floats  # Row j combines the columns into that residual: 1 at j, minus the coefficients before.
-    mixture: Floats  # The inverse: row j combines the kept columns' residuals into column j.
+    d: Floats  # The weighted sum of squares of each column's residual.
+    l_inverse: Floats  # Row j combines the columns into that residual: 1 at j, minus the coefficients before.
+    l: Floats  # Row j combines the kept columns' residuals into column j.  # noqa: E741
 
 
-def eliminate(products: Gram, wanted: Flags, tolerance: float = COLLINEAR) -> Elimination:
-    """Take the `wanted` columns in order, passing over those that are redundant. The constant is first."""
-    raw = np.concatenate([[0.0], np.abs(products.origin) / products.unit + 1])
-    noise = (_ROUNDING * np.minimum(raw, 1 / _ROUNDING)) ** 2 * products.high[0, 0] * (raw > 1)
-    found = _eliminate(products.high.copy(), products.low.copy(), wanted, tolerance, noise, threads.current().stop)
+def ldl(gram: Gram, wanted: Flags, tolerance: float = COLLINEAR) -> Ldl:
+    """Take the `wanted` columns in order, passing over those that are aliased. The constant is first."""
+    magnitude = np.concatenate([[0.0], np.abs(gram.origin) / gram.unit + 1])
+    rounding = (_ROUNDING * np.minimum(magnitude, 1 / _ROUNDING)) ** 2 * gram.high[0, 0]
+    noise = np.where(magnitude > 1, rounding, 0.0)
+    found = _factor(gram.high.copy(), gram.low.copy(), wanted, tolerance, noise, threads.current().stop)
     threads.checkpoint()
-    return Elimination(*found)
+    return Ldl(*found)
 
 
 @kernel
-def _eliminate(
+def _factor(
     high: Floats, low: Floats, wanted: Flags, tolerance: float, noise: Floats, stop: Flags
 ) -> tuple[Flags, Floats, Floats, Floats]:
-    """Row operations on the lower triangle, repeated on an identity matrix to give the residuals."""
+    """Gaussian elimination on the lower triangle, repeated on an identity matrix to give the inverse of L."""
     m = len(high)
-    kept, left, size = np.zeros(m, np.bool_), np.empty(m), np.empty(m)
-    residual, remainder, mixture = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, m))
+    kept, d, size = np.zeros(m, np.bool_), np.empty(m), np.empty(m)
+    lower, inverse, inverse_low = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, m))
     for j in range(m):
-        residual[j, j] = mixture[j, j] = 1.0
+        inverse[j, j] = lower[j, j] = 1.0
     for j in range(m):
         if j <= 1:  # Sizes are final once the constant has had its turn.
             for i in range(m):
                 size[i] = high[i, i]
-        left[j] = max(high[j, j], 0.0)
-        kept[j] = (
-            wanted[j] and not stop[0] and left[j] > max(tolerance * tolerance * size[j], noise[j] if kept[0] else 0.0)
-        )
-        for i in range(j + 1, m if kept[j] else 0):
+        d[j] = max(high[j, j], 0.0)
+        least = max(tolerance * tolerance * size[j], noise[j] if kept[0] else 0.0)
+        kept[j] = wanted[j] and not stop[0] and d[j] > least
+        if not kept[j]:
+            continue
+        for i in range(j + 1, m):
             factor = quotient((high[i, j], low[i, j]), (high[j, j], low[j, j]))
-            mixture[i, j] = factor[0]
+            lower[i, j] = factor[0]
             for c in range(j + 1, i + 1):
                 high[i, c], low[i, c] = less_product((high[i, c], low[i, c]), factor, (high[c, j], low[c, j]))
             for c in range(j + 1):
-                own, above = (residual[i, c], remainder[i, c]), (residual[j, c], remainder[j, c])
-                residual[i, c], remainder[i, c] = less_product(own, factor, above)
-    return kept, left, residual, mixture
+                own, above = (inverse[i, c], inverse_low[i, c]), (inverse[j, c], inverse_low[j, c])
+                inverse[i, c], inverse_low[i, c] = less_product(own, factor, above)
+    return kept, d, inverse, lower

@@ -1,4 +1,4 @@
-"""Weighted means, deviations and cross-products, from exact sums."""
+"""Weighted means and deviations, from exact sums."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,10 @@ from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows, add_each
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.double_double import less_product, quotient
-from duckclust.core.kernels.exact import add_products, join, split
+from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.simd import LANES, bits, item, load, splat, sqrt, store, total_bits
-
-_TILE = 256  # Rows whose columns stay in the first-level cache while every pair is multiplied.
+from duckclust.core.kernels.simd import item
+from duckclust.core.stats.gram import Grid, sums_and_squares
 
 
 @dataclass(frozen=True)
@@ -34,28 +33,12 @@ class Classes:
     offset: Floats  # The means less the rows' origin, which keeps digits that `mean` rounds away.
 
 
-@dataclass(frozen=True)
-class Gram:
-    """Weighted cross-products of [1, (x - origin) / unit], in about twice a double's precision."""
-
-    high: Floats
-    low: Floats
-    origin: Floats
-    unit: Floats
-
-
 def spread(rows: Rows) -> Spread:
-    sums, anchors, unit = _sum_products(rows, pairs=False)
-    weight, mean, variance = _central(sums, anchors)
-    origin, offset = rows.extent.origin, mean * unit
-    rounded = origin + offset
-    return Spread(weight * _weight_unit(rows), rounded, np.sqrt(variance) * unit, offset - (rounded - origin))
-
-
-def gram(rows: Rows) -> Gram:
-    sums, anchors, unit = _sum_products(rows, pairs=True)
-    high, low = _unpacked(sums, anchors) * _weight_unit(rows)
-    return Gram(high, low, rows.extent.origin, unit)
+    grid = Grid.of(rows.extent, rows.n)
+    weight, mean, variance = _central(rows.reduce(sums_and_squares, grid), grid.anchors)
+    offset = mean * grid.unit
+    rounded = grid.origin + offset
+    return Spread(weight * grid.weight_unit, rounded, np.sqrt(variance) * grid.unit, offset - (rounded - grid.origin))
 
 
 def by_class(rows: Rows, role: str, k: int) -> Classes:
@@ -64,7 +47,7 @@ def by_class(rows: Rows, role: str, k: int) -> Classes:
     anchors = class_grid(rows)
     n, sums = rows.reduce(_class_sums, role, k, origin, anchors, merge=add_each)
     totals = exact.value(sums, anchors)
-    offset = totals[:, :-1] / np.where(n > 0, totals[:, -1], np.nan)[:, None]
+    offset = totals[:, :-1] / np.where(totals[:, -1] > 0, totals[:, -1], np.nan)[:, None]
     return Classes(n, totals[:, -1], origin + offset, offset)
 
 
@@ -98,63 +81,6 @@ def _class_sums(block: Block, role: str, k: int, origin: Floats, anchors: Floats
 def _add_rows(sums: Ints, x: Floats, w: Floats, labels: Ints, origin: Floats, anchors: Floats) -> None:
     for i in range(len(labels)):
         shift_row(sums, x, w[i], i, origin, anchors, np.int64(-1), labels[i])  # type: ignore[arg-type]
-
-
-def _weight_unit(rows: Rows) -> float:
-    """An even power of two, so that a weight of 1 keeps an exact square root."""
-    return float(exact.power_above(rows.extent.heaviest**0.5)) ** 2
-
-
-def _sum_products(rows: Rows, pairs: bool) -> tuple[Ints, Floats, Floats]:
-    unit, anchors = exact.power_above(rows.extent.reach), exact.grid(0.99, rows.n)
-    settings = rows.extent.origin, 1 / unit, 1 / _weight_unit(rows), anchors, pairs
-    return rows.reduce(lambda block: _products(block.padded_x, block.padded_w, *settings)), anchors, unit
-
-
-@kernel
-def _products(
-    x: Floats, w: Floats, origin: Floats, shrink: Floats, lighten: float, anchors: Floats, pairs: bool
-) -> Ints:
-    """The lower triangle of the products; without `pairs`, only its first column and its diagonal.
-
-    Rows are multiplied by the root of their weight first. That rounds the data, which is harmless,
-    where weighting each product would round the normal equations, which is not.
-    """
-    d = len(origin)
-    sums, tile = np.zeros((d + 1, d + 1 if pairs else 2, 2), np.int64), np.empty((d + 1, _TILE + LANES))
-    for start in range(0, len(w), _TILE):
-        size = min(_TILE, len(w) - start)
-        for i in range(0, size, LANES):
-            store(tile, (0, i), sqrt(load(w, start + i) * splat(lighten)))
-        for c in range(d):
-            center, factor = splat(origin[c]), splat(shrink[c])
-            for i in range(0, size, LANES):
-                store(tile, (c + 1, i), (load(x, (c, start + i)) - center) * factor * load(tile, (0, i)))
-        for a in range(d + 1):
-            for slot in range(a + 1 if pairs else 2):
-                high, low = _dot(tile, a, slot if pairs else a * slot, size, anchors[0], anchors[1])
-                sums[a, slot, 0] += high
-                sums[a, slot, 1] += low
-    return sums
-
-
-@inline
-def _dot(tile: Floats, a: int, b: int, size: int, coarse: float, fine: float) -> tuple[int, int]:
-    high = low = splat(0.0)
-    for i in range(0, size, LANES):
-        high, low = add_products(high, low, load(tile, (a, i)), load(tile, (b, i)), splat(coarse), splat(fine))
-    return total_bits(high) - size * bits(coarse), total_bits(low) - size * bits(fine)
-
-
-@kernel
-def _unpacked(sums: Ints, anchors: Floats) -> Floats:
-    out = np.empty((2, len(sums), len(sums)))
-    for a in range(len(sums)):
-        for b in range(a + 1):
-            high, low = join(sums[a, b, 0], sums[a, b, 1], anchors[0], anchors[1])
-            out[0, a, b] = out[0, b, a] = high
-            out[1, a, b] = out[1, b, a] = low
-    return out
 
 
 @kernel

@@ -1,41 +1,59 @@
 """Describes each cluster against the whole."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats
-from duckclust.core.data.rows import Rows
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import ROUNDING, Rows
 from duckclust.core.stats import moments
 from duckclust.core.stats.quantiles import quantiles
 
 
-@dataclass(frozen=True)
-class Description:
-    """One value for each feature; NaN where it is undefined."""
+class Description(NamedTuple):
+    """One value for each column; NaN where it is undefined."""
 
-    spread: moments.Spread
+    n: Ints
+    weight: Floats
+    mean: Floats
+    remainder: Floats  # What rounding took from the mean.
+    sd: Floats  # The population's.
     sample_sd: Floats
     median: Floats
 
 
-def describe(cluster: Rows, indicator: Flags) -> Description:
-    spread, median = moments.spread(cluster), np.full(cluster.d, np.nan)
+def describe(cluster: Rows | None, indicator: Flags) -> Description:
+    """None stands for no rows."""
+    d = len(indicator)
+    median = np.full(d, np.nan)
+    if cluster is None:
+        return Description(np.zeros(d, np.int64), np.zeros(d), median, median, median, median, median)
+    spread, n = moments.spread(cluster), cluster.n
     if not indicator.all():
-        numbers = cluster.view(lambda block: block.replace(block.padded_x[~indicator]), int((~indicator).sum()))
-        median[~indicator] = quantiles(numbers if indicator.any() else cluster, np.array([0.5]))[0]
-    sd = spread.sd * np.sqrt(cluster.n / (cluster.n - 1) if cluster.n > 1 else np.nan)
-    return Description(spread, np.where(indicator, np.nan, sd), median)
+        numbers = cluster.view(_numbers, int((~indicator).sum())) if indicator.any() else cluster
+        median[~indicator] = quantiles(numbers, np.array([0.5]))[0]
+    sd = np.where(cluster.extent.constant, 0.0, spread.sd)
+    sample_sd = np.where(indicator, np.nan, sd * np.sqrt(n / (n - 1) if n > 1 else np.nan))
+    return Description(np.full(d, n), np.full(d, spread.weight), spread.mean, spread.remainder, sd, sample_sd, median)
 
 
-def contrast(spreads: list[moments.Spread]) -> tuple[Floats, Floats]:
-    """The overall means, and each cluster's distance from them in overall standard deviations."""
-    weights = np.array([spread.weight for spread in spreads])
-    means = np.array([spread.mean - spreads[0].mean + spread.remainder for spread in spreads])
-    sds, middle = (
-        np.array([spread.sd for spread in spreads]),
-        np.average(means, axis=0, weights=weights / weights.sum()),
-    )
-    unit = np.maximum(np.abs(means - middle), sds).max(axis=0)  # Squares could overflow without it.
-    apart, within = (values / np.where(unit > 0, unit, np.nan) for values in (means - middle, sds))
-    return spreads[0].mean + middle, apart / np.sqrt(np.average(apart**2 + within**2, axis=0, weights=weights))
+def contrast(clusters: list[Description]) -> tuple[Floats, Floats]:
+    """The overall means, and each cluster's distance from them in overall standard deviations.
+
+    The overall variance is the mean of the variances within clusters plus the variance of their means.
+    """
+    _, weights, means, remainders, sds, _, _ = map(np.array, zip(*clusters, strict=True))
+    shares = weights / weights.sum(axis=0)
+    base = means[np.argmax(weights > 0, axis=0), np.arange(means.shape[1])]
+    offsets = means - base + remainders
+    middle = np.nansum(shares * offsets, axis=0)
+    apart = offsets - middle
+    unit = np.fmax.reduce(np.maximum(np.abs(apart), sds), axis=0)  # Squares could overflow without it.
+    unit = np.where(unit > ROUNDING * np.abs(base), unit, np.nan)
+    variance = np.nansum(shares * ((apart / unit) ** 2 + (sds / unit) ** 2), axis=0)
+    return base + middle, apart / unit / np.sqrt(variance)
+
+
+def _numbers(block: Block) -> Block:
+    return block.replace(block.dense)

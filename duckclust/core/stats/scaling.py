@@ -47,13 +47,14 @@ class Scaling:
 
 
 def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, columns: int = 1) -> Scaling:
-    """Indicators are weighted so that a mismatch adds 1 to the gap. Gower's distance ignores `scale`:
+    """Indicators are weighted so that a mismatch adds 1 to the gap. Gower's distance (1971) ignores `scale`:
     it is the mean over the source's `columns` of differences as shares of the range."""
     gower = metric.name == "gower"
     shift, divisor = _location_and_size(rows, "minmax" if gower else scale)
-    span = rows.extent.high - rows.extent.low
+    constant = rows.extent.constant
+    span = np.where(constant, 0.0, rows.extent.high - rows.extent.low)
     if scale != "none" or metric.name != "cosine":  # An angle is taken from zero, even with a constant.
-        shift, divisor = np.where(span > 0, shift, rows.extent.low), np.where(span > 0, divisor, 0.0)
+        shift, divisor = np.where(constant, rows.extent.low, shift), np.where(constant, 0.0, divisor)
     if indicator.any():
         shift[indicator], divisor[indicator] = 0.0, 2.0 if metric.l1 else np.sqrt(2.0)
     widest = (span / np.where(divisor > 0, divisor, 1.0)).max()
@@ -83,7 +84,8 @@ def _scale(x: Floats, shift: Floats, divisor: Floats) -> Floats:
     for c in range(len(x)):
         center, size = splat(shift[c]), splat(divisor[c])
         for i in range(0, x.shape[1], LANES):
-            store(out, (c, i), (load(x, (c, i)) - center) / size if divisor[c] else splat(0.0))
+            values = load(x, (c, i))
+            store(out, (c, i), (values - center) / size if divisor[c] else values - values)  # NaN stays NaN.
     return out
 
 

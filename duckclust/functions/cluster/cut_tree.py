@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 import numpy as np
@@ -10,38 +10,36 @@ from duckclust.core.cluster.hierarchy import stored
 from duckclust.core.cluster.kmeans.fit import require_distinct
 from duckclust.core.kernels import threads
 from duckclust.design import arrow
-from duckclust.design.terms import Levels, comparable, wrong_type
+from duckclust.design.keys import Domain, Key
 from duckclust.errors import DuckclustError, NotEstimable
 from duckclust.functions import common
 from duckclust.functions.cluster.hclust import HEIGHT, SIDES, K, require_one_cut
-from duckclust.spec.columns import Column, Keys, Values, carried
-from duckclust.spec.function import GROUP, NOTE, Args, Function, Raw, changed
+from duckclust.spec import (
+    GROUP_NOTE,
+    Args,
+    Column,
+    Function,
+    Keys,
+    Raw,
+    Values,
+    carried,
+)
 
 _Columns: TypeAlias = Mapping[str, pa.Array]
 
 _STEPS, _IDS, _RANKS = (tuple(f"{side}_{part}" for side in SIDES) for part in ("step", "id", "rank"))
 
 
-def _run(columns: _Columns, args: Args) -> tuple[list[Values], Keys]:
+def _run(columns: _Columns, args: Args) -> tuple[Keys, Callable[[Ints], Values]]:
     numbers = np.column_stack([_numbers(columns, name) for name in ("step", "height", *_STEPS, *_RANKS)])
     ids, leaves = _coded(columns, _IDS)
-    keys, group = {_IDS[0]: ids}, np.zeros(len(numbers), np.int64)
-    if args.per:
-        keys["per"], codes = _coded(columns, (args.per.lower(),))
-        group = codes[:, 0]
-    order = np.lexsort((numbers[:, 0], group))
-    order = order[group[order] >= 0]
-    pieces: list[Values] = []
-    for rows in np.split(order, np.flatnonzero(np.diff(group[order])) + 1) if len(order) else []:
+
+    def cut(rows: Ints) -> Values:
         threads.checkpoint()
-        own = {GROUP.name: group[rows[0]]} if args.per else {}
-        try:
-            pieces.append(own | _cut(numbers.take(rows, axis=0), leaves.take(rows, axis=0), args))
-        except NotEstimable as problem:
-            if not args.per:
-                raise
-            pieces.append(own | {NOTE.name: str(problem)})
-    return pieces, keys
+        rows = rows[np.argsort(numbers[rows, 0], kind="stable")]
+        return _cut(numbers.take(rows, axis=0), leaves.take(rows, axis=0), args)
+
+    return {_IDS[0]: ids}, cut
 
 
 def _cut(numbers: Floats, leaves: Ints, args: Args) -> dict[str, Ints]:
@@ -63,28 +61,29 @@ def _numbers(columns: _Columns, name: str) -> Floats:
     if array is None or array.null_count == len(array):
         return np.full(len(columns["step"]), np.nan)
     if not arrow.is_number(array.type):
-        raise wrong_type(name, array.type, "numbers")
+        raise arrow.wrong_type(name, array.type, "numbers")
     return arrow.numbers(array).astype(np.float64)
 
 
-def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Levels, Ints]:
+def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Key, Ints]:
     """The sorted values of some columns together, and each column's codes, with -1 for NULL."""
     arrays = [columns[name] for name in names]
     kind = arrays[0].type
-    if pa.types.is_nested(kind) or pa.types.is_interval(kind) or "binary" in str(kind):
-        raise wrong_type(names[0], kind, "numbers, text, booleans or dates")
+    arrow.require_key(names[0], kind)
     if arrays[-1].type != kind:
         raise DuckclustError(f"columns {names[0]!r} and {names[-1]!r} have different types. Cast them to one in a CTE.")
     if pa.types.is_null(kind):
-        return Levels(names[0], arrow.from_texts([])), np.full((len(arrays[0]), len(arrays)), -1)
-    values = comparable(pa.concat_arrays(arrays))
+        return Key(names[0], Domain.of(kind), arrow.from_texts([])), np.full((len(arrays[0]), len(arrays)), -1)
+    values = arrow.comparable(pa.concat_arrays(arrays))
     order = pc.sort_indices(values)[: len(values) - values.null_count]  # Ids seldom repeat, so hashing is slower.
     values, is_new = values.take(order), np.ones(len(order), np.bool_)
     if len(order) > 1:
         is_new[1:] = arrow.flags(pc.not_equal(values[1:], values[:-1]))
     codes = np.full(len(arrays) * len(arrays[0]), -1)
     codes[arrow.raw(order)] = np.cumsum(is_new) - 1
-    return Levels(names[0], values.filter(arrow.from_flags(is_new))), codes.reshape(len(arrays), -1).T.copy()
+    return Key(names[0], Domain.of(kind), values.filter(arrow.from_flags(is_new))), codes.reshape(
+        len(arrays), -1
+    ).T.copy()
 
 
 CUT_TREE = Function(
@@ -96,10 +95,10 @@ CUT_TREE = Function(
     numbered in order of their least `id`. The rows may be in any order, but must make one whole
     tree, or one for each value of `per`. Rows that merged at height 0 are never parted.""",
     (
-        changed(common.SOURCE, name="merges", doc="The rows of `hclust(..., output := 'merges')`."),
+        common.SOURCE.replace(name="merges", doc="The rows of `hclust(..., output := 'merges')`."),
         K,
         HEIGHT,
-        changed(common.PER, doc="The column that tells the trees apart, if `hclust` was given `per`."),
+        common.PER.replace(doc="The columns that tell the trees apart, if `hclust` was given `per`."),
         common.NAME,
     ),
     "WITH tree AS (FROM hclust('wages', features := ['education', 'experience'], id := 'id', output := 'merges'))\n"
@@ -107,7 +106,7 @@ CUT_TREE = Function(
     {
         "leaves": Raw(
             "A row for each row that was clustered, in order of `id`.",
-            (Column("id", carried(_IDS[0]), "The row's `id`, in its own type."), common.CLUSTER),
+            (Column("id", carried(_IDS[0]), "The row's `id`, in its own type."), common.CLUSTER, GROUP_NOTE),
             _run,
             needs=("step", *_STEPS, *_IDS, "height"),
             wants=_RANKS,

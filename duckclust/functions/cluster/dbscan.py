@@ -5,9 +5,7 @@ from duckclust.core.kernels.distance import Metric
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.cluster import density
-from duckclust.spec.columns import DOUBLE, Column, coded
-from duckclust.spec.function import NOTE, Args, Function
-from duckclust.spec.params import Integer, Param, Real
+from duckclust.spec import DOUBLE, NOTE, Args, Column, Function, Integer, Param, Real, coded
 
 
 def _check(args: Args) -> None:
@@ -49,12 +47,12 @@ DBSCAN = Function(
         common.METRIC,
         *density.SHARED,
     ),
-    "SELECT cluster_role, count(*) AS n FROM dbscan('wages', 0.2, 10, ['log_wage', 'experience']) "
+    "SELECT cluster_role, count(*) AS n FROM dbscan('wages', 0.4, 10, ['log_wage', 'experience']) "
     "GROUP BY ALL ORDER BY ALL",
     density.outputs(
         _fit,
         Column("{name}_role", coded(*ROLES), "`'core'`, `'border'` or `'noise'`."),
         Column("eps", DOUBLE, "The radius used, in scaled units."),
     ),
-    _check,
+    check=_check,
 )

@@ -9,13 +9,21 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster import numbering
 from duckclust.core.data.rows import Points
 from duckclust.core.kernels.distance import Metric
-from duckclust.design.design import ROW
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.spec.columns import BIGINT, Column, Values
-from duckclust.spec.function import Args, Labelled, Output, Table
+from duckclust.spec import (
+    BIGINT,
+    OUTPUT,
+    ROW,
+    Args,
+    Column,
+    Group,
+    Labelled,
+    Output,
+    Table,
+    Values,
+)
 
-SHARED = common.SCALE, common.PER, common.NAME, common.ORDER_BY
+SHARED = common.METRIC_SCALE, common.PER, common.NAME, common.ORDER_BY, OUTPUT, *common.CODING
 N_NOISE = Column("n_noise", BIGINT, "Rows in no cluster.")
 
 
@@ -40,7 +48,7 @@ def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *stati
 
     def numbered(group: Group, args: Args) -> tuple[Values, Floats]:
         found, points = run(group, args), group.rows.points()
-        labels, means, _ = numbering.renumber(found.labels, points)
+        labels, means = numbering.renumber(found.labels, points)
         return {ROW: points.tags.get(ROW), cluster.name: labels, detail.name: found.detail}, means
 
     def centers(group: Group, args: Args) -> Values:

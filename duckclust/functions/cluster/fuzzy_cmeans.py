@@ -1,13 +1,27 @@
 from duckclust.core.cluster import fuzzy
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.rows import Rows
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
 from duckclust.functions.cluster.kmeans import center_table, ordered
-from duckclust.models import stored
-from duckclust.spec.columns import BOOLEAN, DOUBLE, DOUBLES, INTEGER, Column, Values
-from duckclust.spec.function import Args, Function, Scored, Scorer, Table, changed
-from duckclust.spec.params import Integer, Param, Real
+from duckclust.models.centers import FuzzyCMeans
+from duckclust.spec import (
+    BOOLEAN,
+    DOUBLE,
+    DOUBLES,
+    INTEGER,
+    OUTPUT,
+    Args,
+    Column,
+    Function,
+    Group,
+    Integer,
+    Param,
+    Real,
+    Scored,
+    Scorer,
+    Table,
+    Values,
+)
 
 MOST_K = 1000  # Every row gets a list of this length.
 MEMBERSHIP = Column("{name}_membership", DOUBLES, "The row's share in each cluster, by cluster number. It sums to 1.")
@@ -25,7 +39,10 @@ def _fit(group: Group, args: Args) -> tuple[Centers, fuzzy.Solution, Rows]:
 
 def _scorer(group: Group, args: Args) -> Scorer:
     model = _fit(group, args)[0]
-    return lambda x: {common.CLUSTER.name: model.assign(x)[0], MEMBERSHIP.name: fuzzy.memberships(model, args.m, x)}
+    return lambda block: {
+        common.CLUSTER.name: model.assign(block)[0],
+        MEMBERSHIP.name: fuzzy.memberships(model, args.m, block),
+    }
 
 
 def _centers(group: Group, args: Args) -> Values:
@@ -43,7 +60,7 @@ def _model(group: Group, args: Args) -> Values:
         "iterations": found.iterations,
         "converged": found.converged,
         "note": _COLLAPSED if found.collapsed else None,
-        "model": stored.dump("fuzzy_cmeans", group, model, m=args.m),
+        "model": group.store(FuzzyCMeans, **FuzzyCMeans.fields(model), m=args.m).json,
     }
 
 
@@ -58,12 +75,15 @@ FUZZY_CMEANS = Function(
     `note` says so; an `m` nearer 1 keeps them apart. It is fastest with an `m` of 1.5, 2 or 3.""",
     (
         common.SOURCE,
-        changed(common.K, constraint=Integer(1, MOST_K)),
+        common.K.replace(constraint=Integer(1, MOST_K)),
         common.FEATURES,
         Param("m", Real(1, 10), "The fuzziness. Near 1 the clusters are those of k-means.", _DEFAULTS.m),
-        changed(common.MAX_ITER, default=_DEFAULTS.max_iter, doc="The most iterations on all rows."),
-        changed(common.TOL, default=_DEFAULTS.tol),
+        common.MAX_ITER.replace(default=_DEFAULTS.max_iter, doc="The most iterations on all rows."),
+        common.TOL.replace(default=_DEFAULTS.tol),
+        common.SCALE,
         *common.CLUSTERING,
+        OUTPUT,
+        *common.CODING,
     ),
     "SELECT id, cluster, cluster_membership FROM fuzzy_cmeans('wages', 3, ['education', 'experience']) LIMIT 3",
     {

@@ -8,13 +8,29 @@ from duckclust.core.cluster.hierarchy import fit
 from duckclust.core.cluster.hierarchy.dendrogram import Joins
 from duckclust.core.cluster.hierarchy.linkages import EUCLIDEAN_ONLY, LINKAGES
 from duckclust.core.data.rows import Points
-from duckclust.design.design import ROW
-from duckclust.engine.grouping import Group
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.functions import common
-from duckclust.spec.columns import BIGINT, DOUBLE, ORDINAL, TEXT, Column, Values, carried
-from duckclust.spec.function import Args, Function, Labelled, Table, changed
-from duckclust.spec.params import Choice, Integer, Param, Real, Role
+from duckclust.spec import (
+    BIGINT,
+    DOUBLE,
+    ORDINAL,
+    OUTPUT,
+    ROW,
+    TEXT,
+    Args,
+    Choice,
+    Column,
+    Function,
+    Group,
+    Integer,
+    Labelled,
+    Param,
+    Real,
+    Role,
+    Table,
+    Values,
+    carried,
+)
 
 SIDES = "left", "right"
 K = Param("k", Integer(1), "Cut the tree into exactly this many clusters.")
@@ -35,9 +51,9 @@ def by_id(group: Group, points: Points) -> tuple[Ints, Ints]:
     order = np.argsort(ids, kind="stable")
     ids = ids[order]
     for code in ids[1:][ids[1:] == ids[:-1]][:1].tolist():
-        key = group.layout.keys[ID.name]
+        key = group.design.keys[ID.name]
         raise DuckclustError(
-            f"id column {key.column!r} has the value {key.texts[code].as_py()!r} in {(ids == code).sum():,} rows, "
+            f"id column {key.column!r} has the value {key.texts[code]!r} in {(ids == code).sum():,} rows, "
             "but must tell the rows apart. Name another column, or leave id out to use row numbers."
         )
     return order, ids
@@ -81,7 +97,7 @@ def _cut(group: Group, args: Args) -> _Cut:
     if args.id:
         by_id(group, space.points)
     joins, row_of = space.fit(args.k, args.height)
-    labels, means, _ = numbering.renumber(joins.dendrogram().cut(args.k, args.height)[0][row_of], space.points)
+    labels, means = numbering.renumber(joins.dendrogram().cut(args.k, args.height)[0][row_of], space.points)
     return _Cut(space.points, labels, space.scaling.undo(means) if space.reversible else means, joins.height)
 
 
@@ -100,7 +116,7 @@ def _model(group: Group, args: Args) -> Values:
     k = len(cut.centers)
     kept, undone = np.split(cut.heights, [len(cut.heights) + 1 - k])
     heights = {"height": kept.max(initial=0.0), "next_height": undone[0] if k > 1 else None}
-    return {"k": k, "linkage": args.linkage, "metric": args.metric, **heights}
+    return {"k": k, "linkage": args.linkage, "metric": args.metric, **heights, "note": None}
 
 
 def _merges(group: Group, args: Args) -> Values:
@@ -111,7 +127,8 @@ def _merges(group: Group, args: Args) -> Values:
     order, ids = by_id(group, points)
     joins, row_of = space.fit(None, None)
     tree, n = joins.with_duplicates(row_of[order]).dendrogram(), group.n
-    ranks = tree.ranks(numbering.keys(points).take(order, axis=0), points.w[order], row_of[order])
+    by = points.tags[numbering.ORDER_BY][order] if args.order_by else None
+    ranks = tree.ranks(points.x.take(order, axis=0), points.w[order], by, row_of[order])
     values = {"step": np.arange(n - 1), "height": tree.height, "size": tree.sizes()}
     for side, node in zip(SIDES, tree.sides.T, strict=True):
         values[f"{side}_step"] = np.maximum(node - n, -1)
@@ -163,12 +180,14 @@ is repeated, so there weights act only on the scaling, the centres and the numbe
         Param("linkage", Choice(LINKAGES), "How the distance between clusters is measured.", "ward"),
         common.METRIC,
         ID,
-        common.SCALE,
+        common.METRIC_SCALE,
         common.WEIGHTS,
         common.PER,
         common.NAME,
         common.ORDER_BY,
-        changed(common.SEED, doc="The seed for `divisive`."),
+        common.SEED.replace(doc="The seed for `divisive`."),
+        OUTPUT,
+        *common.CODING,
     ),
     "FROM hclust('wages', 3, ['education', 'experience'], output := 'centers')",
     {

@@ -5,9 +5,7 @@ from duckclust.core.kernels.distance import Metric
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.cluster import density
-from duckclust.spec.columns import DOUBLE, Column
-from duckclust.spec.function import NOTE, Args, Function
-from duckclust.spec.params import Integer, Param
+from duckclust.spec import DOUBLE, NOTE, Args, Column, Function, Integer, Param
 
 _NO_SPLIT = "The rows never split into two parts of min_cluster_size, so all are noise. Lower it, or use dbscan."
 
@@ -52,10 +50,10 @@ HDBSCAN = Function(
         common.METRIC,
         *density.SHARED,
     ),
-    "FROM hdbscan('wages', 100, ['log_wage', 'experience', 'sex'], min_points := 10, output := 'model')",
+    "FROM hdbscan('wages', 30, ['log_wage', 'experience', 'sex'], min_points := 20, output := 'model')",
     density.outputs(
         _fit,
         Column("{name}_probability", DOUBLE, "The row's density as a share of its cluster's peak, or 0 for noise."),
     ),
-    _check,
+    check=_check,
 )

@@ -7,21 +7,34 @@ from duckclust.core.cluster.kmeans import fit
 from duckclust.core.cluster.kmeans.lloyd import Solution
 from duckclust.core.data.rows import Rows
 from duckclust.core.stats.scaling import Scaling
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.models import stored
-from duckclust.spec.columns import BOOLEAN, DOUBLE, INTEGER, Column, Values
-from duckclust.spec.function import Args, Function, Scored, Scorer, Table
-from duckclust.spec.params import Choice, Integer, Param
+from duckclust.models.centers import KMeans
+from duckclust.spec import (
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    OUTPUT,
+    Args,
+    Choice,
+    Column,
+    Function,
+    Group,
+    Integer,
+    Param,
+    Scored,
+    Scorer,
+    Table,
+    Values,
+)
 
 
 def nearest_center(model: Centers) -> Scorer:
-    return lambda x: dict(zip((common.CLUSTER.name, common.DISTANCE.name), model.assign(x), strict=True))
+    return lambda block: dict(zip((common.CLUSTER.name, common.DISTANCE.name), model.assign(block), strict=True))
 
 
 def ordered(scaling: Scaling, centers: Floats, rows: Rows, args: Args) -> Centers:
     """The model, with the centres of these scaled rows in the clusters' order."""
-    order = numbering.order_centers(centers, rows, lambda x: label(x, centers), bool(args.order_by))
+    order = numbering.order_centers(centers, rows, lambda block: label(block, centers), bool(args.order_by))
     return Centers(scaling, centers[order])
 
 
@@ -45,7 +58,14 @@ def _centers(group: Group, args: Args) -> Values:
 
 def _model(group: Group, args: Args) -> Values:
     model, _, found = _fit(group, args)
-    return vars(found) | {"centers": None, "k": args.k, "model": stored.dump("kmeans", group, model)}
+    return {
+        "k": args.k,
+        "inertia": found.inertia,
+        "iterations": found.iterations,
+        "converged": found.converged,
+        "note": None,
+        "model": group.store(KMeans, **KMeans.fields(model)).json,
+    }
 
 
 KMEANS = Function(
@@ -63,8 +83,11 @@ KMEANS = Function(
         Param("starts", Integer(1, 10_000), "Make this many plain starts and keep the best, with no other search."),
         common.MAX_ITER,
         common.TOL,
+        common.SCALE,
         *common.CLUSTERING,
         common.ENGINE,
+        OUTPUT,
+        *common.CODING,
     ),
     "FROM kmeans('wages', 3, ['education', 'experience'], output := 'centers')",
     {

@@ -7,15 +7,26 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster import numbering
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.cluster.medoids import fit
+from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Points
 from duckclust.core.kernels.distinct import ascending
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
 from duckclust.functions.cluster.kmeans import nearest_center
-from duckclust.models import stored
-from duckclust.spec.columns import BOOLEAN, DOUBLE, Column, Values
-from duckclust.spec.function import Args, Function, Scored, Scorer, Table, changed
-from duckclust.spec.params import Integer
+from duckclust.models.centers import KMedoids
+from duckclust.spec import (
+    BOOLEAN,
+    DOUBLE,
+    OUTPUT,
+    Args,
+    Column,
+    Function,
+    Group,
+    Integer,
+    Scored,
+    Scorer,
+    Table,
+    Values,
+)
 
 MOST_K = 1000  # Every row is measured against all the medoids in one step that cannot be interrupted.
 IS_MEDOID = Column("{name}_is_medoid", BOOLEAN, "Whether the row is at its cluster's medoid.")
@@ -32,7 +43,9 @@ def _fit(group: Group, args: Args) -> _Fit:
     scaling, points = group.scaling(args.scale, args.metric), group.rows.points()
     found = fit.fit(scaling.matrix(points.x), points.w, args.k, scaling.metric, args.seed)
     chosen, model = _one_each(found.equal_to, points), Centers(scaling, found.centers)
-    order = numbering.order_centers(points.x[chosen], group.rows, lambda x: model.assign(x)[0], bool(args.order_by))
+    order = numbering.order_centers(
+        points.x[chosen], group.rows, lambda block: model.assign(block)[0], bool(args.order_by)
+    )
     model, chosen = dataclasses.replace(model, centers=found.centers[order]), chosen[order]
     return _Fit(model, points.x[chosen], found.loss)
 
@@ -47,8 +60,8 @@ def _one_each(medoid: Ints, points: Points) -> Ints:
 def _scorer(group: Group, args: Args) -> Scorer:
     nearest = nearest_center(_fit(group, args).model)
 
-    def score(x: Floats) -> Values:
-        found = nearest(x)
+    def score(block: Block) -> Values:
+        found = nearest(block)
         return {**found, IS_MEDOID.name: found[common.DISTANCE.name] == 0}
 
     return score
@@ -62,7 +75,8 @@ def _centers(group: Group, args: Args) -> Values:
 
 def _model(group: Group, args: Args) -> Values:
     found = _fit(group, args)
-    return {"k": args.k, "loss": found.loss, "model": stored.dump("kmedoids", group, found.model)}
+    model = group.store(KMedoids, **KMedoids.fields(found.model))
+    return {"k": args.k, "loss": found.loss, "note": None, "model": model.json}
 
 
 KMEDOIDS = Function(
@@ -79,10 +93,13 @@ KMEDOIDS = Function(
     The centres are the medoids' own values.""",
     (
         common.SOURCE,
-        changed(common.K, constraint=Integer(1, MOST_K)),
+        common.K.replace(constraint=Integer(1, MOST_K)),
         common.FEATURES,
         common.METRIC,
+        common.METRIC_SCALE,
         *common.CLUSTERING,
+        OUTPUT,
+        *common.CODING,
     ),
     "SELECT cluster, education, experience, sex "
     "FROM kmedoids('wages', 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",

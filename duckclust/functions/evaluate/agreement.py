@@ -1,13 +1,11 @@
 from duckclust.core.metrics.agreement import agreement
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.spec.columns import DOUBLE, Column, Values
-from duckclust.spec.function import N_SKIPPED, Args, Function, N, Table
-from duckclust.spec.params import Role
+from duckclust.spec import DOUBLE, N_SKIPPED, Args, Column, Function, Group, N, Role, Table, Values
 
 
 def _table(group: Group, args: Args) -> Values:
-    return vars(agreement(group.rows, "a", "b", len(group.layout.keys["b"].values)))
+    found = agreement(group.rows, "a", "b", len(group.design.keys["b"]))
+    return {"adjusted_rand": found.adjusted_rand, "normalized_mutual_info": found.normalized_mutual_info}
 
 
 AGREEMENT = Function(

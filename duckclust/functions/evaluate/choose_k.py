@@ -4,13 +4,25 @@ import numpy as np
 
 from duckclust.core.metrics import choosing, quality
 from duckclust.core.metrics.silhouette import MOST_DISTINCT
-from duckclust.engine.grouping import Group
 from duckclust.errors import count
 from duckclust.functions import common
-from duckclust.functions.evaluate.cluster_quality import INDICES, INERTIA, SILHOUETTE, SILHOUETTE_N
-from duckclust.spec.columns import BOOLEAN, DOUBLE, INTEGER, Column, Values
-from duckclust.spec.function import NOTE, Args, Function, Table
-from duckclust.spec.params import Flag, Integer, Param
+from duckclust.functions.evaluate.cluster_quality import INDICES, INERTIA, SILHOUETTE, SILHOUETTE_N, index_values
+from duckclust.spec import (
+    BOOLEAN,
+    DOUBLE,
+    INTEGER,
+    N_SKIPPED,
+    NOTE,
+    Args,
+    Column,
+    Flag,
+    Function,
+    Group,
+    Integer,
+    Param,
+    Table,
+    Values,
+)
 
 MOST_K = 1000
 
@@ -23,7 +35,9 @@ def _table(group: Group, args: Args) -> Values:
     points, ks = rows.points(), np.arange(1, args.max_k + 1)
     some = quality.some_rows(args.sample, args.seed, points.x, points.w)
     indices, silhouettes = zip(*choosing.judge(rows, points, some, args.max_k, args.seed), strict=True)
-    table = {c.name: column([getattr(found, c.name) for found in indices]) for c in (INERTIA, *INDICES)}
+    values = list(map(index_values, indices))
+    table: dict[str, Any] = {name: column([own[name] for own in values]) for name in values[0]}
+    table |= dict.fromkeys(("gap", "gap_se", "is_gap_choice"))
     notes = np.full(args.max_k, None, object)
     if args.gap:
         found = choosing.gap_statistic(points.x[some], points.w[some], args.max_k, args.gap_tables, args.seed)
@@ -34,7 +48,7 @@ def _table(group: Group, args: Args) -> Values:
     return table | {
         "k": ks,
         "silhouette": column([found.overall for found in silhouettes]),
-        "silhouette_n": column([found.n if k > 1 else -1 for k, found in enumerate(silhouettes, 1)], -1),
+        "silhouette_n": np.ma.masked_equal(column([0, *(found.n for found in silhouettes[1:])], 0), 0),
         "is_elbow": ks == choosing.elbow(table["inertia"]),
         "note": notes,
     }
@@ -63,6 +77,7 @@ CHOOSE_K = Function(
         common.WEIGHTS,
         common.PER,
         common.SEED,
+        *common.CODING,
     ),
     "SELECT k, inertia, silhouette, is_elbow FROM choose_k('wages', 5, ['education', 'experience'])",
     {
@@ -83,6 +98,7 @@ CHOOSE_K = Function(
                     "Whether this is the least k whose gap the next k does not beat by more than its `gap_se`.",
                 ),
                 NOTE,
+                N_SKIPPED,
             ),
             _table,
         )

@@ -2,11 +2,22 @@ import numpy as np
 
 from duckclust.core.metrics import quality
 from duckclust.core.metrics.silhouette import MOST_DISTINCT
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.spec.columns import BIGINT, DOUBLE, INTEGER, Column, Values
-from duckclust.spec.function import N_SKIPPED, Args, Function, N, Table, changed
-from duckclust.spec.params import Integer, Param
+from duckclust.spec import (
+    BIGINT,
+    DOUBLE,
+    INTEGER,
+    N_SKIPPED,
+    Args,
+    Column,
+    Function,
+    Group,
+    Integer,
+    N,
+    Param,
+    Table,
+    Values,
+)
 
 INERTIA = Column("inertia", DOUBLE, "The weighted sum of squared distances to the clusters' means.")
 SILHOUETTE = Column("silhouette", DOUBLE, "The mean silhouette of the rows.")
@@ -17,13 +28,21 @@ INDICES = (
 )
 
 
+def index_values(found: quality.Compactness) -> Values:
+    return {
+        "inertia": found.inertia,
+        "calinski_harabasz": found.calinski_harabasz,
+        "davies_bouldin": found.davies_bouldin,
+    }
+
+
 def _table(group: Group, args: Args) -> Values:
     points = group.scaling(args.scale).rows(group.rows).points()
     codes, labels = np.unique(points.tags["label"], return_inverse=True)
     some = quality.some_rows(args.sample, args.seed, points.x, labels, points.w)
     found = quality.mean_silhouette(points.x[some], points.w[some], labels[some])
     silhouettes = {"silhouette": found.overall, "best_cluster_silhouette": found.best_cluster, "silhouette_n": found.n}
-    return {"k": len(codes), **vars(quality.compactness(points.x, points.w, labels)), **silhouettes}
+    return {"k": len(codes), **index_values(quality.compactness(points.x, points.w, labels)), **silhouettes}
 
 
 CLUSTER_QUALITY = Function(
@@ -34,13 +53,14 @@ CLUSTER_QUALITY = Function(
     square of the rows, so pass `sample` for a large table; the other figures always use all rows.""",
     (
         common.SOURCE,
-        changed(common.FEATURES, required=True, doc="The columns that were clustered."),
+        common.FEATURES.replace(required=True, doc="The columns that were clustered."),
         common.LABEL,
         common.SCALE,
         Param("sample", Integer(2, MOST_DISTINCT), "Take the silhouette from this many random rows."),
         common.WEIGHTS,
         common.PER,
         common.SEED,
+        *common.CODING,
     ),
     "FROM cluster_quality('segments', ['education', 'experience'])",
     {

@@ -1,11 +1,7 @@
 from duckclust.core.cluster.neighbors import MOST_NEIGHBORS, kth_distance
-from duckclust.design.design import ROW
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
 from duckclust.functions.cluster import density
-from duckclust.spec.columns import DOUBLE, Column, Values
-from duckclust.spec.function import Args, Function, Labelled
-from duckclust.spec.params import Integer, Param
+from duckclust.spec import DOUBLE, ROW, Args, Column, Function, Group, Integer, Labelled, Param, Values
 
 
 def _rows(group: Group, args: Args) -> Values:
@@ -25,10 +21,11 @@ KNN_DISTANCE = Function(
         common.SOURCE,
         Param("k", Integer(1, MOST_NEIGHBORS), "Which neighbour: 1 is the nearest.", required=True),
         common.FEATURES,
-        common.SCALE,
+        common.METRIC_SCALE,
         common.METRIC,
         common.PER,
         common.naming("knn_distance"),
+        *common.CODING,
     ),
     "SELECT id, wage, experience, knn_distance FROM knn_distance('wages', 4, ['wage', 'experience']) "
     "ORDER BY knn_distance DESC LIMIT 3",

@@ -1,11 +1,18 @@
 import numpy as np
 
 from duckclust.core.metrics.silhouette import silhouette
-from duckclust.design.design import ROW
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.spec.columns import DOUBLE, Column, Values, carried
-from duckclust.spec.function import Args, Function, Labelled, changed
+from duckclust.spec import (
+    DOUBLE,
+    ROW,
+    Args,
+    Column,
+    Function,
+    Group,
+    Labelled,
+    Values,
+    carried,
+)
 
 
 def _rows(group: Group, args: Args) -> Values:
@@ -24,13 +31,14 @@ SILHOUETTE = Function(
     scale that made the clusters. Rows with a NULL label take no part, and a one-row cluster scores 0.""",
     (
         common.SOURCE,
-        changed(common.FEATURES, required=True, doc="The columns that were clustered."),
+        common.FEATURES.replace(required=True, doc="The columns that were clustered."),
         common.LABEL,
-        common.SCALE,
+        common.METRIC_SCALE,
         common.METRIC,
         common.WEIGHTS,
         common.PER,
         common.naming("silhouette"),
+        *common.CODING,
     ),
     "SELECT id, cluster, silhouette FROM silhouette('segments', ['education', 'experience']) LIMIT 3",
     {

@@ -13,13 +13,26 @@ from duckclust.core.decomposition import lda
 from duckclust.core.kernels.distance import EUCLIDEAN
 from duckclust.core.metrics import stability
 from duckclust.core.stats import scaling
-from duckclust.engine.grouping import Group
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.prepare.lda import LDA
-from duckclust.spec.columns import DOUBLE, INTEGER, ORDINAL, Column, Values
-from duckclust.spec.function import NOTE, Args, Function, N, Table, changed
-from duckclust.spec.params import Choice, Integer, Param
+from duckclust.spec import (
+    DOUBLE,
+    INTEGER,
+    N_SKIPPED,
+    NOTE,
+    ORDINAL,
+    Args,
+    Choice,
+    Column,
+    Function,
+    Group,
+    Integer,
+    N,
+    Param,
+    Table,
+    Values,
+)
 
 MOST_K = 1000  # Each resample compares every cluster with every other.
 
@@ -49,15 +62,15 @@ def _check(args: Args) -> None:
 def _fit(group: Group, args: Args, rows: Rows, seed: int, by_tag: bool = False) -> Callable[[Block], Ints]:
     """The whole procedure, from unscaled rows to a function that labels them."""
     project: Callable[[Block], Block] = Block.replace
-    scale, indicator = args.scale, group.layout.indicator
+    scale, indicator = args.scale, group.design.indicator
     if args.target:
-        project = lda.fit(rows, args.components, args.bins, group.without_references(), group.layout.names).axes.place
+        project = lda.fit(rows, args.components, args.bins, group.contrasts().wanted, group.design.names).axes.place
         rows = rows.view(project, args.components).copied()
         scale, indicator = "none", np.zeros(args.components, np.bool_)
     scaled = scaling.fit(rows, scale, indicator)
     rows = scaled.rows(rows).copied()
     found = _METHODS[args.method](rows, args.k, seed)
-    centers = found[numbering.order_centers(found, rows, lambda x: label(x, found), by_tag)]
+    centers = found[numbering.order_centers(found, rows, lambda block: label(block, found), by_tag)]
     return lambda block: label(scaled(project(block)), centers)
 
 
@@ -65,13 +78,21 @@ def _table(group: Group, args: Args) -> Values:
     assign = _fit(group, args, group.rows, args.seed, bool(args.order_by))
     labels = np.concatenate(group.rows.map(lambda block: assign(block)))
     points = group.rows.points()
-    points = Points(points.x, points.w, {lda.TARGET: points.tags[lda.TARGET]} if args.target else {})
+    x = np.where(group.rows.extent.constant, group.rows.extent.low, points.x)  # Rounding must not sort the rows.
+    points = Points(x, points.w, {lda.TARGET: points.tags[lda.TARGET]} if args.target else {})
     found = stability.bootstrap(
         points, labels, args.k, lambda rows, seed: _fit(group, args, rows, seed), args.resamples, args.seed
     )
     failed = f"{len(found.failures):,} of {args.resamples:,} resamples could not be fitted. In the first, "
     note = failed + found.failures[0] if found.failures else None
-    return vars(found) | {"cluster": np.arange(args.k), "n": np.bincount(labels, minlength=args.k), "note": note}
+    return {
+        "cluster": np.arange(args.k),
+        "n": np.bincount(labels, minlength=args.k),
+        "jaccard": found.jaccard,
+        "dissolved": found.dissolved,
+        "resamples": found.resamples,
+        "note": note,
+    }
 
 
 STABILITY = Function(
@@ -89,18 +110,19 @@ STABILITY = Function(
     and the axes are fitted again in each resample too. Resampling axes that were fitted once overstates stability.""",
     (
         common.SOURCE,
-        changed(common.K, constraint=Integer(1, MOST_K)),
+        common.K.replace(constraint=Integer(1, MOST_K)),
         common.FEATURES,
         Param("resamples", Integer(1, 10_000), "The number of bootstrap resamples.", 100),
         Param("method", Choice(tuple(_METHODS)), "The clustering function, with its default settings.", "kmeans"),
         common.SCALE,
         common.ORDER_BY,
-        changed(_LDA_PARAMS[lda.TARGET], required=False, doc="Cluster the axes that `lda` finds for this column."),
+        _LDA_PARAMS[lda.TARGET].replace(required=False, doc="Cluster the axes that `lda` finds for this column."),
         _LDA_PARAMS["bins"],
-        changed(_LDA_PARAMS["components"], doc="With `target`, the number of axes."),
+        _LDA_PARAMS["components"].replace(doc="With `target`, the number of axes."),
         common.WEIGHTS,
         common.PER,
         common.SEED,
+        *common.CODING,
     ),
     "FROM stability('wages', 3, ['education', 'experience'], resamples := 20)",
     {
@@ -113,6 +135,7 @@ STABILITY = Function(
                 Column("dissolved", DOUBLE, "The share of resamples where that index is 0.5 or less."),
                 Column("resamples", INTEGER, "The resamples that could be fitted and drew a row of the cluster."),
                 NOTE,
+                N_SKIPPED,
             ),
             _table,
         )

@@ -6,29 +6,49 @@ import numpy as np
 
 from duckclust.core.decomposition.axes import Axes
 from duckclust.core.stats.linear import Linear
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
-from duckclust.models import stored
-from duckclust.spec.columns import DOUBLE, DOUBLE_LIST, DOUBLES, INTEGER, ORDINAL, Column, Values
-from duckclust.spec.function import N_SKIPPED, NOTE, Args, N, Output, Scored, Scorer, Table
-from duckclust.spec.params import Integer, Param
+from duckclust.models.linear import Projection
+from duckclust.spec import (
+    DOUBLE,
+    DOUBLE_LIST,
+    DOUBLES,
+    FEATURE_LIST,
+    GROUP_NOTE,
+    INTEGER,
+    N_SKIPPED,
+    NOTE,
+    ORDINAL,
+    Args,
+    Column,
+    Group,
+    Integer,
+    N,
+    Output,
+    Param,
+    Scored,
+    Scorer,
+    Table,
+    Values,
+)
 
 COMPONENTS = Param("components", Integer(1, 1000), "The number of axes.", 2)
 AXES = Column("{name}", DOUBLES, "The row's place on each axis.", numbered=True)
 
 
 def projector(project: Linear) -> Scorer:
-    return lambda x: {AXES.name: project(x).T}
+    return lambda block: {AXES.name: project(block).T}
 
 
-def outputs(kind: str, fit: Callable[[Group, Args], tuple[Axes, Values]], *statistics: Column) -> dict[str, Output]:
+def outputs(
+    kind: type[Projection], fit: Callable[[Group, Args], tuple[Axes, Values]], *statistics: Column
+) -> dict[str, Output]:
     """`fit` returns the axes, and the values of the method's own model `statistics`."""
 
     def loadings(group: Group, args: Args) -> Values:
-        axes, d = fit(group, args)[0], len(group.layout.names)
+        axes, d = fit(group, args)[0], len(group.design.names)
         return {
             "component": np.repeat(np.arange(args.components), d),
-            "feature": np.tile(np.array(group.layout.names, object), args.components),
+            "feature": np.tile(np.array(group.design.names, object), args.components),
             "loading": axes.project.weights.ravel(),
             "std_loading": axes.std_loading.ravel(),
             "explained": np.repeat(axes.explained, d),
@@ -41,7 +61,7 @@ def outputs(kind: str, fit: Callable[[Group, Args], tuple[Axes, Values]], *stati
             "eigenvalues": axes.strength.tolist(),
             "explained": axes.explained.tolist(),
         }
-        return {**sizes, **own, "model": stored.dump(kind, group, axes.project)}
+        return {**sizes, **own, "model": group.store(kind, **kind.fields(axes.project)).json}
 
     return {
         "rows": Scored("", (AXES,), lambda group, args: projector(fit(group, args)[0].project)),
@@ -55,6 +75,8 @@ def outputs(kind: str, fit: Callable[[Group, Args], tuple[Axes, Values]], *stati
                     "std_loading", DOUBLE, "The same for the scaled feature (in `lda`, one within-class deviation)."
                 ),
                 Column("explained", DOUBLE, "The axis's share of all the eigenvalues."),
+                GROUP_NOTE,
+                N_SKIPPED,
             ),
             loadings,
         ),
@@ -64,7 +86,7 @@ def outputs(kind: str, fit: Callable[[Group, Args], tuple[Axes, Values]], *stati
                 Column("components", INTEGER, "The number of axes."),
                 N,
                 N_SKIPPED,
-                common.FEATURE_LIST,
+                FEATURE_LIST,
                 Column("eigenvalues", DOUBLE_LIST, "Each axis's eigenvalue."),
                 Column("explained", DOUBLE_LIST, "Each axis's share of all the eigenvalues."),
                 *statistics,

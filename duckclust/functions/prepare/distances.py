@@ -1,9 +1,7 @@
 from duckclust.core.metrics import pairs
-from duckclust.engine.grouping import Group
 from duckclust.functions import common
 from duckclust.functions.cluster.hclust import ID, by_id
-from duckclust.spec.columns import DOUBLE, Column, Values, carried
-from duckclust.spec.function import Args, Function, Table
+from duckclust.spec import DOUBLE, Args, Column, Function, Group, Table, Values, carried
 
 
 def _pairs(group: Group, args: Args) -> Values:
@@ -21,7 +19,7 @@ DISTANCES = Function(
     "Lists the distance between every two rows.",
     f"""Each pair comes once, with the lower id first. Rows with a missing value are in no pair. The
     result grows with the square of the rows, so the source may have at most {pairs.MOST_ROWS:,}.""",
-    (common.SOURCE, ID, common.FEATURES, common.SCALE, common.METRIC),
+    (common.SOURCE, ID, common.FEATURES, common.METRIC_SCALE, common.METRIC, *common.CODING),
     "WITH few AS (FROM wages WHERE id <= 3)\nFROM distances('few', 'id', ['education', 'experience'], scale := 'none')",
     {
         "pairs": Table(

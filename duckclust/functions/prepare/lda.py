@@ -3,13 +3,23 @@ import numpy as np
 from duckclust.core.decomposition import lda
 from duckclust.core.decomposition.axes import Axes
 from duckclust.core.stats.ldl import MOST_COLUMNS
-from duckclust.engine.grouping import Group
 from duckclust.errors import DuckclustError, listing
 from duckclust.functions import common
 from duckclust.functions.prepare import axes
-from duckclust.spec.columns import DOUBLE_LIST, INTEGER, Column, Values
-from duckclust.spec.function import Args, Function
-from duckclust.spec.params import Integer, Param, Role
+from duckclust.models.linear import Lda
+from duckclust.spec import (
+    DOUBLE_LIST,
+    INTEGER,
+    OUTPUT,
+    Args,
+    Column,
+    Function,
+    Group,
+    Integer,
+    Param,
+    Role,
+    Values,
+)
 from duckclust.sqltext import fold
 
 
@@ -21,9 +31,9 @@ def _check(args: Args) -> None:
 
 
 def _fit(group: Group, args: Args) -> tuple[Axes, Values]:
-    wanted = group.without_references()
-    found = lda.fit(group.rows, args.components, args.bins, wanted, group.layout.names)
-    idle = [group.layout.names[j] for j in np.flatnonzero(wanted & ~found.used & ~group.unseen)]
+    wanted = group.contrasts().wanted
+    found = lda.fit(group.rows, args.components, args.bins, wanted, group.design.names)
+    idle = [group.design.names[j] for j in np.flatnonzero(wanted & ~found.used & ~group.unseen)]
     notes = [f"constant or collinear, with no loading: {listing(idle)}"] if idle else []
     if args.bins and found.classes < args.bins:
         notes.append(f"ties in the target leave {found.classes} of {args.bins} bands")
@@ -38,7 +48,7 @@ LDA = Function(
     later one, the largest standardized loading is positive. c classes give at most c - 1 axes.""",
     (
         common.SOURCE,
-        common.column(lda.TARGET, "The classes or, with `bins`, a number.", Role.KEY, required=True),
+        common.term(lda.TARGET, "The classes or, with `bins`, a number.", Role.KEY, required=True),
         common.FEATURES,
         axes.COMPONENTS,
         Param(
@@ -48,10 +58,12 @@ LDA = Function(
         common.PER,
         common.naming("ld"),
         common.ENGINE,
+        OUTPUT,
+        *common.CODING,
     ),
     "FROM lda('wages', 'wage', ['education', 'experience', 'regular'], bins := 3, output := 'loadings')",
     axes.outputs(
-        "lda",
+        Lda,
         _fit,
         Column("classes", INTEGER, "The number of classes."),
         Column("cuts", DOUBLE_LIST, "With `bins`, the top of each band but the last."),

@@ -4,27 +4,39 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.regression import oaxaca
 from duckclust.core.stats import moments
 from duckclust.core.stats.ldl import MOST_COLUMNS
-from duckclust.engine.grouping import Group
 from duckclust.errors import DuckclustError, NotEstimable, count, listing, suggest
 from duckclust.functions import common
-from duckclust.functions.regression import terms
-from duckclust.spec.columns import BIGINT, TEXT, Column, Values, carried
-from duckclust.spec.function import NOTE, Args, Function, Table
-from duckclust.spec.params import Name, Param, Role
+from duckclust.functions.regression import equation
+from duckclust.spec import (
+    BIGINT,
+    N_SKIPPED,
+    NOTE,
+    TEXT,
+    Args,
+    Column,
+    Function,
+    Group,
+    Name,
+    Param,
+    Role,
+    Table,
+    Values,
+    carried,
+)
 from duckclust.sqltext import fold
 
 TOTAL = "(total)"
 
 
 def _check(args: Args) -> None:
-    terms.check(args)
+    equation.check(args)
     if fold(args.split) in map(fold, args.x):
         raise DuckclustError(f"split is {args.split!r}, which cannot also be in x.")
 
 
 def _sides(group: Group, args: Args, needed: int) -> dict[int, Rows]:
     """The two groups, with the one to subtract last."""
-    values, codes = group.layout.keys[oaxaca.SPLIT].texts.to_pylist(), group.rows.codes(oaxaca.SPLIT)
+    values, codes = group.design.keys[oaxaca.SPLIT].texts, group.rows.codes(oaxaca.SPLIT)
     if args.minus and args.minus not in values:
         raise DuckclustError(f"minus is {args.minus!r}, but split has {listing(values)}.{suggest(args.minus, values)}")
     if len(codes) != 2 or (args.minus and values.index(args.minus) not in codes):
@@ -38,22 +50,23 @@ def _sides(group: Group, args: Args, needed: int) -> dict[int, Rows]:
             raise NotEstimable(f"{values[code]!r} has {count(rows.n, 'row')}, too few for {count(needed, 'term')}.")
     if args.minus:
         return dict(sorted(sides.items(), key=lambda side: values[side[0]] == args.minus))
-    return dict(sorted(sides.items(), key=lambda side: -moments.spread(side[1]).mean[-1]))
+    return dict(sorted(sides.items(), key=lambda side: -moments.spread(side[1].outcome).mean[0]))
 
 
 def _table(group: Group, args: Args) -> Values:
-    wanted = group.without_references() & ~group.unseen
+    wanted = group.contrasts().wanted & ~group.unseen
     sides = _sides(group, args, 1 + int(wanted.sum()))
     found = oaxaca.decompose(group.rows, sides, wanted)
-    names, (a, b) = group.layout.names, sides
+    names, (a, b) = group.design.names, sides
     shown = np.r_[True, True, wanted, True, True, wanted]
     table = {
         "component": np.array(["gap"] + ["explained"] * (len(names) + 1) + ["unexplained"] * (len(names) + 2), object),
-        "term": np.array([TOTAL, TOTAL, *names, TOTAL, terms.INTERCEPT, *names], object),
+        "term": np.array([TOTAL, TOTAL, *names, TOTAL, equation.INTERCEPT, *names], object),
         "note": np.where(
             np.isnan(found.estimate), np.array("constant or collinear in a group", object), np.array(None)
         ),
-        **vars(found),
+        "estimate": found.estimate,
+        "std_error": found.std_error,
     }
     groups = {"group_a": a, "group_b": b, "n_a": sides[a].n, "n_b": sides[b].n}
     return {name: values[shown] for name, values in table.items()} | groups
@@ -67,15 +80,16 @@ OAXACA = Function(
     regression that includes the group. The gap is `group_a` minus `group_b`: the higher mean minus
     the lower, unless `minus` fixes the direction, as it should when groups of `per` are compared.
     The unexplained part of single terms depends on where each regressor has its zero or its
-    reference level; the totals and the explained parts do not.""",
+    reference level; the totals do not, nor does the sum of a category's explained parts.""",
     (
         common.SOURCE,
-        terms.Y,
-        terms.X,
+        equation.Y,
+        equation.X,
         common.column(oaxaca.SPLIT, "The column whose two values are compared.", Role.KEY, required=True),
         common.PER,
         common.WEIGHTS,
         Param("minus", Name("a value of the split column, as text"), "The group to subtract."),
+        *common.CODING,
     ),
     "SELECT * EXCLUDE (note) FROM oaxaca('wages', 'log_wage', ['education', 'experience'], 'sex')",
     {
@@ -84,13 +98,14 @@ OAXACA = Function(
             (
                 Column("component", TEXT, "`gap`, `explained` or `unexplained`."),
                 Column("term", TEXT, f"`{TOTAL}` or a term."),
-                terms.ESTIMATE,
-                terms.STD_ERROR,
+                equation.ESTIMATE,
+                equation.STD_ERROR,
                 Column("group_a", carried(oaxaca.SPLIT), "The group that is subtracted from."),
                 Column("group_b", carried(oaxaca.SPLIT), "The group that is subtracted."),
                 Column("n_a", BIGINT, "The rows of `group_a`."),
                 Column("n_b", BIGINT, "The rows of `group_b`."),
                 NOTE,
+                N_SKIPPED,
             ),
             _table,
         )

@@ -1,63 +1,58 @@
-import numpy as np
-
-from duckclust.core.arrays import Floats
-from duckclust.core.regression.ols import FEWEST_ROWS
-from duckclust.core.stats.inference import t_tests
+from duckclust.core.data.block import Block
+from duckclust.core.regression import ols
 from duckclust.core.stats.ldl import MOST_COLUMNS
-from duckclust.engine.grouping import Group
 from duckclust.errors import listing
 from duckclust.functions import common
-from duckclust.functions.regression import terms
-from duckclust.models import stored
-from duckclust.spec.columns import BIGINT, DOUBLE, Column, Values
-from duckclust.spec.function import N_SKIPPED, NOTE, Args, Function, N, Scored, Scorer, Table
-from duckclust.spec.params import Flag, Name, Param, Real
+from duckclust.functions.regression import equation
+from duckclust.models.linear import Regress
+from duckclust.spec import (
+    BIGINT,
+    DOUBLE,
+    N_SKIPPED,
+    NOTE,
+    OUTPUT,
+    Args,
+    Column,
+    Flag,
+    Function,
+    Group,
+    N,
+    Name,
+    Param,
+    Scored,
+    Scorer,
+    Table,
+    Values,
+)
 
 FITTED = Column("{name_}fitted", DOUBLE, "The fitted value.")
 PREFIX = Param("name", Name(), "Call the added columns `name_fitted` and `name_residual`.")
 
 
-def _terms(group: Group, args: Args) -> Values:
-    found = terms.fit(group, args.intercept)
-    errors = found.uncertainty(args)
-    support = np.where(found.fit.kept & (errors.df > 0), found.support(args), FEWEST_ROWS)
-    estimate = np.where(found.fit.kept, found.fit.estimate, np.nan)
-    std_error = np.where(found.fit.kept & (support > 1), errors.std_error, np.nan)
-    notes = found.notes.copy()
-    for j in np.flatnonzero(support < (FEWEST_ROWS if group.n >= 4 * FEWEST_ROWS else 2)):
-        flaw = (
-            "no robust error: it rests on 1 row"
-            if support[j] == 1
-            else f"its robust error rests on {support[j]} rows, and is too small"
-        )
-        notes[j] = terms.join_notes(notes[j], flaw)
-    if errors.df == 0:
-        cause = "as many terms as rows" if found.fit.df_residual == 0 else f"only one value of {args.se_cluster}"
-        notes[:] = [terms.join_notes(note, f"no standard errors: {cause}") for note in notes]
-    table = {"term": found.names, "estimate": estimate, "std_error": std_error, "note": notes}
-    table |= vars(t_tests(estimate, std_error, errors.df, args.level))
-    return {name: values[found.shown] for name, values in table.items()}
+def _fit(group: Group, args: Args) -> equation.Equation[ols.Ols]:
+    return equation.estimate(group, ols.fit, args.intercept)
 
 
 def _model(group: Group, args: Args) -> Values:
-    found = terms.fit(group, args.intercept)
+    found = _fit(group, args)
     fit, dropped = found.fit, found.names[found.shown & ~found.fit.kept]
+    assert group.design.outcome
     return {
         "r_squared": fit.r_squared,
         "adj_r_squared": fit.adj_r_squared,
         "rmse": fit.rmse,
         "df_residual": fit.df_residual,
         "note": f"not estimated: {listing(dropped)}" if len(dropped) else None,
-        "model": stored.dump("regress", group, fit.predictor, y=group.layout.matrix[-1].column),
+        "model": group.store(Regress, **Regress.fields(fit.predictor), y=group.design.outcome.label).json,
     }
 
 
 def _scorer(group: Group, args: Args) -> Scorer:
-    predict = terms.fit(group, args.intercept).fit.predictor
+    predict = _fit(group, args).fit.predictor
 
-    def score(x: Floats) -> Values:
-        [fitted] = predict(x)
-        return {FITTED.name: fitted, "{name_}residual": x.x[-1] - fitted}
+    def score(block: Block) -> Values:
+        [fitted] = predict(block)
+        return {FITTED.name: fitted, "{name_}residual": block.y - fitted}
 
     return score
 
@@ -73,34 +68,24 @@ REGRESS = Function(
     the residual degrees of freedom or, with `se_cluster`, the number of clusters less one.""",
     (
         common.SOURCE,
-        terms.Y,
-        terms.X,
+        equation.Y,
+        equation.X,
         common.PER,
         common.WEIGHTS,
-        terms.SE,
-        terms.SE_CLUSTER,
+        equation.SE,
+        equation.SE_CLUSTER,
         Param("intercept", Flag(), "Whether to fit an intercept.", True),
-        Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95),
+        equation.LEVEL,
         PREFIX,
         common.ENGINE,
+        OUTPUT,
+        *common.CODING,
     ),
     "SELECT cluster, term, estimate, std_error "
     "FROM regress('segments', 'log_wage', ['education', 'sex'], per := 'cluster')",
     {
         "terms": Table(
-            "A row for each term.",
-            (
-                terms.TERM,
-                terms.ESTIMATE,
-                terms.STD_ERROR,
-                Column("statistic", DOUBLE, "The t statistic."),
-                Column("p_value", DOUBLE, "Two-sided."),
-                Column("conf_low", DOUBLE, "The interval's lower end."),
-                Column("conf_high", DOUBLE, "Its upper end."),
-                N,
-                NOTE,
-            ),
-            _terms,
+            "A row for each term.", equation.TERM_COLUMNS, lambda group, args: equation.tidy(_fit(group, args), args)
         ),
         "model": Table(
             "A row for each fit.",
@@ -118,7 +103,7 @@ REGRESS = Function(
         ),
         "rows": Scored("", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that.")), _scorer),
     },
-    check=terms.check,
+    check=equation.check,
     most_features=MOST_COLUMNS,
     streams=True,
 )

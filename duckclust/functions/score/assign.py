@@ -1,23 +1,19 @@
 from duckclust.core.cluster import fuzzy
-from duckclust.core.cluster.centers import Centers
 from duckclust.functions import common
 from duckclust.functions.cluster.kmeans import nearest_center
-from duckclust.models.stored import CENTER_KINDS, Model
-from duckclust.spec.columns import DOUBLES, Column
-from duckclust.spec.function import Applied, Args, Function, Scorer
+from duckclust.models.centers import Clustering, FuzzyCMeans
+from duckclust.spec import DOUBLES, Applied, Args, Column, Function, Scorer
 
 MEMBERSHIP = Column("{name}_membership", DOUBLES, "The row's membership of each cluster.")
 
 
-def _nearest(model: Model, args: Args) -> Scorer:
-    assert isinstance(model.scorer, Centers)
-    return nearest_center(model.scorer)
+def _nearest(model: Clustering, args: Args) -> Scorer:
+    return nearest_center(model.fit)
 
 
-def _memberships(model: Model, args: Args) -> Scorer:
-    centers, m, nearest = model.scorer, model.m, _nearest(model, args)
-    assert isinstance(centers, Centers) and m
-    return lambda x: {**nearest(x), MEMBERSHIP.name: fuzzy.memberships(centers, m, x)}
+def _memberships(model: FuzzyCMeans, args: Args) -> Scorer:
+    nearest = nearest_center(model.fit)
+    return lambda block: {**nearest(block), MEMBERSHIP.name: fuzzy.memberships(model.fit, model.m, block)}
 
 
 ASSIGN = Function(
@@ -30,9 +26,9 @@ ASSIGN = Function(
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT education, experience, cluster FROM assign('hires', 'fit')""",
     {
-        "rows": Applied("", (common.CLUSTER, common.DISTANCE), _nearest, CENTER_KINDS),
+        "rows": Applied("", (common.CLUSTER, common.DISTANCE), _nearest, Clustering),
         "memberships": Applied(
-            "For a fuzzy model.", (common.CLUSTER, common.DISTANCE, MEMBERSHIP), _memberships, ("fuzzy_cmeans",)
+            "For a fuzzy model.", (common.CLUSTER, common.DISTANCE, MEMBERSHIP), _memberships, FuzzyCMeans
         ),
     },
     streams=True,

@@ -1,13 +1,19 @@
 from duckclust.models import export_sql, stored
-from duckclust.spec.function import Args, Scalar
-from duckclust.spec.params import Choice, Name, Param, Texts
+from duckclust.spec import (
+    Args,
+    Choice,
+    Function,
+    Name,
+    Param,
+    Texts,
+)
 
 
 def _run(args: Args) -> str:
     return export_sql.select(stored.load_all(args.model_json), args.table_name, args.dialect, args.name)
 
 
-MODEL_SQL = Scalar(
+MODEL_SQL = Function(
     "model_sql",
     "Reuse",
     "Writes a model's scoring as one plain SELECT, to run in a warehouse with no Python.",
@@ -21,5 +27,5 @@ MODEL_SQL = Scalar(
     ),
     "SELECT model_sql(model, 'hr.staff', 'postgres') AS query "
     "FROM regress('wages', 'log_wage', ['education'], output := 'model')",
-    run=_run,
+    scalar=_run,
 )

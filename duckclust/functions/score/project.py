@@ -2,13 +2,12 @@ from duckclust.core.stats.linear import Linear
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.prepare import axes
-from duckclust.models.stored import AXIS_NAMES, Model
-from duckclust.spec.function import Applied, Args, Function, Scorer, changed
+from duckclust.models.linear import Projection
+from duckclust.spec import Applied, Args, Function, Scorer
 
 
-def _scorer(model: Model, args: Args) -> Scorer:
-    found, wanted = model.scorer, args.components
-    assert isinstance(found, Linear)
+def _scorer(model: Projection, args: Args) -> Scorer:
+    found, wanted = model.fit, args.components
     if wanted > len(found.offset):
         raise DuckclustError(f"components is {wanted}, but the model has {len(found.offset)}.")
     return axes.projector(Linear(found.center, found.weights[:wanted], found.offset[:wanted]))
@@ -23,11 +22,11 @@ PROJECT = Function(
         common.SOURCE,
         common.MODEL_SOURCE,
         axes.COMPONENTS,
-        changed(common.NAME, default=None, doc="What the axes are called. Left out: `ld` or `pc`, by the model."),
+        common.NAME.replace(default=None, doc="What the axes are called. Left out: `ld` or `pc`, by the model."),
     ),
     """WITH fit AS (FROM lda('wages', 'wage', ['education', 'experience'], bins := 3, output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT education, experience, ld1, ld2 FROM project('hires', 'fit')""",
-    {"rows": Applied("", (axes.AXES,), _scorer, tuple(AXIS_NAMES))},
+    {"rows": Applied("", (axes.AXES,), _scorer, Projection)},
     streams=True,
 )

@@ -76,7 +76,7 @@ def hdbscan_by_definition(distances, least, min_points):
 def test_knn_distance_is_the_kth_other_row(con, metric, make, d, k):
     x = make(900, d)
     load(con, x)
-    found = column(con, f"SELECT knn_distance FROM knn_distance('t', {k}, metric := '{metric}')")
+    found = column(con, f"SELECT knn_distance FROM knn_distance('t', {k}, metric := '{metric}', scale := 'zscore')")
     assert found == pytest.approx(np.sort(cdist(zscore(x), zscore(x), SCIPY[metric]))[:, k], abs=1e-12)
 
 
@@ -177,7 +177,7 @@ def test_equal_rows_are_quick(con):
 def test_hdbscan_matches_scikit_learn_where_nothing_ties(con, metric, d, least, min_points):
     x = blobs(1200, d)
     load(con, x)
-    call = f"hdbscan('t', {least}, min_points := {min_points}, metric := '{metric}')"
+    call = f"hdbscan('t', {least}, min_points := {min_points}, metric := '{metric}', scale := 'zscore')"
     labels, probability = fitted(con, call, "probability")
     theirs = HDBSCAN(least, min_points, metric=metric, copy=True).fit(zscore(x))
     assert same_clusters(labels, theirs.labels_)
@@ -224,7 +224,7 @@ def test_row_order_and_threads_change_nothing(con, call):
 @pytest.mark.parametrize("call", ["dbscan('t', 0.1, 2, ['x0']", "hdbscan('t', 2, ['x0']"])
 def test_centers_and_numbering(con, call):
     load(con, [50, 51, 10, 11, 12, np.nan], pay=[1, 1, 9, 9, 9, 9])
-    assert rows(con, f"FROM {call}, output := 'centers')") == [(1, 3, "x0", 11), (2, 2, "x0", 50.5)]
+    assert rows(con, f"FROM {call}, output := 'centers')") == [(1, 3, "x0", 11, 1), (2, 2, "x0", 50.5, 1)]
     assert column(con, f"SELECT band FROM {call}, order_by := 'pay', name := 'band')") == [1, 1, 2, 2, 2, None]
     assert rows(con, f"SELECT k, n, n_skipped, n_noise, note FROM {call}, output := 'model')") == [(2, 5, 1, 0, None)]
 

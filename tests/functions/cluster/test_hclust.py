@@ -299,7 +299,7 @@ def test_distances_are_scipys_in_order_of_id(con, metric):
     rng = np.random.default_rng(9)
     x, ids = rng.normal(size=(900, 7)), rng.permutation(900)
     load(con, x, id=ids)
-    found = frame(con, f"FROM distances('t', 'id', metric := '{metric}')")
+    found = frame(con, f"FROM distances('t', 'id', metric := '{metric}', scale := 'zscore')")
     np.testing.assert_array_equal([found.id_a, found.id_b], np.triu_indices(900, 1))
     np.testing.assert_allclose(found.distance, pdist(zscore(x)[np.argsort(ids)], SCIPY_METRIC[metric]), 1e-9)
 

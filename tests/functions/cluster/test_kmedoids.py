@@ -47,7 +47,7 @@ def test_ends_where_no_swap_helps(con, metric, n, k):
     rng = np.random.default_rng(n)
     x, w = rng.integers(0, 7, (n, 3)).astype(float), rng.integers(0, 4, n) * 0.3
     load(con, x, w=w)
-    call = f"FROM kmedoids('t', {k}, metric := '{metric}', weights := 'w'"
+    call = f"FROM kmedoids('t', {k}, metric := '{metric}', scale := 'zscore', weights := 'w'"
     found = frame(con, call + ")")
     loss = assert_no_swap_helps(found, cdist(zscore(x, w), zscore(x, w), SCIPY[metric]), w)
     assert one(con, call + ", output := 'model')")["loss"] == pytest.approx(loss)

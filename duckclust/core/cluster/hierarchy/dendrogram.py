@@ -52,14 +52,21 @@ class Dendrogram(NamedTuple):
         """How many leaves each step has under it."""
         return _totals(self.sides, np.ones((self.leaves, 1)))[self.leaves :, 0].astype(np.int64)
 
-    def ranks(self, values: Floats, w: Floats, row_of: Ints) -> Ints:
-        """Each node's place when all are put in the order that numbers clusters, by their means of `values`."""
-        low = values.min(axis=0)
-        totals = _totals(self.sides, np.column_stack([(values - low) * w[:, None], w]))
-        order = numbering.order(np.column_stack([low + totals[:, :-1] / totals[:, -1:], _least(self.sides, row_of)]))
+    def ranks(self, x: Floats, w: Floats, by: Floats | None, row_of: Ints) -> Ints:
+        """Each node's place when all are put in the order that numbers clusters. `by` is their `order_by`."""
+        keys = np.column_stack([self._means(x, w), _least(self.sides, row_of)])
+        if by is not None and not (missing := np.isnan(by)).all():
+            means = self._means(np.where(missing, np.nanmin(by), by)[:, None], np.where(missing, 0.0, w))
+            keys = numbering.by_mean(means[:, 0], keys)
+        order = numbering.order(keys)
         rank = np.empty(len(order), np.int64)
         rank[order] = np.arange(len(order))
         return rank
+
+    def _means(self, values: Floats, w: Floats) -> Floats:
+        low = values.min(axis=0)
+        totals = _totals(self.sides, np.column_stack([(values - low) * w[:, None], w]))
+        return low + totals[:, :-1] / totals[:, -1:]
 
 
 @kernel

@@ -1,0 +1,88 @@
+"""A fit, apart from its variance: what any estimator hands to `vcov` and `tidy`.
+
+An estimator solves sum(w x u) = 0 for some residual u, and its covariance is bread @ meat @ bread (Huber, 1967;
+White, 1980). Arrays over terms start with the intercept.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Rows
+from duckclust.core.stats.ldl import Ldl
+from duckclust.core.stats.linear import Linear
+
+
+@dataclass(frozen=True)
+class Bread:
+    """The inverse of X'WX, as a root: `basis.T @ basis`, over the working columns [1, (x - origin) / unit].
+
+    Work is done on the orthonormal regressors that the basis gives, and mapped to the user's terms last.
+    """
+
+    basis: Floats  # (rank, terms)
+    origin: Floats
+    unit: Floats
+    outcome_unit: float  # Residuals are in this unit, so that their squares cannot overflow.
+
+    @classmethod
+    def of(cls, factors: Ldl, origin: Floats, unit: Floats, outcome_unit: float) -> "Bread":
+        """Columns of the factors past those of `origin` are ignored."""
+        terms = slice(len(origin) + 1)
+        kept = factors.kept[terms]
+        basis = factors.l_inverse[terms, terms][kept] / np.sqrt(factors.d[terms][kept])[:, None]
+        return cls(basis, origin, unit, outcome_unit)
+
+    @functools.cached_property
+    def orthonormal(self) -> Linear:
+        """From a row to its q, where sum(w q q') is the identity."""
+        return self.combination(self.basis)
+
+    def combination(self, rows: Floats) -> Linear:
+        """The map from a block to these combinations of its working columns."""
+        return Linear(self.origin, rows[:, 1:] / self.unit, rows[:, 0].copy())
+
+    def to_terms(self, coefficients: Floats) -> Floats:
+        """Columns of coefficients on the working columns, as coefficients on the user's."""
+        terms = coefficients * self.outcome_unit
+        terms[1:] /= self.unit[:, None]
+        terms[0] -= self.origin @ terms[1:]
+        return terms
+
+    def leverage(self, block: Block) -> Floats:
+        """The diagonal of the hat matrix, w x' (X'WX)^-1 x."""
+        return block.w * (self.orthonormal(block) ** 2).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    rows: Rows  # With the weights of the bread.
+    coef: Floats  # Zero for a term that is not kept.
+    kept: Flags
+    aliased: Flags  # The terms whose estimates also carry the effect of a column that was dropped for repeating them.
+    predictor: Linear
+    bread: Bread
+    residual: Callable[[Block], Floats]  # u, in the bread's outcome unit.
+    sigma: float  # The classical deviation of u at a weight of 1, in the outcome's own unit.
+    df_residual: int
+
+    @property
+    def rank(self) -> int:
+        return len(self.bread.basis)
+
+    def scores(self, block: Block) -> Floats:
+        """Each row's w q u: (rank, rows)."""
+        return self.bread.orthonormal(block) * (block.w * self.residual(block))
+
+    def influence(self, block: Block) -> Floats:
+        """What each row adds to the error of each coefficient: (terms, rows)."""
+        return self._lever(block) * (block.w * self.residual(block))
+
+    @functools.cached_property
+    def _lever(self) -> Linear:
+        bread = self.bread
+        return bread.combination(bread.to_terms(bread.basis.T @ bread.basis))

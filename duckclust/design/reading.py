@@ -1,0 +1,139 @@
+"""The one routine that turns a source's rows into blocks of a design matrix."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import NO_LEVEL, Block, block_rows, fill_padding, pad, padded_weights
+from duckclust.core.kernels.simd import padded
+from duckclust.design.design import ROW, Design
+from duckclust.design.terms import Read, Term, all_of
+
+Piece: TypeAlias = slice | Ints  # Some rows of a shard.
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Consecutive rows of the used columns."""
+
+    columns: dict[str, pa.Array]
+    n: int
+    start: int
+    finite: frozenset[str] = frozenset()  # Float columns known to have no NULL, NaN or infinity.
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.get_total_buffer_size() for array in self.columns.values())
+
+
+class Reading:
+    """A shard as NumPy arrays. In a choice of rows, None stands for all."""
+
+    def __init__(self, shard: Shard, design: Design) -> None:
+        self.shard, self.design = shard, design
+        self.terms = [term.read(shard) for term in design.terms]
+        self.outcome = design.outcome.read(shard) if design.outcome else None
+        self.weights = design.weights.read(shard) if design.weights else None
+        self.numbers = {tag: term.read(shard) for tag, term in design.numbers.items()}
+        self.keys = {tag: key.read(shard.columns[key.column]) for tag, key in design.keys.items()}
+        self.groups = design.groups.read(shard.columns) if design.groups.keys else None
+
+    @functools.cached_property
+    def required(self) -> dict[str, Flags | None]:
+        """For each thing that a row must have, by its label: the rows that have it."""
+        design = self.design
+        read: list[tuple[Term | None, Read | None]] = [(design.outcome, self.outcome), (design.weights, self.weights)]
+        read += [(design.numbers[tag], own) for tag, own in self.numbers.items() if tag not in design.optional]
+        if not design.keeps_gaps:
+            read[:0] = zip(design.terms, self.terms, strict=True)
+        usable = {term.label: own[1] for term, own in read if term and own}
+        for tag, codes in self.keys.items():
+            column = design.keys[tag].column
+            usable[column] = all_of([usable.get(column), codes >= 0])
+        return usable
+
+    @functools.cached_property
+    def complete(self) -> Flags | None:
+        return all_of([*self.required.values(), None if self.groups is None else self.groups >= 0])
+
+    @functools.cached_property
+    def fitted(self) -> Flags | None:
+        """The rows that take part in a fit."""
+        return all_of([self.complete, self.weights[0] > 0]) if self.weights else self.complete
+
+    def pieces(self, chosen: Flags | None, batch_of: Ints | None = None) -> Iterator[tuple[int, Piece]]:
+        """The chosen rows by group, or by their group's batch, a block's worth at a time."""
+        n, size = self.shard.n, block_rows(self.design.width)
+        if self.groups is None and chosen is None:
+            yield from ((0, slice(i, min(i + size, n))) for i in range(0, n, size))
+            return
+        rows = np.arange(n) if chosen is None else np.flatnonzero(chosen)
+        runs: Iterator[tuple[int, Ints]] = iter([(0, rows)])
+        if self.groups is not None:
+            codes = self.groups.take(rows)
+            runs = by_code(rows, codes if batch_of is None else batch_of.take(codes))
+        for code, own in runs:
+            yield from ((code, own[i : i + size]) for i in range(0, len(own), size))
+
+    def block(self, piece: Piece) -> Block:
+        """The terms and the outcome, which is all that scoring needs."""
+        n = piece.stop - piece.start if isinstance(piece, slice) else len(piece)
+        y = pad(_take(self.outcome[0], piece)) if self.outcome else None
+        codes, layout = (self._codes(piece, n), self.design.layout) if self.design.categories else (None, None)
+        return Block(self._dense(piece, n), padded_weights(None, n), n, {}, y, codes, layout)
+
+    def fit_block(self, piece: Piece, positions: bool) -> Block:
+        """With the weights and the tags too."""
+        block = self.block(piece)
+        block.tags.update({tag: _take(codes, piece).copy() for tag, codes in self.keys.items()})
+        block.tags.update({tag: _with_nan(read, piece) for tag, read in self.numbers.items()})
+        if positions:
+            rows = np.arange(piece.start, piece.stop) if isinstance(piece, slice) else piece
+            block.tags[ROW] = self.shard.start + rows
+        return block.replace(w=_take(self.weights[0], piece)) if self.weights else block
+
+    def _dense(self, piece: Piece, n: int) -> Floats:
+        x, start = np.empty((len(self.design.layout.dense), padded(n))), 0
+        for term, (values, usable) in zip(self.design.terms, self.terms, strict=True):
+            if not term.coded:
+                own = x[start : start + term.width, :n]
+                own[:] = term.dense(_take(values, piece))
+                if self.design.keeps_gaps and usable is not None:
+                    own[:, ~_take(usable, piece)] = np.nan
+                start += term.width
+        return fill_padding(x, n)
+
+    def _codes(self, piece: Piece, n: int) -> np.ndarray:
+        levels = [values for term, (values, _) in zip(self.design.terms, self.terms, strict=True) if term.coded]
+        codes = np.empty((len(levels), n), np.int32)
+        for out, own, (_, span) in zip(codes, levels, self.design.categories, strict=True):
+            out[:] = _take(own, piece) + span.start
+            if self.design.keeps_gaps:
+                out[out < span.start] = NO_LEVEL
+        return codes
+
+
+def by_code(rows: Ints, codes: Ints) -> Iterator[tuple[int, Ints]]:
+    """The rows of each code that occurs, in order."""
+    if not len(rows):
+        return
+    small = codes.astype(np.min_scalar_type(codes.max()))  # NumPy sorts small integers by counting.
+    ordered, sizes = rows.take(np.argsort(small, kind="stable")), np.bincount(small)
+    stops = np.cumsum(sizes)
+    for code in np.flatnonzero(sizes).tolist():
+        yield code, ordered[stops[code] - sizes[code] : stops[code]]
+
+
+def _take(values: np.ndarray, piece: Piece) -> np.ndarray:
+    return values[piece] if isinstance(piece, slice) else values.take(piece, axis=0)
+
+
+def _with_nan(read: Read, piece: Piece) -> Floats:
+    values, usable = read
+    own = _take(values, piece).astype(np.float64)
+    return own if usable is None else np.where(_take(usable, piece), own, np.nan)

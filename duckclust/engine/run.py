@@ -1,0 +1,121 @@
+"""The engine's operations on a source that has been read, and the finished results that they leave."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckclust.core.arrays import Ints
+from duckclust.core.data.parts import LocalParts
+from duckclust.core.kernels import threads
+from duckclust.design import infer
+from duckclust.design.design import Design
+from duckclust.design.formula import Formula
+from duckclust.design.reading import by_code
+from duckclust.engine import grouping, scoring
+from duckclust.errors import DuckclustError
+from duckclust.models.base import Model
+from duckclust.spec.columns import Keys, Sheet, Values, check
+from duckclust.spec.function import Call
+from duckclust.spec.group import Group
+from duckclust.spec.outputs import GroupScorer, Outcome, Piece, attempt
+from duckclust.spec.roles import Role
+
+_PIECES_AT_ONCE = 1024  # As Python objects, the results of many small groups would outweigh their rows.
+
+
+class Run:
+    """It ends with either `table`, or `part` for the rows of each shard."""
+
+    def __init__(
+        self, call: Call, source: infer.Source, formula: Formula, models: list[Model], sizes: tuple[int, int]
+    ) -> None:
+        self.call, self.source, self.formula, self.models = call, source, formula, models
+        self.n, self.shard_rows = sizes
+        self.columns = call.output.columns
+        self.design = Design([])
+        self.table: pa.Table | None = None
+        self.part: Callable[[int], pa.StructArray] | None = None
+
+    def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]:
+        function, shards = self.call.function, self.source.shards
+        design = infer.design(self.source, self.formula, function.keeps_gaps)
+        if design.width > function.most_features:
+            raise DuckclustError(
+                f"there are {design.width:,} features, counting each level of a category, and the limit is "
+                f"{function.most_features:,}. Use fewer columns, or merge rare levels."
+            )
+        self.design, groups = grouping.gather(shards, design, positions=not function.streams)
+        if not self.call.output.rereads_rows and isinstance(shards, LocalParts):
+            shards.kept.clear()  # The groups have their own copy.
+        return self._outcomes(groups, fit)
+
+    def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
+        check(self.models[0])
+        self.design, matched = scoring.match(self.source, self.models)
+        return matched
+
+    def whole_columns(self) -> tuple[dict[str, pa.Array], Iterator[tuple[int, Ints]]]:
+        groups = infer.grouping(self.source, self.formula.groups)
+        self.design, shards = Design([], groups=groups), self.source.shards.map(lambda shard: shard.columns)
+        columns = {name.lower(): pa.concat_arrays([_decoded(shard[name]) for shard in shards]) for name in shards[0]}
+        if not groups.keys:
+            return columns, iter([(0, np.arange(self.n))])
+        codes = np.concatenate([groups.read(shard) for shard in shards])
+        return columns, by_code(np.flatnonzero(codes >= 0), codes[codes >= 0])
+
+    def tabulate(self, pieces: Iterable[Piece], keys: Keys | None = None) -> None:
+        remaining, batches = iter(pieces), []
+        while some := list(itertools.islice(remaining, _PIECES_AT_ONCE)):
+            batches.append(self._batch(some, self._keys if keys is None else keys))
+        self.table = pa.Table.from_batches(batches) if batches else None
+
+    def label(self, pieces: Iterable[tuple[Ints, Values]]) -> None:
+        sheet, size = Sheet(self.columns, self.n), self.shard_rows
+        for rows, values in pieces:
+            check(self.columns, values, len(rows))
+            sheet.write(rows, values)
+        labels = sheet.to_arrow(self.design.keys)
+        self.part = lambda i: labels[i * size : (i + 1) * size]
+
+    def score(self, scorers: Mapping[int, GroupScorer]) -> None:
+        each = functools.partial(scoring.score, design=self.design, scorers=scorers, columns=self.columns)
+        scored = self.source.shards.replace(each)
+        assert isinstance(scored, LocalParts)
+        self.part = functools.lru_cache(2)(lambda i: scored.kept[i].get())
+
+    @property
+    def _keys(self) -> Keys:
+        """A parameter that names the groups' one column is a key too."""
+        named = [
+            param for param, (role, texts) in self.call.mentioned.items() if role is Role.GROUP and len(texts) == 1
+        ]
+        return self.design.keys | dict(zip(named, self.design.groups.keys, strict=False))
+
+    def _outcomes(self, groups: Iterator[Group], fit: Callable[[Group], Any]) -> Iterator[Outcome]:
+        total = self.design.groups.size
+        for group in groups:
+            threads.current().stage = group.code, total
+            threads.checkpoint(0.0 if total > 1 else None)
+            yield group, attempt(fit, group, grouped=bool(self.design.groups.keys))
+
+    def _batch(self, pieces: list[Piece], keys: Keys) -> pa.RecordBatch:
+        """The groups' columns first, if the table has them."""
+        codes, sizes, _ = zip(*pieces, strict=True)
+        sheet, start = Sheet(self.columns, sum(sizes)), 0
+        for _, size, values in pieces:
+            sheet.write(slice(start, start + size), values)
+            start += size
+        batch = pa.RecordBatch.from_struct_array(sheet.to_arrow(keys))
+        if self.call.per:
+            groups = self.design.groups
+            for i, own in enumerate(groups.key_codes(np.array(codes))):
+                batch = batch.add_column(i, groups.keys[i].column, groups.keys[i].take(own.repeat(sizes)))
+        return batch
+
+
+def _decoded(array: pa.Array) -> pa.Array:
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

@@ -1,0 +1,170 @@
+"""What the regression functions share: their parameters, and the table of terms for any estimator's fit."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Ints
+from duckclust.core.data.rows import Rows
+from duckclust.core.regression import vcov
+from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.vcov import AMPLE_ROWS, FEWEST_ROWS, Vcov
+from duckclust.core.stats.inference import t_tests
+from duckclust.design.contrasts import Contrasts
+from duckclust.errors import DuckclustError, NotEstimable, count
+from duckclust.functions import common
+from duckclust.spec import DOUBLE, N_SKIPPED, NOTE, TEXT, Args, Choice, Column, Group, N, Param, Real, Role, Values
+
+F = TypeVar("F", bound=Fit)
+
+INTERCEPT = "(intercept)"
+
+Y = common.term("y", "The outcome.", Role.OUTCOME, required=True)
+X = common.FEATURES.replace(
+    name="x",
+    doc="The regressors, which may have interactions. A category gives a term for each level but its reference.",
+    required=True,
+    role=Role.REGRESSORS,
+)
+SE = Param("se", Choice(vcov.KINDS), "The kind of standard errors.", "hc1")
+SE_CLUSTER = common.column(vcov.SE_CLUSTER, "Cluster the errors by this column.", Role.KEY)
+LEVEL = Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95)
+
+TERM = Column("term", TEXT, "`(intercept)`, or a name such as `education`, `sex=male` or `education:sex=male`.")
+ESTIMATE = Column("estimate", DOUBLE, "The estimate.")
+STD_ERROR = Column("std_error", DOUBLE, "Its standard error.")
+REFERENCE = Column("reference", TEXT, "For a level, the level that it is measured from.")
+TERM_COLUMNS = (
+    TERM,
+    ESTIMATE,
+    STD_ERROR,
+    Column("statistic", DOUBLE, "The t statistic."),
+    Column("p_value", DOUBLE, "Two-sided."),
+    Column("conf_low", DOUBLE, "The interval's lower end."),
+    Column("conf_high", DOUBLE, "Its upper end."),
+    N,
+    NOTE,
+    N_SKIPPED,
+    Column("df", DOUBLE, "The degrees of freedom of the test and the interval."),
+    REFERENCE,
+)
+
+
+def check(args: Args) -> None:
+    if getattr(args, "se_cluster", None) and args.se not in ("hc0", "hc1"):
+        raise DuckclustError(f"with se_cluster, se must be 'hc1' or 'hc0', but is {args.se!r}.")
+
+
+@dataclass(frozen=True)
+class Equation(Generic[F]):
+    """A group's fit with its terms' names. Arrays run over the intercept and then every column of the design."""
+
+    group: Group
+    contrasts: Contrasts
+    fit: F
+    intercept: bool
+
+    @property
+    def names(self) -> np.ndarray:
+        return np.array([INTERCEPT, *self.group.design.names], object)
+
+    @property
+    def shown(self) -> Flags:
+        return np.append(self.intercept, self.contrasts.shown)
+
+    @property
+    def rebased(self) -> Flags:
+        """The terms whose meaning changes because another level stands in for an absent reference."""
+        return np.append(self.contrasts.rebased.any(), self.contrasts.rebased)
+
+    @property
+    def notes(self) -> np.ndarray:
+        notes, unseen = np.full(len(self.fit.kept), None), self.group.unseen
+        for j in np.flatnonzero(~self.fit.kept[1:]):
+            cause = "constant" if self.group.rows.extent.constant[j] else "collinear with earlier terms"
+            notes[j + 1] = f"not estimated: {'no row has this level' if unseen[j] else cause}"
+        said: set[str] = set()  # On the intercept's row.
+        for span, absent, used in self.contrasts.stand_ins:
+            own = np.arange(span.start, span.stop)
+            notes[1 + own[~self.contrasts.wanted[span] & ~unseen[span]]] = None
+            note = f"no row has {absent}, so {used} stands in as the reference"
+            moved = 1 + own[~unseen[span]] if absent in said else np.append(0, 1 + own[~unseen[span]])
+            notes[moved] = [join_notes(old, note) for old in notes[moved]]
+            said.add(absent)
+        return notes
+
+    def vcov(self, args: Args) -> Vcov:
+        return vcov.vcov(self.fit, args.se, clustered=bool(args.se_cluster))
+
+    def support(self, args: Args) -> Ints:
+        """How many rows each term's robust error rests on, up to `AMPLE_ROWS`. Classical errors use all rows."""
+        if args.se == "classical":
+            return np.full(len(self.fit.kept), AMPLE_ROWS)
+        above, below = vcov.rows_behind(self.group.rows)
+        support = np.append(self.group.n, np.where(above > 0, np.minimum(above, below), self.group.n))
+        for _, span in self.group.design.categories:
+            own = slice(span.start + 1, span.stop + 1)
+            for reference in above[span][~self.contrasts.wanted[span] & (above[span] > 0)]:
+                support[0] = min(support[0], reference)  # The intercept and the other levels are measured from it.
+                support[own] = np.minimum(support[own], reference)
+        return np.minimum(support, AMPLE_ROWS)
+
+
+def estimate(group: Group, estimator: Callable[[Rows, Flags, bool], F], intercept: bool = True) -> Equation[F]:
+    """`estimator` gets the rows, the columns to fit, and whether there is an intercept."""
+    contrasts, rows = group.contrasts(intercept), group.rows
+    wanted = contrasts.wanted & ~group.unseen
+    if rows.n < max(int(np.count_nonzero(wanted & ~rows.extent.constant)) + intercept, 2):
+        terms = int(np.count_nonzero(wanted)) + intercept
+        raise NotEstimable(f"{count(rows.n, 'row')} cannot fit {count(terms, 'term')}.")
+    return Equation(group, contrasts, estimator(rows, wanted, intercept), intercept)
+
+
+def tidy(equation: Equation[Any], args: Args) -> Values:
+    """The values of `TERM_COLUMNS`."""
+    fit, errors, notes = equation.fit, equation.vcov(args), equation.notes
+    support = np.where(fit.kept & (errors.df > 0), equation.support(args), FEWEST_ROWS)
+    coef = np.where(fit.kept, fit.coef, np.nan)
+    std_error = np.where(fit.kept & (support > 1), errors.std_error, np.nan)
+    for j in np.flatnonzero(support < (FEWEST_ROWS if equation.group.n >= 4 * FEWEST_ROWS else 2)):
+        thin = f"its robust error rests on {support[j]} rows, and is too small"
+        notes[j] = join_notes(notes[j], "no robust error: it rests on 1 row" if support[j] == 1 else thin)
+    if errors.df == 0:
+        cause = "as many terms as rows" if fit.df_residual == 0 else f"only one value of {args.se_cluster}"
+        notes[:] = [join_notes(note, f"no standard errors: {cause}") for note in notes]
+    tests = t_tests(coef, std_error, errors.df, args.level)
+    table = {
+        "term": equation.names,
+        "estimate": coef,
+        "std_error": std_error,
+        "statistic": tests.statistic,
+        "p_value": tests.p_value,
+        "conf_low": tests.conf_low,
+        "conf_high": tests.conf_high,
+        "note": notes,
+        "df": np.where(np.isnan(std_error), np.nan, errors.df),
+        "reference": np.append(np.array(None), equation.contrasts.reference),
+    }
+    shown = equation.shown
+    return {name: values[shown] for name, values in table.items()}
+
+
+def rebased(groups: Iterable[Any], terms: Iterable[str], references: Iterable[str | None]) -> list[bool]:
+    """For each row of a table of terms: whether its group lacks the reference level that it depends on.
+
+    The level that stands in is then listed as a term too, with itself for its reference.
+    """
+    rows = list(zip(groups, terms, references, strict=True))
+    stand_ins = [(group, term, own) for group, term, own in rows if own is not None and term.endswith(f"={own}")]
+    moved: dict[Any, str] = {(group, own): term.removesuffix(own) for group, term, own in stand_ins}
+    lacking = {group for group, _, _ in stand_ins}
+    return [
+        group in lacking if term == INTERCEPT else (group, own) in moved and moved[group, own] in term
+        for group, term, own in rows
+    ]
+
+
+def join_notes(*notes: Any) -> str | None:
+    return "; ".join(filter(None, notes)) or None

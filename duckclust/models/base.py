@@ -1,0 +1,115 @@
+"""What every stored model has, and the registry of their kinds.
+
+A kind is a subclass marked with `@kind`. Its fields are its part of the stored format (docs/models.md).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import msgspec
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats
+from duckclust.design.design import Design
+from duckclust.design.keys import Domain
+from duckclust.design.terms import Term
+from duckclust.models.expressions import Expressions
+from duckclust.sqltext import fold
+
+FORMAT: Literal["duckclust"] = "duckclust"
+VERSION = 2
+
+KINDS: dict[str, type["Model"]] = {}
+
+M = TypeVar("M", bound="Model")
+
+
+class GroupValue(msgspec.Struct, frozen=True):
+    column: str
+    value: str
+    domain: Domain
+
+
+class Model(msgspec.Struct, frozen=True, dict=True):
+    format: str
+    version: int
+    kind: str
+    per: tuple[GroupValue, ...]
+    features: tuple[Term, ...]
+    unseen: tuple[int, ...]  # The columns of levels that this group had no rows of.
+
+    def __post_init__(self) -> None:
+        """Kernels trust shapes, so these checks are what keeps a damaged model from reading out of bounds."""
+        need(0 < len({fold(term.label) for term in self.features}) == len(self.features), "its features must differ")
+        self.check(self.design.width)
+        need(all(0 <= j < self.design.width for j in self.unseen), "'unseen' must list columns of its features")
+        for group in self.per:
+            need(group.domain.value(group.value) is not None, f"its group {group.value!r} is not of its type")
+        for category in filter(None, (factor.coded for term in self.features for factor in term.factors)):
+            values = set(map(category.domain.value, category.levels)) - {None}
+            need(
+                0 < len(values) == category.width, f"the levels of {category.column!r} must differ, and be of its type"
+            )
+
+    @classmethod
+    def fitted(cls: type[M], design: Design, group: int, unseen: Flags, **fields: Any) -> M:
+        values = zip(design.groups.keys, design.groups.texts(group), strict=True)
+        per = tuple(GroupValue(key.column, text, key.domain) for key, text in values)
+        [name] = (name for name, own in KINDS.items() if own is cls)
+        return cls(FORMAT, VERSION, name, per, tuple(design.terms), tuple(np.flatnonzero(unseen).tolist()), **fields)
+
+    @functools.cached_property
+    def design(self) -> Design:
+        return Design(list(self.features))
+
+    @functools.cached_property
+    def unseen_flags(self) -> Flags:
+        flags = np.zeros(self.design.width, np.bool_)
+        flags[list(self.unseen)] = True
+        return flags
+
+    @property
+    def size(self) -> int:
+        """How many clusters or axes it has. The models of one call agree on it."""
+        return 1
+
+    @property
+    def json(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+    def check(self, d: int) -> None:
+        """Raise ValueError unless the kind's own fields suit d columns."""
+        raise NotImplementedError
+
+    def export(self, x: Expressions, name: str | None) -> dict[str, str]:
+        """The added columns in DuckDB's SQL, by their names."""
+        raise NotImplementedError
+
+
+def kind(name: str) -> Callable[[type[M]], type[M]]:
+    """Register a class as the models that the function `name` makes."""
+
+    def register(cls: type[M]) -> type[M]:
+        KINDS[name] = cls
+        return cls
+
+    return register
+
+
+def kinds_of(family: type[M]) -> dict[str, type[M]]:
+    return {name: cls for name, cls in KINDS.items() if issubclass(cls, family)}
+
+
+def array(key: str, values: Any, *shape: int) -> Floats:
+    """A field as an array of this shape, where -1 is any size."""
+    lengths = {len(row) for row in values} if len(shape) > 1 else {len(values)}
+    need(lengths == {shape[-1]} and shape[0] in (len(values), -1), f"{key!r} has the wrong shape for its features")
+    found = np.array(values, np.float64)
+    need(np.isfinite(found).all(), f"{key!r} must hold finite numbers")
+    return found
+
+
+def need(holds: Any, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)

@@ -1,0 +1,101 @@
+"""Models that are a linear map of the features: axes and regressions."""
+
+import functools
+from collections.abc import Collection
+from typing import Any, ClassVar
+
+from duckclust.core.arrays import Floats
+from duckclust.core.data.block import Block
+from duckclust.core.stats.linear import Linear
+from duckclust.models.base import Model, array, kind, kinds_of, need
+from duckclust.models.expressions import Expressions, double, less, number
+
+
+class LinearModel(Model, frozen=True):
+    center: list[float]
+    weights: list[list[float]]
+    offset: list[float]
+
+    @staticmethod
+    def fields(fit: Linear) -> dict[str, Any]:
+        return {"center": fit.center.tolist(), "weights": fit.weights.tolist(), "offset": fit.offset.tolist()}
+
+    @property
+    def size(self) -> int:
+        return len(self.offset)
+
+    @functools.cached_property
+    def fit(self) -> Linear:
+        d = self.design.width
+        weights = array("weights", self.weights, -1, d)
+        return Linear(array("center", self.center, d), weights, array("offset", self.offset, len(weights)))
+
+    def check(self, d: int) -> None:
+        need(self.fit, "it has no weights")
+
+    def output_sql(self, x: Expressions, output: int) -> str:
+        center, weights = self.fit.center, self.fit.weights[output]
+        return x.sum(
+            lambda j, value: f"{less(value, center[j])} * {number(weights[j])}" if weights[j] else None,
+            lambda span: weights[span] - weights[span] @ center[span],
+            double(self.offset[output]),
+        )
+
+
+class Projection(LinearModel, frozen=True):
+    """What `project` scores."""
+
+    axis: ClassVar[str]  # What its axes are called by default.
+    row_has: ClassVar[frozenset[str]]  # Columns of the model's row, by which a query knows that while it is bound.
+
+    def export(self, x: Expressions, name: str | None) -> dict[str, str]:
+        return {f"{name or self.axis}{i + 1}": self.output_sql(x, i) for i in range(self.size)}
+
+
+@kind("lda")
+class Lda(Projection, frozen=True):
+    axis = "ld"
+    row_has = frozenset({"eigenvalues", "classes"})
+
+
+@kind("pca")
+class Pca(Projection, frozen=True):
+    axis = "pc"
+    row_has = frozenset({"eigenvalues"})
+
+
+def axis_names() -> list[str]:
+    return [cls.axis for cls in kinds_of(Projection).values()]
+
+
+def axis_name(row: Collection[str]) -> str:
+    """That of the kind whose row best matches these columns, or else of the first."""
+    matching = [cls for cls in kinds_of(Projection).values() if cls.row_has <= set(row)]
+    return max(matching, key=lambda cls: len(cls.row_has)).axis if matching else axis_names()[0]
+
+
+class Predictor(LinearModel, frozen=True):
+    """What `predict` scores. A kind with a link function overrides `mean` and `mean_sql`."""
+
+    y: str
+
+    def check(self, d: int) -> None:
+        super().check(d)
+        need(self.size == 1, "'weights' has the wrong shape for its features")
+
+    def mean(self, linear: Floats) -> Floats:
+        return linear
+
+    def mean_sql(self, linear: str) -> str:
+        return linear
+
+    def predict(self, block: Block) -> Floats:
+        return self.mean(self.fit(block)[0])
+
+    def export(self, x: Expressions, name: str | None) -> dict[str, str]:
+        return {f"{name}_fitted" if name else "fitted": self.mean_sql(self.output_sql(x, 0))}
+
+
+@kind("regress")
+class Regress(Predictor, frozen=True):
+    pass

@@ -1,0 +1,97 @@
+"""What a function is given: the rows of one fit, and what their columns mean."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from duckclust.core.arrays import Flags
+from duckclust.core.data.block import NO_LEVEL, Block
+from duckclust.core.data.parts import Parts
+from duckclust.core.data.rows import Rows
+from duckclust.core.kernels.distance import METRICS
+from duckclust.core.stats import scaling
+from duckclust.design import contrasts
+from duckclust.design.design import Design
+from duckclust.errors import DuckclustError, NotEstimable, count
+from duckclust.models.base import Model
+
+M = TypeVar("M", bound=Model)
+
+_LARGEST = 1e300
+
+
+@dataclass(frozen=True)
+class Group:
+    design: Design
+    code: int
+    n: int
+    n_skipped: int
+    parts: Parts[Block] | None
+    gaps: str = ""  # Which columns have missing values, for when no row is left.
+    missing: Flags | None = None  # If the design keeps gaps: the terms that have any, in any group.
+
+    @property
+    def name(self) -> str:
+        """Its values of `per`."""
+        return ", ".join(self.design.groups.texts(self.code))
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        rows = _within_limits(self._all_rows(), self.design.names)
+        if self.design.outcome:
+            _within_limits(rows.outcome, self.design.outcome.names)
+        return rows
+
+    @functools.cached_property
+    def unseen(self) -> Flags:
+        """The columns of levels that none of this group's rows has."""
+        if self.design.keeps_gaps:
+            return np.zeros(self.design.width, np.bool_)
+        return self.design.has_level & (self.rows.extent.low == 0) & (self.rows.extent.high == 0)
+
+    def contrasts(self, intercept: bool = True) -> contrasts.Contrasts:
+        return contrasts.treatment(self.design, self.unseen, intercept)
+
+    def scaling(self, scale: str | None, metric: str = "euclidean") -> scaling.Scaling:
+        """Left out, `scale` is that of the metric: an angle is taken between the values as they are."""
+        columns = sum(1 if term.coded else term.width for term in self.design.terms)
+        scale = scale or ("none" if metric == "cosine" else "zscore")
+        return scaling.fit(self.rows, scale, self.design.indicator, METRICS[metric], columns)
+
+    def by_feature(self) -> Iterator[tuple[slice, Rows | None]]:
+        """For a design that keeps gaps: runs of its columns, each with just the rows that have them, if any."""
+        if self.missing is None or not self.missing.any():
+            yield slice(0, self.design.width), self.rows
+            return
+        for term, span in zip(self.design.terms, self.design.spans, strict=True):
+            alone = self._all_rows().view(functools.partial(_columns, span=span), term.width)
+            present = alone.where(lambda block: ~np.isnan(block.x[0]))
+            yield span, present and _within_limits(present, term.names)
+
+    def store(self, kind: type[M], **fields: Any) -> M:
+        return kind.fitted(self.design, self.code, self.unseen, **fields)
+
+    def _all_rows(self) -> Rows:
+        if self.parts is None:
+            raise NotEstimable(f"0 of {count(self.n_skipped, 'row')} can be used{self.gaps}.")
+        return Rows(self.parts, self.n, self.design.width)
+
+
+def _within_limits(rows: Rows, names: list[str]) -> Rows:
+    for j in np.flatnonzero(np.maximum(-rows.extent.low, rows.extent.high) > _LARGEST):
+        raise DuckclustError(f"column {names[j]!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
+    return rows
+
+
+def _columns(block: Block, span: slice) -> Block:
+    """One term's columns, with no need to make the indicators of the others."""
+    if block.codes is None or block.layout is None:
+        return block.replace(block.dense[span])
+    if span not in block.layout.categories:
+        start = int(np.searchsorted(block.layout.dense, span.start))
+        return block.replace(block.dense[start : start + span.stop - span.start])
+    codes = block.codes[block.layout.categories.index(span)]
+    return block.replace(np.where(codes == NO_LEVEL, np.nan, codes == np.arange(span.start, span.stop)[:, None]))

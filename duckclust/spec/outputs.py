@@ -1,0 +1,213 @@
+"""The kinds of result. Each says what it reads, and makes its result with the engine's few operations."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
+
+import pyarrow as pa
+
+from duckclust.core.arrays import Flags, Ints
+from duckclust.core.data.block import Block
+from duckclust.design.design import ROW
+from duckclust.errors import DuckclustError, NotEstimable, listing
+from duckclust.models.base import Model, kinds_of
+from duckclust.spec.columns import BIGINT, TEXT, TEXT_LIST, Column, Keys, Values, check
+from duckclust.spec.group import Group
+
+Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
+Scorer: TypeAlias = Callable[[Block], Values]  # Results for each of a block's rows.
+Outcome: TypeAlias = tuple[Group, Any]  # A group with its result or, under `per`, its `NotEstimable`.
+Piece: TypeAlias = tuple[int, int, Values]  # Part of a table: its group, its number of rows, and its values.
+
+N = Column("n", BIGINT, "Rows used.", of_group=lambda group: group.n)
+N_SKIPPED = Column(
+    "n_skipped", BIGINT, "Rows left out for a missing value or a zero weight.", of_group=lambda group: group.n_skipped
+)
+FEATURE_LIST = Column(
+    "features", TEXT_LIST, "The terms used.", of_group=lambda group: [term.label for term in group.design.terms]
+)
+NOTE = Column("note", TEXT, "Why a result is NULL, or what to know when reading it.")
+GROUP_NOTE = Column(
+    "note",
+    TEXT,
+    "With `per` only: why a group has no result.",
+    of_group=lambda group: None,
+    shown=lambda args: bool(getattr(args, "per", None)),
+)
+
+
+class GroupScorer(NamedTuple):
+    score: Scorer
+    unseen: Flags  # A row with a level that the fit never saw gets no result.
+
+
+class Engine(Protocol):
+    """What an output can ask for, once the source has been read. One of the last three gives the result."""
+
+    def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]: ...
+
+    def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
+        """The stored model of each group of the source that has one."""
+
+    def whole_columns(self) -> tuple[dict[str, pa.Array], Iterator[tuple[int, Ints]]]:
+        """The columns by lower-case name, and each group's rows."""
+
+    def tabulate(self, pieces: Iterable[Piece], keys: Keys | None = None) -> None: ...
+
+    def label(self, pieces: Iterable[tuple[Ints, Values]]) -> None:
+        """From rows' positions in the source, and their values."""
+
+    def score(self, scorers: Mapping[int, GroupScorer]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Output:
+    doc: str
+    columns: tuple[Column, ...]
+    run: Callable[..., Any]
+
+    adds_to_rows: ClassVar[bool] = False  # Whether the result is the source's rows, and not a table of its own.
+    replaces: ClassVar[bool] = False  # Whether those rows' features give way to the items of the one list column.
+    rereads_rows: ClassVar[bool] = False  # Whether they pass through scorers after the fit.
+    by_group: ClassVar[bool] = False  # Whether the table starts with the columns of `per`.
+    reads_rows: ClassVar[bool] = True
+    reads_models: ClassVar[bool] = False  # Whether the columns to read are named by the parameter `model`.
+
+    @property
+    def fixed_columns(self) -> Mapping[str, bool]:
+        """The columns that it reads by name, and whether each is required."""
+        return {}
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        raise NotImplementedError
+
+    def accept(self, model: Model) -> None:
+        """Refuse a stored model that it cannot score."""
+
+    def _fits(self, engine: Engine, args: Args) -> Iterator[Outcome]:
+        return engine.fit_each(lambda group: self.run(group, args))
+
+    def _results(self, engine: Engine, args: Args) -> Iterator[Outcome]:
+        return ((group, found) for group, found in self._fits(engine, args) if not isinstance(found, NotEstimable))
+
+
+class Scored(Output):
+    """The source's rows plus columns. `run(group, args)` returns a `Scorer`, which the rows then stream through."""
+
+    adds_to_rows = True
+    rereads_rows = True
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        engine.score({group.code: GroupScorer(found, group.unseen) for group, found in self._results(engine, args)})
+
+
+class Replaced(Scored):
+    replaces = True
+
+
+@dataclass(frozen=True)
+class Applied(Output):
+    """The same from stored models of one family: `run(model, args)` returns the `Scorer`."""
+
+    family: type[Model]
+
+    adds_to_rows = True
+    reads_models = True
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        models = engine.match_models(lambda model: self.run(model, args))
+        engine.score({code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()})
+
+    def accept(self, model: Model) -> None:
+        if not isinstance(model, self.family):
+            raise DuckclustError(
+                f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. "
+                "assign takes clusterings, project takes axes and predict takes regressions."
+            )
+
+
+class Labelled(Output):
+    """The source's rows plus columns. `run(group, args)` returns the values, and under `ROW` their rows' positions."""
+
+    adds_to_rows = True
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        results = (dict(found) for _, found in self._results(engine, args))
+        engine.label((values.pop(ROW), values) for values in results)
+
+
+class Table(Output):
+    """Some rows for each group. `run(group, args)` returns their values, less those that the engine fills in."""
+
+    by_group = True
+
+    def __init__(self, doc: str, columns: tuple[Column, ...], run: Callable[..., Any]) -> None:
+        super().__init__(doc, with_note(columns), run)
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        engine.tabulate(self._piece(group, found) for group, found in self._fits(engine, args))
+
+    def _piece(self, group: Group, found: Values | NotEstimable) -> Piece:
+        filled = {column.name: column.of_group(group) for column in self.columns if column.of_group}
+        return piece(group.code, [column for column in self.columns if not column.of_group], found, filled)
+
+
+@dataclass(frozen=True)
+class Summary(Output):
+    """One table over all groups. `combine(outcomes, args)` returns its parts, with every column."""
+
+    combine: Callable[[list[Outcome], Args], Iterable[Values]]
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        parts = self.combine(list(self._fits(engine, args)), args)
+        engine.tabulate(piece(0, self.columns, values, {}) for values in parts)
+
+
+@dataclass(frozen=True)
+class Raw(Output):
+    """Rows for each group, from source columns with fixed names, whose NULLs have a meaning.
+
+    `run(columns, args)` returns the table's `Keys`, and a function from a group's rows to its values.
+    """
+
+    needs: tuple[str, ...]
+    wants: tuple[str, ...]  # Read if the source has them.
+
+    by_group = True
+
+    @property
+    def fixed_columns(self) -> Mapping[str, bool]:
+        return dict.fromkeys(self.needs, True) | dict.fromkeys(self.wants, False)
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        columns, groups = engine.whole_columns()
+        keys, run = self.run(columns, args)
+        own = [column for column in self.columns if column is not GROUP_NOTE]
+        engine.tabulate((piece(code, own, attempt(run, rows, bool(args.per)), {}) for code, rows in groups), keys)
+
+
+class Generated(Output):
+    """A table made from row numbers alone: `run(numbers, seed)`, for the numbers 1 to n, a vector at a time."""
+
+    reads_rows = False
+
+
+def with_note(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    return columns if any(column.name == NOTE.name for column in columns) else (*columns, GROUP_NOTE)
+
+
+def attempt(run: Callable[[Any], Any], rows: Any, grouped: bool) -> Any:
+    """The result or, for one group among others, the `NotEstimable` that stands in its place."""
+    try:
+        return run(rows)
+    except NotEstimable as problem:
+        if not grouped:
+            raise
+        return problem.with_traceback(None)
+
+
+def piece(group: int, columns: Sequence[Column], found: Values | NotEstimable, filled: Values) -> Piece:
+    if isinstance(found, NotEstimable):
+        return group, 1, {**filled, **found.values, NOTE.name: str(found)}
+    return group, check(columns, found), {**filled, **found}

@@ -1,0 +1,113 @@
+"""The jobs of the queries under way. A row's number says which job has it, in its high bits."""
+
+import functools
+import glob
+import itertools
+import time
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from duckclust.engine.dask import RemoteJob
+from duckclust.engine.job import Job
+from duckclust.errors import DuckclustError
+from duckclust.models import stored
+from duckclust.spec.function import Call
+from duckclust.sqltext import identifier, literal
+from duckclust.transport import interrupts, planner, progress, settings
+from duckclust.transport.settings import Settings
+
+ROW_BITS = 34
+
+CLIENTS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # Dask's, by a connection's variable.
+
+_CORRELATED = (
+    "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
+    "Call it in a CTE of the outer query, or use per."
+)
+
+_open: dict[int, "Running"] = {}
+_numbers = itertools.count()
+
+
+@dataclass(frozen=True)
+class Running:
+    job: Job
+    settings: Settings
+    first_row: int
+    started: float
+
+    def fit(self, last_row: int, traits: str) -> None:
+        job, counted = self.job, last_row - self.first_row + 1
+        if counted != job.ingest.n:
+            raise DuckclustError(f"{_CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
+        by_column = dict(zip(job.ingest.received, settings.traits(traits), strict=True))
+        after = self.settings.progress_bar_time / 1000 if self.settings.enable_progress_bar else None
+        with progress.Bar(job.call.function.name, after) as bar:
+            interrupts.attend(lambda: job.fit(by_column), job.work, lambda: self._tick(bar))
+
+    def _tick(self, bar: progress.Bar) -> None:
+        limit = self.settings.max_execution_time
+        if limit and time.monotonic() - self.started > limit / 1000:
+            raise DuckclustError(f"the query ran past max_execution_time, which is {limit:,} ms.")
+        bar.show(self.job.work.progress)
+
+
+def open_job(call: Call, given: Settings) -> int:
+    """Returns the job's number, which must be given to `close` when the query is over."""
+    job = _remote_job(call, given) if call.remote else _local_job(call, given)
+    if given.foreground is not None:
+        interrupts.enrol(job.work, given.foreground)
+    number = next(_numbers) % 2 ** (63 - ROW_BITS)
+    _open[number] = Running(job, given, number << ROW_BITS, time.monotonic())
+    return number
+
+
+def close(number: int) -> None:
+    job = _open.pop(number).job
+    interrupts.dismiss(job.work)
+    job.close()
+
+
+def holding(row: int) -> Running:
+    if row >> ROW_BITS not in _open:  # In both cases DuckDB did not plan the streaming window that keeps a job.
+        raise DuckclustError(f"{_CORRELATED} It also cannot run after PRAGMA disable_optimizer.")
+    return _open[row >> ROW_BITS]
+
+
+def stop_all() -> None:
+    for running in _open.copy().values():
+        running.job.work.stop[0] = True
+
+
+def _local_job(call: Call, given: Settings) -> Job:
+    models = stored.load_all(given.models or []) if call.output.reads_models else []
+    if models:
+        call.output.accept(models[0])
+    if given.axis_name:  # The columns were named while binding, from the look of the model's table.
+        own = models[0].axis  # type: ignore[attr-defined]
+        if given.axis_name != own:
+            raise DuckclustError(f"pass name := {own!r}, or all the columns of the model's row.")
+        call = call.replace(name=own)
+    return Job(call, given.threads, given.budget, models)
+
+
+def _remote_job(call: Call, given: Settings) -> Job:
+    client = CLIENTS.get(given.dask_client or "")
+    if client is None:
+        raise DuckclustError("engine is 'dask', so call duckclust.register(con, dask_client=client) first.")
+    reader = functools.partial(_read_parquet, time_zone=given.time_zone)
+    return RemoteJob(call, given.threads, given.budget, client, planner.own_name(call, "file"), reader)
+
+
+def _read_parquet(path: str, columns: list[str], time_zone: str) -> Iterator[pa.StructArray]:
+    """On a worker. The path is one file's, not a pattern, and timestamps are shown as the client shows them."""
+    with duckdb.connect() as con:
+        con.execute(f"SET TimeZone = {literal(time_zone)}")
+        rows = con.sql(f"SELECT {', '.join(map(identifier, columns))} FROM read_parquet({literal(glob.escape(path))})")
+        for batch in rows.to_arrow_reader(2048):
+            yield batch.to_struct_array()

@@ -1,0 +1,82 @@
+"""What a query tells a job that Arrow cannot: DuckDB's settings, and the traits of the source's columns."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from duckclust.core.data.spill import Budget
+from duckclust.design.keys import Collation
+from duckclust.engine.job import Traits
+from duckclust.transport.macros import PREFIX
+
+DASK_CLIENT = PREFIX + "dask_client"  # The variable that says which client a connection uses.
+PROGRESS_BAR = "duckclust_progress_bar"  # A variable that stands in where DuckDB refuses to change its setting.
+SHOWS_PROGRESS = f"coalesce(getvariable('{PROGRESS_BAR}')::BOOLEAN, current_setting('enable_progress_bar'))"
+
+_COPIED = ["threads", "memory_limit", "temp_directory", "home_directory", "temp_file_encryption", "progress_bar_time"]
+if not duckdb.__version__.startswith("1."):
+    _COPIED.append("max_execution_time")
+
+# The SQL for the fields of `Settings` that every call has.
+EXPRESSIONS = {
+    **{name: f"current_setting('{name}')" for name in _COPIED},
+    "enable_progress_bar": SHOWS_PROGRESS,
+    # The optimizer evaluates this, on the caller's thread and only for a query that will run. Its argument
+    # makes DuckDB plan a prepared statement again each time, where it would keep the last run's job.
+    "foreground": f"{PREFIX}listen(current_database())",
+}
+
+_MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
+_UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
+
+# Under a column's collation, an é is first found at the one of these that the collation takes for it.
+_PROBES: dict[str, tuple[Collation, ...]] = {
+    "E": ("nocase", "noaccent"),
+    "e": ("noaccent",),
+    "\u00c9": ("nocase",),
+    "\u00e9": (),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int
+    memory_limit: str
+    temp_directory: str
+    home_directory: str
+    temp_file_encryption: bool
+    enable_progress_bar: bool
+    progress_bar_time: int
+    foreground: int | None  # From `interrupts.listen`, if the main thread runs the query.
+    max_execution_time: int = 0
+    models: list[str | None] | None = None
+    axis_name: str | None = None  # What the query calls a model's axes, if the call does not say.
+    dask_client: str | None = None
+    time_zone: str = "UTC"
+
+    @property
+    def budget(self) -> Budget:
+        free = _bytes(self.memory_limit) * _MEMORY_SHARE
+        if self.temp_file_encryption:
+            return Budget(free, refusal="temp_file_encryption forbids writing them to disk in the clear")
+        if self.temp_directory.startswith("~"):
+            return Budget(free, f"{self.home_directory or Path.home()}{self.temp_directory[1:]}")
+        return Budget(free, self.temp_directory)
+
+
+def traits_sql(columns: str) -> str:
+    """Text with the traits of each column that a COLUMNS expression picks."""
+    collation = f"instr('{''.join(_PROBES)}', cast_to_type('\u00e9', {columns}::VARCHAR))"
+    return f"concat_ws(',', UNPACK(if(typeof({columns}) = 'UHUGEINT', 0, {collation})))"
+
+
+def traits(text: str) -> list[Traits]:
+    known = [Traits(unsigned=True), *map(Traits, _PROBES.values())]
+    return [known[int(code)] for code in text.split(",")]
+
+
+def _bytes(size: str) -> float:
+    match = re.fullmatch(r"([\d.]+) (\w+)", size)
+    return float(match[1]) * 1024 ** _UNITS[match[2]] if match and match[2] in _UNITS else float("inf")

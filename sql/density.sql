@@ -5,7 +5,7 @@ CREATE OR REPLACE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wage
 SELECT quantile_cont(knn_distance, [0.5, 0.9, 0.99, 1]) AS distance_quantiles
 FROM knn_distance('wages', 9, ['log_wage', 'experience']);
 
--- Left out, eps is the knee of that curve.
+-- Left out, eps is the radius that gives the clearest clusters or, if none is clear, the knee of that curve.
 SELECT k, eps, n_noise
 FROM dbscan('wages', min_points := 10, features := ['log_wage', 'experience'], output := 'model');
 

@@ -71,7 +71,10 @@ NAME = naming("cluster")
 SEED = Param("seed", Integer(0, 2**63 - 1), "The seed for random choices.", 0)
 MAX_ITER = Param("max_iter", Integer(1), "The most iterations of one run.", 300)
 TOL = Param(
-    "tol", Real(0, inclusive=True), "Stop when the centres' squared movement is this share of the variance.", 1e-4
+    "tol",
+    Real(0, inclusive=True),
+    "Stop when the centres' squared movement is this share of the variance, capped at 8 times that in clusters.",
+    1e-4,
 )
 
 CODING = (

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.cluster.neighbors import Cloud, need_rows
+from duckclust.core.cluster.eps import choose_eps
+from duckclust.core.cluster.neighbors import Cloud
 from duckclust.core.kernels import kdtree, unionfind, walk
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import inline, kernel
@@ -18,8 +19,6 @@ from duckclust.core.kernels.kdtree import LEAF, Tree
 from duckclust.core.kernels.simd import LANES, item, lane, lowest, set_bits
 
 ROLES = ("core", "border", "noise")
-
-_MARGIN = 1 + 1e-9  # Scaling rounds equal distances apart, and an eps at the knee must take in them all.
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,9 @@ class _Links(NamedTuple):
 
 
 def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbscan:
-    """For scaled rows. Without `eps`, it is taken from the knee of the k-distance curve."""
+    """For scaled rows. Without `eps`, it is chosen from the rows."""
     cloud = Cloud.of(x, metric)
-    eps = _eps_at_knee(cloud, min_points) if eps is None else eps
+    eps = choose_eps(cloud, min_points) if eps is None else eps
     tree, n = cloud.tree, len(cloud.x)
     cores, fringe = np.zeros((2, len(tree.start)), np.int64)
     limit = eps * eps if metric.root else eps
@@ -57,20 +56,6 @@ def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbs
     walk.each_leaf(_find_borders, tree, links, sole, nearest)
     labels, roles = _label(tree.order, _roots(links), nearest)
     return Dbscan(labels[cloud.inverse], roles[cloud.inverse], eps)
-
-
-def _eps_at_knee(cloud: Cloud, min_points: int) -> float:
-    """Where the sorted k-distances lie farthest below their chord (Satopää et al., 2011).
-
-    Rows with enough copies to be core at any eps say nothing about it, and are left off the curve.
-    """
-    points = max(min_points, 2)
-    need_rows(len(cloud.inverse), points, f"finding eps for min_points {min_points:,}")
-    curve = np.sort(cloud.metric.distance(cloud.reach(points)).repeat(cloud.copies))
-    curve = curve[curve > 0]
-    if not len(curve):
-        return 0.0
-    return float(curve[np.argmax(np.linspace(curve[0], curve[-1], len(curve)) - curve)] * _MARGIN)
 
 
 @kernel

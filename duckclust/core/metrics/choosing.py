@@ -15,6 +15,7 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.distinct import collapse
 from duckclust.core.kernels.rng import uniforms
 from duckclust.core.metrics import quality
+from duckclust.core.metrics.subsample import Subsampler
 
 
 @dataclass(frozen=True)
@@ -26,25 +27,46 @@ class Gap:
 
     @property
     def choice(self) -> int | None:
-        """The least k whose gap the next does not beat by more than its standard error."""
-        enough = np.append(self.gap[:-1] >= self.gap[1:] - self.se[1:], self.gap[-1] == np.inf)
-        return int(enough.argmax()) + 1 if enough.any() else None
+        """The least k whose gap is within three standard errors of the highest. None if that is the last k tried.
+
+        Measuring from the highest gap is after Dudoit and Fridlyand (2002). The original rule compares each k
+        with the next alone, and stops at the first split that gains little. The highest of many gaps is
+        high by chance: with one standard error, uniform rows would often get clusters.
+        """
+        if np.isnan(self.gap).all():
+            return None
+        top = np.nanargmax(self.gap)
+        difference_se = np.hypot(self.se, self.se[top])
+        k = int(np.argmax(self.gap >= self.gap[top] - 3 * difference_se)) + 1
+        return k if k < len(self.gap) or self.gap[top] == np.inf else None
 
 
-def judge(
-    rows: Rows, points: Points, some: Ints, max_k: int, seed: int
-) -> list[tuple[quality.Compactness, quality.MeanSilhouette]]:
-    """For each k from 1 that the distinct rows allow. Silhouettes come from `some` of the points."""
-    distinct, x, w = len(collapse(points.x)[0]), points.x[some], points.w[some]
-    judged = []
+@dataclass(frozen=True)
+class Judged:
+    """For each k from 1 that the distinct rows allow."""
+
+    indices: list[quality.Compactness]
+    silhouettes: list[quality.MeanSilhouette]
+    finest: Ints  # The labels for the last k.
+
+    @property
+    def best_by_silhouette(self) -> int | None:
+        scores = np.array([found.overall for found in self.silhouettes])
+        return None if np.isnan(scores).all() else int(np.nanargmax(scores)) + 1
+
+
+def judge(rows: Rows, points: Points, subsampler: Subsampler, max_k: int, seed: int) -> Judged:
+    distinct = len(collapse(points.x)[0])
+    indices, silhouettes = [], []
     for k, found in enumerate(fit.fit(rows, list(range(1, max_k + 1)), fit.Settings(seed=seed)), 1):
         threads.checkpoint()
         labels = np.concatenate(rows.map(label, found.centers[numbering.order(found.centers)]))
-        indices = quality.compactness(points.x, points.w, labels)
+        compactness = quality.compactness(points.x, points.w, labels)
         if k == distinct:  # All that is left is the rounding of the means.
-            indices = quality.Compactness(0.0, np.nan, indices.davies_bouldin * 0.0)
-        judged.append((indices, quality.mean_silhouette(x, w, labels[some])))
-    return judged
+            compactness = quality.Compactness(0.0, np.nan, compactness.davies_bouldin * 0.0)
+        indices.append(compactness)
+        silhouettes.append(quality.mean_silhouette(points.x, points.w, labels, subsampler))
+    return Judged(indices, silhouettes, labels)
 
 
 def elbow(inertia: Floats) -> int | None:
@@ -74,7 +96,11 @@ def gap_statistic(x: Floats, w: Floats, max_k: int, references: int, seed: int) 
         box = uniforms(seed, len(sides), np.arange(len(x)) + (b + 1) * 2**40).T * sides
         expected[b] = _log_inertia(np.ascontiguousarray(box), weights, len(own), seed)
     with np.errstate(invalid="ignore"):
-        return Gap(expected.mean(axis=0) - own, expected.std(axis=0) * np.sqrt(1 + 1 / references))
+        gap = expected.mean(axis=0) - own
+        se = expected.std(axis=0) * np.sqrt(1 + 1 / references)
+    if 2 * len(own) > len(x):  # A chance tie among a few rows is no sign that each value is a cluster.
+        gap[gap == np.inf] = np.nan
+    return Gap(gap, se)
 
 
 def _log_inertia(x: Floats, w: Floats, max_k: int, seed: int) -> Floats:

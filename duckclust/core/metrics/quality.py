@@ -8,10 +8,9 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import EUCLIDEAN, rdist
-from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.kernels.rng import uniforms
 from duckclust.core.metrics.silhouette import silhouette
+from duckclust.core.metrics.subsample import Subsampler
 from duckclust.core.stats import moments
 
 
@@ -51,21 +50,30 @@ def compactness(x: Floats, w: Floats, labels: Ints) -> Compactness:
     return Compactness(inertia, variance_ratio, overlap)
 
 
-def mean_silhouette(x: Floats, w: Floats, labels: Ints) -> MeanSilhouette:
-    used, labels = np.unique(labels, return_inverse=True)
-    if len(used) < 2:
-        return MeanSilhouette(len(x))
-    sums = exact.sums_by(labels, w * silhouette(x, w, labels, EUCLIDEAN).score, len(used))
-    weights = exact.sums_by(labels, w, len(used))
-    return MeanSilhouette(len(x), sums.sum() / weights.sum(), (sums / weights).max())
+def mean_silhouette(x: Floats, w: Floats, labels: Ints, subsampler: Subsampler) -> MeanSilhouette:
+    """For labels 0 to k - 1, each in use."""
+    drawn, k = subsampler.stratified(labels, w), int(labels.max()) + 1
+    if k == 1 or drawn is None:
+        return MeanSilhouette(subsampler.size)
+    rows, w = drawn
+    labels = labels[rows]
+    sums = exact.sums_by(labels, w * silhouette(x[rows], w, labels, EUCLIDEAN).score, k)
+    weights = exact.sums_by(labels, w, k)
+    return MeanSilhouette(subsampler.size, sums.sum() / weights.sum(), (sums / weights).max())
 
 
-def some_rows(size: int | None, seed: int, *columns: np.ndarray) -> Ints:
-    """A simple random sample. Drawing from the rows in sorted order frees it from their own order."""
-    n = len(columns[0])
-    if size is None or size >= n:
-        return np.arange(n)
-    return ascending(np.column_stack(columns))[np.argpartition(uniforms(seed, 1, np.arange(n))[0], size)[:size]]
+def why_undefined(k: int, indices: Compactness, silhouettes: MeanSilhouette) -> str | None:
+    """The reason for each figure that has no value."""
+    if k == 1:
+        return "the silhouette and the two indices need at least 2 clusters"
+    reasons = []
+    if np.isnan(silhouettes.overall):
+        reasons.append(f"a sample of {silhouettes.n:,} rows is too small for the silhouette of {k:,} clusters")
+    if np.isnan(indices.calinski_harabasz):
+        reasons.append("no cluster has any spread")
+    if np.isinf(indices.davies_bouldin):
+        reasons.append("two clusters have the same mean")
+    return "; ".join(reasons) or None
 
 
 @kernel

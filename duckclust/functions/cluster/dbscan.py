@@ -33,15 +33,16 @@ DBSCAN = Function(
     Core rows within `eps` of each other share a cluster. A border row is within `eps` of a core row
     and joins the nearest one: on a tie, the one with the lowest first feature, then the next.
 
-    Left out, `eps` is the knee of the sorted `knn_distance` for k = `min_points` - 1 (at least 1): the
-    point farthest below the curve's chord, leaving out distances of zero. That is a starting point,
-    which tends to mark outliers and to join clusters that touch. `output := 'model'` reports it.
+    Left out, `eps` is the radius whose clusters score best on a density index after DBCV (Moulavi et al.,
+    2014): dense within, far apart, and covering most rows. Finding it takes about as long as `hdbscan`.
+    If no radius gives clusters that are clearer than chance, `eps` is the knee of the sorted `knn_distance`
+    for k = `min_points` - 1 (at least 1), which marks outliers. `output := 'model'` reports it.
 
     Memory is linear in rows for any `eps`. Time is near linear with a few features, and approaches
     quadratic past a dozen independent ones. There are no weights, because `min_points` counts rows.""",
     (
         common.SOURCE,
-        Param("eps", Real(0), "The radius of a neighbourhood, in scaled units. Left out: the knee."),
+        Param("eps", Real(0), "The radius of a neighbourhood, in scaled units. Left out: chosen from the rows."),
         Param("min_points", Integer(1), "The rows that a core row has within `eps`, itself included.", 5),
         common.FEATURES,
         common.METRIC,

@@ -4,6 +4,7 @@ import numpy as np
 
 from duckclust.core.metrics import choosing, quality
 from duckclust.core.metrics.silhouette import MOST_DISTINCT
+from duckclust.core.metrics.subsample import Subsampler
 from duckclust.errors import count
 from duckclust.functions import common
 from duckclust.functions.evaluate.cluster_quality import INDICES, INERTIA, SILHOUETTE, SILHOUETTE_N, index_values
@@ -33,25 +34,38 @@ def _table(group: Group, args: Args) -> Values:
 
     rows = group.scaling(args.scale).rows(group.rows).stored()
     points, ks = rows.points(), np.arange(1, args.max_k + 1)
-    some = quality.some_rows(args.sample, args.seed, points.x, points.w)
-    indices, silhouettes = zip(*choosing.judge(rows, points, some, args.max_k, args.seed), strict=True)
+    subsampler = Subsampler(args.sample, args.seed, points.x, points.w)
+    judged = choosing.judge(rows, points, subsampler, args.max_k, args.seed)
+    indices, silhouettes = judged.indices, judged.silhouettes
     values = list(map(index_values, indices))
     table: dict[str, Any] = {name: column([own[name] for own in values]) for name in values[0]}
     table |= dict.fromkeys(("gap", "gap_se", "is_gap_choice"))
-    notes = np.full(args.max_k, None, object)
+    gap = None
     if args.gap:
-        found = choosing.gap_statistic(points.x[some], points.w[some], args.max_k, args.gap_tables, args.seed)
-        table |= {"gap": column(found.gap), "gap_se": column(found.se), "is_gap_choice": ks == found.choice}
-        if not found.choice:
-            notes[len(indices) - 1] = "the gap statistic chose no k up to here"
-    notes[len(indices) :] = f"the features have {count(len(indices), 'distinct row')}"
+        some, w = subsampler.stratified(judged.finest, points.w) or subsampler.simple(points.w)
+        gap = choosing.gap_statistic(points.x[some], w, args.max_k, args.gap_tables, args.seed)
+        table |= {"gap": column(gap.gap), "gap_se": column(gap.se), "is_gap_choice": ks == gap.choice}
     return table | {
         "k": ks,
         "silhouette": column([found.overall for found in silhouettes]),
         "silhouette_n": np.ma.masked_equal(column([0, *(found.n for found in silhouettes[1:])], 0), 0),
         "is_elbow": ks == choosing.elbow(table["inertia"]),
-        "note": notes,
+        "note": np.array([_note(k, args.max_k, judged, gap) for k in ks], object),
     }
+
+
+def _note(k: int, max_k: int, judged: choosing.Judged, gap: choosing.Gap | None) -> str | None:
+    last = len(judged.indices)
+    if k > last:
+        return f"the features have {count(last, 'distinct row')}"
+    notes = [quality.why_undefined(k, judged.indices[k - 1], judged.silhouettes[k - 1])]
+    if k == max_k == judged.best_by_silhouette and judged.indices[-1].inertia > 0:
+        notes.append("the silhouette is highest at max_k, so a larger k may be better")
+    if gap and (k > len(gap.gap) or not np.isfinite(gap.gap[k - 1])):
+        notes.append("the gap statistic needs more distinct rows than clusters")
+    if gap and k == last and not gap.choice:
+        notes.append("the gap statistic chose no k up to here")
+    return "; ".join(filter(None, notes)) or None
 
 
 CHOOSE_K = Function(
@@ -64,8 +78,9 @@ CHOOSE_K = Function(
     compares the inertia with that of uniform tables filling the box of the principal axes. It takes
     flags and other columns with few values for clusters, which in that sense they are.
 
-    The silhouette and the gap come from at most `sample` random rows, the rest from all rows.
-    A k above the number of distinct rows has NULL figures and a note.""",
+    The silhouette and the gap come from at most `sample` random rows, the rest from all rows. Every
+    cluster is in that sample, weighted by its true size. A note says why a figure is NULL, and when the
+    best k by the silhouette or the gap is `max_k`.""",
     (
         common.SOURCE,
         Param("max_k", Integer(1, MOST_K), "The largest number of clusters to try.", 10),
@@ -95,7 +110,8 @@ CHOOSE_K = Function(
                 Column(
                     "is_gap_choice",
                     BOOLEAN,
-                    "Whether this is the least k whose gap the next k does not beat by more than its `gap_se`.",
+                    "Whether this is the least k whose gap is within three standard errors (of the difference) of the "
+                    "highest gap. `max_k` is not chosen while the gap may still rise.",
                 ),
                 NOTE,
                 N_SKIPPED,

@@ -2,12 +2,14 @@ import numpy as np
 
 from duckclust.core.metrics import quality
 from duckclust.core.metrics.silhouette import MOST_DISTINCT
+from duckclust.core.metrics.subsample import Subsampler
 from duckclust.functions import common
 from duckclust.spec import (
     BIGINT,
     DOUBLE,
     INTEGER,
     N_SKIPPED,
+    NOTE,
     Args,
     Column,
     Function,
@@ -39,10 +41,12 @@ def index_values(found: quality.Compactness) -> Values:
 def _table(group: Group, args: Args) -> Values:
     points = group.scaling(args.scale).rows(group.rows).points()
     codes, labels = np.unique(points.tags["label"], return_inverse=True)
-    some = quality.some_rows(args.sample, args.seed, points.x, labels, points.w)
-    found = quality.mean_silhouette(points.x[some], points.w[some], labels[some])
+    subsampler = Subsampler(args.sample, args.seed, points.x, labels, points.w)
+    found = quality.mean_silhouette(points.x, points.w, labels, subsampler)
+    indices = quality.compactness(points.x, points.w, labels)
+    note = quality.why_undefined(len(codes), indices, found)
     silhouettes = {"silhouette": found.overall, "best_cluster_silhouette": found.best_cluster, "silhouette_n": found.n}
-    return {"k": len(codes), **index_values(quality.compactness(points.x, points.w, labels)), **silhouettes}
+    return {"k": len(codes), **index_values(indices), **silhouettes, NOTE.name: note}
 
 
 CLUSTER_QUALITY = Function(
@@ -50,7 +54,8 @@ CLUSTER_QUALITY = Function(
     "Judge",
     "Judges a clustering by its inertia, its silhouette and two other indices.",
     """Give it the features and the scale that made the clusters. The silhouette takes time in the
-    square of the rows, so pass `sample` for a large table; the other figures always use all rows.""",
+    square of the rows, so pass `sample` for a large table; the other figures always use all rows.
+    Every cluster is in the sample, weighted by its true size.""",
     (
         common.SOURCE,
         common.FEATURES.replace(required=True, doc="The columns that were clustered."),
@@ -75,6 +80,7 @@ CLUSTER_QUALITY = Function(
                 Column("best_cluster_silhouette", DOUBLE, "The largest of the clusters' mean silhouettes."),
                 *INDICES,
                 SILHOUETTE_N,
+                NOTE,
             ),
             _table,
         )

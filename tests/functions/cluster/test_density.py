@@ -147,13 +147,11 @@ def test_a_large_offset_loses_no_digits(con):
     assert column(con, "SELECT cluster FROM dbscan('t', 1.5, 2, scale := 'none')") == [1, 1, 2, 2]
 
 
-def test_eps_comes_from_the_knee_and_can_be_passed_back(con):
+def test_the_chosen_eps_marks_noise_and_can_be_passed_back(con):
     rng = np.random.default_rng(0)
     load(con, np.r_[rng.normal(0, 0.3, (500, 2)), rng.normal(8, 0.3, (500, 2)), rng.uniform(-10, 20, (30, 2))])
     model = one(con, "FROM dbscan('t', output := 'model')")
     assert model["k"] == 2 and 20 <= model["n_noise"] <= 35
-    curve = np.sort(column(con, "SELECT knn_distance FROM knn_distance('t', 4)"))
-    assert model["eps"] == pytest.approx(curve[np.argmax(np.linspace(curve[0], curve[-1], 1030) - curve)])
     assert rows(con, "FROM dbscan('t')") == rows(con, f"FROM dbscan('t', {model['eps']:.17e})")
 
 

@@ -57,6 +57,32 @@ def test_gap_finds_the_planted_number(con, make, k):
     assert column(con, "SELECT k FROM choose_k('t', 5, gap := true) WHERE is_gap_choice") == [k]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_gap_looks_past_a_first_split_that_gains_little(con, seed):
+    centers = np.r_[np.zeros((1, 3)), np.eye(3), -np.eye(3)]
+    load(con, np.repeat(centers, 30, axis=0) + np.random.default_rng(seed).normal(0, 0.08, (210, 3)))
+    assert column(con, "SELECT k FROM choose_k('t', gap := true, gap_tables := 10) WHERE is_gap_choice") == [7]
+
+
+def test_gap_seldom_finds_clusters_in_uniform_rows(con):
+    rng, ones = np.random.default_rng(0), 0
+    for run in range(21):
+        load(con, rng.random((100, 1 + run % 3)))
+        ones += column(con, "SELECT is_gap_choice FROM choose_k('t', 6, gap := true)")[0]
+    assert ones >= 19
+
+
+def test_one_tie_among_a_few_rows_does_not_make_each_a_cluster(con):
+    load(con, [1, 2, 3, 3, 101, 102, 103])
+    assert column(con, "SELECT k FROM choose_k('t', gap := true) WHERE is_gap_choice") == [2]
+
+
+def test_a_best_k_at_max_k_has_a_note(con):
+    load(con, make_blobs(300, centers=[[0, 0], [20, 0], [0, 20], [20, 20]], random_state=0)[0])
+    query = "SELECT k FROM choose_k('t', {}) WHERE note LIKE '%max_k%'"
+    assert [column(con, query.format(max_k)) for max_k in (3, 4, 5)] == [[3], [4], []]
+
+
 def test_gap_matches_the_papers_recipe(con):
     rng = np.random.default_rng(3)
     x = make_blobs(300, 2, centers=3, cluster_std=1.5, random_state=3)[0]
@@ -77,7 +103,8 @@ def test_a_gap_that_still_rises_chooses_nothing(con):
         con, np.repeat([[0, 0], [30, 0], [0, 9], [30, 9]], 50, axis=0) + np.random.default_rng(0).normal(size=(200, 2))
     )
     found = rows(con, "SELECT is_gap_choice, note FROM choose_k('t', 2, gap := true, scale := 'none')")
-    assert found == [(False, None), (False, "the gap statistic chose no k up to here")]
+    assert [chosen for chosen, _ in found] == [False, False]
+    assert "the gap statistic chose no k up to here" in found[1][1]
 
 
 def test_fewer_distinct_rows_than_max_k(con):
@@ -85,7 +112,8 @@ def test_fewer_distinct_rows_than_max_k(con):
     found = rows(
         con, "SELECT inertia, silhouette, calinski_harabasz, is_gap_choice, note FROM choose_k('t', 3, gap := true)"
     )
-    assert found[1:] == [(0, 1, None, True, None), (None, None, None, False, "the features have 2 distinct rows")]
+    assert found[1][:4] == (0, 1, None, True) and "no cluster has any spread" in found[1][4]
+    assert found[2] == (None, None, None, False, "the features have 2 distinct rows")
     load(con, [5, 5])
     assert rows(con, "SELECT inertia, gap, is_elbow FROM choose_k('t', 2, gap := true)") == [
         (0, None, False),

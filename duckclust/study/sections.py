@@ -72,7 +72,9 @@ def _coefficients(study: Study) -> Section:
     def cell(row: Row | None) -> str:
         if not row:
             return MISSING
-        return estimate(row["estimate"], row["std_error"]) + ("*" if (row.get("cluster"), row["term"]) in starred else "")
+        return estimate(row["estimate"], row["std_error"]) + (
+            "*" if (row.get("cluster"), row["term"]) in starred else ""
+        )
 
     rows = [
         [

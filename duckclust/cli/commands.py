@@ -1,6 +1,5 @@
 """What each command does."""
 
-import csv
 import importlib
 import re
 import shutil
@@ -15,9 +14,10 @@ import duckdb
 
 import duckclust
 from duckclust import reference
+from duckclust.cli import loading
 from duckclust.errors import DuckclustError, suggest
 from duckclust.files import writing
-from duckclust.files.reading import Loader, Source, resolve
+from duckclust.files.request import Need, resolve
 from duckclust.functions import FUNCTIONS
 from duckclust.study import analysis, text
 from duckclust.study.records import SAMPLE_FEATURES, Design
@@ -30,7 +30,7 @@ def study_command(args: Namespace) -> None:
     write_rows = args.out and writing.writer_for(args.out)
     report = args.html and importlib.import_module("duckclust.study.report")
     with _connect() as con:
-        design, loading = _load(con, args)
+        design, statements = load_source(con, args)
         study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
         with ExitStack() as outputs:  # Both files appear, or neither does.
             if report:
@@ -38,7 +38,7 @@ def study_command(args: Namespace) -> None:
             if write_rows:
                 write_rows(analysis.labelled_rows(study), outputs.enter_context(writing.replacing(args.out)))
     if args.show_sql:
-        print(*(f"{statement};" for statement in loading), *study.sql, sep="\n\n", end="\n\n\n")
+        print(*(f"{statement};" for statement in statements), *study.sql, sep="\n\n", end="\n\n\n")
     print(text.render(study))
 
 
@@ -66,24 +66,22 @@ def _connect(database: str = ":memory:", read_only: bool = False) -> duckdb.Duck
     return con
 
 
-def _load(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
+def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
     """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
-    features = [name.strip() for name in next(csv.reader([args.features or ""]), []) if name.strip()]
+    features = loading.items(args.features)
     if args.file and not features:
         raise DuckclustError("name the columns to segment on, as in --features education,experience,sex.")
     features = features or SAMPLE_FEATURES
+    categories = [resolve(name, features, "--features") for name in loading.items(args.categories)]
     given = Design(args.wage, features, args.weights, gap=args.gap).columns
-    if args.file:
-        loader = Loader(con, Source(args.file, args.encoding, args.table, args.decimal), given)
-        found, statements = loader.load(), loader.statements
-    else:
-        statements = ["CREATE TABLE source AS FROM sample_wages()"]
-        con.execute(statements[0]).fetchall()
-        found = [resolve(name, con.table("source").columns, "the sample") for name in given]
-    spelled = dict(zip(given, found, strict=True))
+    needs = dict.fromkeys(given, Need.ANY) | dict.fromkeys(categories, Need.CATEGORY)
+    needs |= dict.fromkeys(filter(None, [args.wage, args.weights]), Need.NUMBER)
+    statements = loading.load(con, args.file, loading.request_for(args, needs))
+    place = args.file.name if args.file else "the sample"
+    spelled = {name: resolve(name, con.table("source").columns, place) for name in given}
     features = list(dict.fromkeys(spelled[name] for name in features))
     options = spelled.get(args.weights), args.k, spelled.get(args.gap), args.levels, args.seed
-    return Design(spelled[args.wage], features, *options), statements
+    return Design(spelled[args.wage], features, *options, tuple(spelled[name] for name in categories)), statements
 
 
 def _execute(script: str, args: Namespace) -> None:

@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    args = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8")  # What goes to a file or a pipe must not depend on the locale.
     try:
@@ -35,6 +35,21 @@ def main(argv: list[str] | None = None) -> int:
         print(f"duckclust: {'interrupted.' if stopped else _one_line(error)}", file=sys.stderr)
         return 130 if stopped else 1
     return 0
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    return _parser().parse_args(_with_codes_attached(words))
+
+
+def _with_codes_attached(words: list[str]) -> list[str]:
+    """argparse would take the codes in `--missing -9,-8` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-1:] == ["--missing"] and re.match(r"-\d", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def _one_line(error: BaseException) -> str:
@@ -62,7 +77,12 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_study(study: argparse.ArgumentParser) -> None:
     add = study.add_argument
-    add("file", nargs="?", type=Path, help="CSV, Parquet, JSON, DuckDB, Excel or Stata (default: a synthetic sample)")
+    add(
+        "file",
+        nargs="?",
+        type=Path,
+        help="CSV, Parquet, JSON, DuckDB, Excel, Stata, SPSS or SAS (default: a synthetic sample)",
+    )
     add("--wage", default="wage", metavar="COL", help="the wage column (default: wage)")
     add("--features", metavar="A,B,C", help="the columns to segment and regress on")
     add("--weights", metavar="COL", help="survey weights")
@@ -75,6 +95,9 @@ def _add_study(study: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="FILE", help="write the labelled rows as .parquet, .csv or .xlsx")
     add("--encoding", help="the file's encoding, such as cp949 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the file's decimal mark, if it is ambiguous")
+    add("--dates", choices=["dmy", "mdy"], help="whether 01/02/2024 has the day or the month first")
+    add("--missing", action="append", default=[], metavar="[COL=]A,B", help="codes and words for a missing value")
+    add("--categories", metavar="A,B", help="the features that are categories, though they are numbers")
     add("--table", "--sheet", metavar="NAME", help="the table of a database, or the sheet of a workbook")
 
 

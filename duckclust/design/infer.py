@@ -111,7 +111,7 @@ def grouping(source: Source, columns: list[str], limited: bool = True) -> Groupi
 def spelling(source: Source, column: str) -> text_numbers.Spelling:
     def look(shard: Shard) -> text_numbers.Spelling:
         array = shard.columns[column]
-        return text_numbers.survey(array.dictionary if pa.types.is_dictionary(array.type) else array)
+        return text_numbers.inspect(array.dictionary if pa.types.is_dictionary(array.type) else array)
 
     return source.shards.reduce(look, operator.or_)
 
@@ -146,6 +146,8 @@ def _factor(source: Source, factor: Factor, formula: Formula) -> Numeric | Trans
         if arrow.is_vector(kind):
             return vector(source, column)
         if _is_numeric(source, column) or arrow.is_moment(kind) or pa.types.is_null(kind):
+            if arrow.is_text(kind):
+                spelling(source, column).require_quantities(column)
             return numeric(source, column)
         if not arrow.is_category(kind):
             raise arrow.wrong_type(column, kind, "numbers, booleans, dates, text or lists of numbers")

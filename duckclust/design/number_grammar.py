@@ -4,7 +4,8 @@ The patterns of numbers go into exported SQL, so they keep to what every engine'
 backslash, flag or named class.
 """
 
-MISSING = r"(?i)^(|na|n/a|n\.a\.|#n/a|#div/0!|#value!|#ref!|#num!|#null!|nan|null|none|\\N|\.{1,3}|-{1,2}|[\x{2013}\x{2014}]|\?|[+-]?inf(inity)?)$"  # noqa: E501
+_MARKERS = "na|n/a|n[.]a[.]|nan|null|missing|[+-]?inf(inity)?|#n/a|#div/0!|#value!|#ref!|#num!|#null!"
+MISSING = f"^((?i:{_MARKERS})|None|[\\\\]N|[.]{{1,3}}|--?|[?\u2013\u2014]|)$"  # A `none` may as well be a zero.
 
 PADDING = " \t\r\n\u00a0\u202f\u2009"
 SPACERS = " '\u2019\u00a0\u202f\u2009"  # Thousands separators that cannot be decimal marks.

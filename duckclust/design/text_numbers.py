@@ -3,8 +3,6 @@
 One more row can turn an answer into a refusal. It makes numbers of a category only if it is itself proof, as `2.5` is.
 """
 
-import re
-import unicodedata
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,11 +12,10 @@ import pyarrow.compute as pc
 from duckclust.core.arrays import Floats
 from duckclust.design import arrow
 from duckclust.design import number_grammar as grammar
-from duckclust.design.number_grammar import MISSING
+from duckclust.design.cures import IN_A_TABLE, Cures
 from duckclust.errors import DuckclustError
-from duckclust.sqltext import identifier, literal
+from duckclust.sqltext import literal
 
-_BLANK_LEVELS = {"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}
 _ENOUGH = 100  # Distinct words that make a category, whatever else the column holds.
 _KEPT = 1_000  # Distinct values of each kind. The first in sort order are kept, so the parts' order cannot matter.
 _FEW_MEASURES = 12  # Up to this many values such as `2 years` are levels.
@@ -27,41 +24,15 @@ _NUMBER = f"{grammar.number('.')}|{grammar.number(',')}"
 _MEASURE = rf"^\p{{Sc}}?[+-]?\d[\d.,{grammar.SPACERS}]*(\s[\pL\p{{Sc}}]+|[\p{{Ll}}\p{{Lo}}\p{{Sc}}KM]+)[./\pL]*$"
 _STYLES = {
     "digits": r"^\d+$",
+    "short": r"^\D*(\d{0,18}\D+)*\d{0,18}$",  # Longer runs of digits are identifiers.
     "outline": r"^\d+(\.[1-9]\d*)?$",  # As grades and sections are numbered.
+    "unpadded": r"^([^.]*|.*[^0])$",  # No fraction ends in 0.
+    "no hundreds": r"^(.{0,2}|.{4,}|.*\D.*)$",
     "pointless": r"^[^.]*$",
     "commaless": r"^[^,]*$",
     ".": grammar.number("."),
     ",": grammar.number(","),
 }
-
-
-class Cures:
-    """What a refusal tells the user to do. These suit a column of a table; a file's reader has its own."""
-
-    def as_numbers(self, column: str) -> str:
-        return f"convert it first, as with TRY_CAST({self.quoted(column)} AS DOUBLE)"
-
-    def as_missing(self, column: str, word: str) -> str:
-        return self.as_numbers(column)
-
-    def as_category(self, column: str) -> str:
-        return f"pass categorical := {literal([column])}"
-
-    def as_dates(self, column: str) -> str:
-        return f"convert it first, with {self.quoted(column)}::DATE or strptime"
-
-    def choose_mark(self, column: str) -> str:
-        return "say which, with read_csv(..., decimal_separator := ',') or read_csv(..., thousands := ',')"
-
-    def respell(self, column: str) -> str:
-        return "spell them alike with replace(), and cast the column to DOUBLE"
-
-    @staticmethod
-    def quoted(column: str) -> str:
-        return column if column.isidentifier() else identifier(column)
-
-
-IN_A_TABLE = Cures()
 
 
 @dataclass(frozen=True)
@@ -108,9 +79,31 @@ class Spelling:
         return self.words | self.measures | self.dates
 
     @property
+    def values(self) -> frozenset[str]:
+        """All of them, or the first thousand of each kind."""
+        return self.numbers | self.markers | self.strays
+
+    @property
+    def currencies(self) -> frozenset[str]:
+        return self.units - {"", "%"}
+
+    @property
     def marks(self) -> list[str]:
         """The decimal marks with which every number can be read."""
         return [mark for mark in ".," if mark not in self.misfits]
+
+    @property
+    def doubtful_separator(self) -> str:
+        """The point or comma of numbers that both marks can read, to different values."""
+        if len(self.marks) < 2:
+            return ""
+        return "," if "commaless" in self.misfits else "." if "pointless" in self.misfits else ""
+
+    @property
+    def hints_at_point_thousands(self) -> bool:
+        """Money has no third decimal, and no format of decimals writes both `900` and `1.100`."""
+        mixed = "unpadded" in self.misfits and "no hundreds" in self.misfits
+        return self.doubtful_separator == "." and (mixed or not self.currencies <= set("$£"))
 
     @property
     def twins(self) -> tuple[str, ...]:
@@ -134,34 +127,34 @@ class Spelling:
         )
 
     def decimal_mark(self, column: str, cures: Cures = IN_A_TABLE) -> str:
-        self._require_numbers(column, cures)
-        if len(self.marks) == 1:
+        self.require_numbers(column, cures)
+        separator = self.doubtful_separator
+        if not separator:
             return self.marks[0]
-        comma, point, money = self.misfits.get("commaless"), self.misfits.get("pointless"), self.units - {"", "%"}
-        if not (comma or (point and money)):
+        if separator == "." and not (self.currencies or self.hints_at_point_thousands):
             return "."
-        if money and (comma or money.isdisjoint("$£")):  # Money has no third decimal, but for rates like `$12.345`.
-            return "." if comma else ","
+        if self.currencies and (separator == "," or self.currencies.isdisjoint("$£")):  # `$12.345` may be a rate.
+            return "." if separator == "," else ","
         raise self.ambiguity(column, cures)
 
     def ambiguity(self, column: str, cures: Cures) -> DuckclustError:
-        """For numbers that both marks can read, to different values."""
-        name, value = ("comma", self.misfits["commaless"]) if "commaless" in self.misfits else ("point", None)
+        name, style = ("comma", "commaless") if self.doubtful_separator == "," else ("point", "pointless")
         return DuckclustError(
-            f"in column {column!r}, {value or self.misfits['pointless']!r} could have a decimal {name} or a thousands "
-            f"separator: {cures.choose_mark(column)}."
+            f"in column {column!r}, {self.misfits[style]!r} could have a decimal {name} or a thousands separator: "
+            f"{cures.choose_mark(column)}."
         )
 
     def require_mark(self, column: str, mark: str, cures: Cures = IN_A_TABLE) -> None:
         """Refuses texts that `read` would lose, given a mark that was settled on other rows."""
-        self._require_numbers(column, cures)
+        self.require_numbers(column, cures)
         if mark in self.misfits:
             raise DuckclustError(
                 f"column {column!r} is read with the decimal mark {mark!r}, but has {self.misfits[mark]!r}: "
                 f"{cures.respell(column)}."
             )
 
-    def _require_numbers(self, column: str, cures: Cures) -> None:
+    def require_numbers(self, column: str, cures: Cures) -> None:
+        """Refuses a column that no decimal mark can read."""
         otherwise = f"for a category, {cures.as_category(column)}"
         if len(self.dates) > len(self.words | self.measures | self.numbers):
             problem = f"has dates as text, such as {min(self.dates)!r}. For dates, {cures.as_dates(column)}"
@@ -186,36 +179,15 @@ class Spelling:
             )
 
 
-def survey(texts: pa.Array) -> Spelling:
+def inspect(texts: pa.Array) -> Spelling:
     """The first values usually show that a column is words, which spares a look at the rest."""
-    head = _look(texts.slice(0, 1024))
-    return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else _look(texts)
+    head = inspect_all(texts.slice(0, 1024))
+    return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else inspect_all(texts)
 
 
 def is_plainly_words(some: pa.Array) -> bool:
     """Whether these values make the column a category whatever the others are."""
-    return len(_look(some[: 4 * _ENOUGH]).words) >= _ENOUGH
-
-
-def missing_levels(levels: list[str]) -> list[str]:
-    """The levels of a text file's category that stand for a missing value. Beside `EU` and `APAC`, `NA` is a place."""
-    blanks = [level for level in levels if level.strip() in _BLANK_LEVELS]
-    others = [level for level in levels if level not in blanks]
-    if others and all(re.fullmatch("[A-Z]{2,5}", level) for level in others):
-        return [level for level in blanks if level != "NA"]
-    return blanks
-
-
-def refuse_near_twins(column: str, levels: list[str], cure: str = "") -> None:
-    """In a typed file, levels that differ only in case, padding or Unicode form are one level misspelt."""
-    first: dict[str, str] = {}
-    for level in sorted(levels):
-        twin = first.setdefault(unicodedata.normalize("NFKC", level).casefold().strip(" .\t\r\n\0"), level)
-        if twin != level:
-            shown = ascii if unicodedata.normalize("NFC", twin) == unicodedata.normalize("NFC", level) else repr
-            raise DuckclustError(
-                f"column {column!r} has both {shown(twin)} and {shown(level)}. Spell them alike{cure}."
-            )
+    return len(inspect_all(some[: 4 * _ENOUGH]).words) >= _ENOUGH
 
 
 def read(texts: pa.Array, mark: str) -> Floats:
@@ -238,10 +210,10 @@ def sql(expression: str, mark: str) -> str:
     return f"CASE WHEN {is_number} THEN {sign} * CAST({digits} AS DOUBLE) END"
 
 
-def _look(texts: pa.Array) -> Spelling:
+def inspect_all(texts: pa.Array) -> Spelling:
     values = pc.utf8_trim(pc.unique(texts).drop_null(), grammar.PADDING)
     numbers, rest = _partition(values, _NUMBER)
-    markers, rest = _partition(rest, MISSING)
+    markers, rest = _partition(rest, grammar.MISSING)
     dates, rest = _partition(rest, grammar.DATE)
     measures, words = _partition(rest, _MEASURE)
     misfits = {style: _partition(numbers, pattern)[1] for style, pattern in _STYLES.items()}

@@ -1,1 +1,1 @@
-"""Reads and writes the files of the command line, through the readers of DuckDB and pandas."""
+"""Reads data files as people save them, for the command line and for SQL alike, and writes the command line's."""

@@ -1,188 +1,99 @@
-"""Loads a data file into the table `source`, with the columns that a study needs in their true types."""
+"""The one reader of files. It looks at a file, and returns SQL that reads it with explicit options and types."""
 
-import contextlib
-import glob
-import gzip
-import shutil
-import tempfile
-import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import functools
+import operator
+import re
+from dataclasses import replace
+from pathlib import PurePath
 
-import duckdb
+from duckclust.errors import DuckclustError
+from duckclust.files import census, delimited, labelled, partitions, sheets, totals
+from duckclust.files.census import Shape
+from duckclust.files.columns import Columns
+from duckclust.files.look import Cells, Look, select
+from duckclust.files.request import Need, Request
+from duckclust.sqltext import identifier, literal
 
-from duckclust.design import text_numbers
-from duckclust.errors import DuckclustError, listing, suggest
-from duckclust.extras import require
-from duckclust.sqltext import fold, identifier, literal
-
-_MOST_TITLE_ROWS = 30
-_DECIMAL = "--decimal , or --decimal ."
-
-
-@dataclass(frozen=True)
-class Source:
-    path: Path
-    encoding: str | None = None
-    table: str | None = None  # Of a database, or the sheet of a workbook.
-    decimal: str | None = None
+TEXT = (".csv", ".tsv", ".txt")
+JSON = (".json", ".jsonl", ".ndjson")
+SHEETS = (".xlsx", ".xlsm")
+DECODED = (*SHEETS, *labelled.FORMATS)
+_UNREAD = (".xls", ".ods", ".zip", ".numbers", ".rds", ".rdata")
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
-class Loader:
-    def __init__(self, con: duckdb.DuckDBPyConnection, source: Source, needed: list[str]) -> None:
-        self.con, self.source, self.needed = con, source, needed
-        self.statements: list[str] = []
-        self._doubtful: set[str] = set()  # Columns whose dots may be thousands separators.
-
-    def load(self) -> list[str]:
-        """Returns the needed columns' names as the file spells them."""
-        path = self.source.path
-        if not path.is_file():
-            raise DuckclustError(f"there is no file {str(path)!r}.")
-        with tempfile.TemporaryDirectory() as folder:
-            self._run(f"CREATE TABLE source AS FROM {self._relation(path, Path(folder) / 'rows.csv')}")
-        types = {name: kind for name, kind, *_ in self.con.execute("DESCRIBE source").fetchall()}
-        found = [resolve(name, list(types), path.name) for name in self.needed]
-        for name in dict.fromkeys(found):
-            if types[name] == "VARCHAR":
-                self._retype(name)
-        return found
-
-    def _run(self, statement: str) -> None:
-        self.statements.append(statement)
-        self.con.execute(statement).fetchall()
-
-    def _relation(self, path: Path, scratch: Path) -> str:
-        match Path(path.name.lower().removesuffix(".gz")).suffix:
-            case ".parquet":
-                return f"read_parquet({_exactly(path)})"
-            case ".duckdb" | ".db" | ".ddb":
-                return self._database(path)
-            case ".dta":
-                with _as_damage(path):
-                    self.con.register("stata_file", require("pandas", "files").read_stata(path))
-                return "stata_file"
-            case ".xlsx" | ".xlsm":
-                return self._text(self._sheet(path, scratch))
-            case ".xls" | ".ods" | ".sav" | ".zip":
-                raise DuckclustError(f"{path.name} cannot be read. Save it as CSV, Parquet, JSON, .xlsx or .dta.")
-            case ".json" | ".jsonl" | ".ndjson":
-                return f"read_json({_exactly(self._as_utf8(path, scratch))}, sample_size := -1)"
-        return self._text(self._as_utf8(path, scratch))
-
-    def _as_utf8(self, path: Path, scratch: Path) -> Path:
-        """A copy with one kind of line ending, which DuckDB's reader needs."""
-        opener = gzip.open if path.suffix.lower() == ".gz" else open
-        try:
-            with (
-                opener(path, "rt", encoding=self.source.encoding or "utf-8-sig") as text,
-                scratch.open("w", encoding="utf-8") as copy,
-            ):
-                shutil.copyfileobj(text, copy)
-        except LookupError:
-            raise DuckclustError(f"{self.source.encoding!r} is not a known encoding.") from None
-        except EOFError:
-            raise DuckclustError(f"{path.name} is cut short.") from None
-        except UnicodeError:
-            raise DuckclustError(
-                f"{path.name} is not {self.source.encoding or 'UTF-8'} text. Name its encoding, as with "
-                "--encoding cp949, cp1252 or utf-16."
-            ) from None
-        return scratch
-
-    def _database(self, path: Path) -> str:
-        self._run(f"ATTACH {literal(str(path))} AS input (TYPE duckdb, READ_ONLY)")
-        found = self.con.execute("SELECT schema, name FROM (SHOW ALL TABLES) WHERE database = 'input'").fetchall()
-        tables = {name if schema == "main" else f"{schema}.{name}": (schema, name) for schema, name in found}
-        if not self.source.table and len(tables) != 1:
-            raise DuckclustError(f"{path.name} has {listing(tables) or 'no tables'}. Choose one with --table.")
-        chosen = (
-            resolve(self.source.table, list(tables), path.name, "table") if self.source.table else next(iter(tables))
-        )
-        return ".".join(map(identifier, ("input", *tables[chosen])))
-
-    def _sheet(self, path: Path, scratch: Path) -> Path:
-        """As CSV, since sheets have the same titles, blank rows and `NA`s as text files."""
-        _, pandas = require("openpyxl", "files"), require("pandas", "files")
-        with _as_damage(path), pandas.ExcelFile(path, engine="openpyxl") as book:
-            sheet = resolve(self.source.table or book.sheet_names[0], book.sheet_names, path.name, "sheet")
-            cells = pandas.read_excel(book, sheet, header=None, dtype=object, na_filter=False)
-        cells.to_csv(scratch, header=False, index=False)
-        return scratch
-
-    def _text(self, path: Path) -> str:
-        if not path.stat().st_size:
-            raise DuckclustError(f"{self.source.path.name} is empty.")
-        options = f"{_exactly(path)}, header := true, skip := {self._header_line(path)}, sample_size := -1"
-        options += ", null_padding := true, parallel := false"  # Short lines are blank, or notes under the table.
-        [(delimiter, columns)] = self.con.execute(f"SELECT Delimiter, Columns FROM sniff_csv({options})").fetchall()
-        needed = [resolve(name, [c["name"] for c in columns], self.source.path.name) for name in self.needed]
-        if delimiter == ";" or self.source.decimal == ",":
-            self._doubtful = {c["name"] for c in columns if c["name"] in needed and c["type"] == "DOUBLE"}
-        if self._doubtful:
-            text = "VARCHAR"
-            options += (
-                f", types := {{{', '.join(f'{literal(name)}: {literal(text)}' for name in sorted(self._doubtful))}}}"
-            )
-        return f"read_csv({options}) WHERE trim(concat(*COLUMNS(*))) <> ''"
-
-    def _header_line(self, path: Path) -> int:
-        """The first line that names most of the needed columns. Lines above it are a title."""
-        with path.open(encoding="utf-8") as text:
-            lines = [text.readline().lower() for _ in range(_MOST_TITLE_ROWS)]
-        named = [sum(name.lower().replace('"', '""') in line for name in self.needed) for line in lines]
-        return named.index(max(named))
-
-    def _retype(self, name: str) -> None:
-        """Text that spells numbers becomes DOUBLE. In a category, `NA` becomes NULL and padding goes."""
-        column = identifier(name)
-        values = self.con.sql(f"SELECT DISTINCT trim({column}) FROM source WHERE {column} NOT NULL").to_arrow_table()[0]
-        seen = text_numbers.survey(values.combine_chunks())
-        if seen.is_category and name not in self._doubtful:
-            levels = values.to_pylist()
-            missing = text_numbers.missing_levels(levels)
-            text_numbers.refuse_near_twins(name, list(set(levels) - set(missing)))
-            blanks = f"list_contains({literal(missing)}::VARCHAR[], trim({column}))"
-            kind, value = "VARCHAR", f"CASE WHEN NOT {blanks} THEN trim({column}) END"
-        else:
-            mark = self._decimal_mark(name, seen)
-            digits = f"regexp_replace({column}, '[^0-9{mark}eE+-]', '', 'g')"
-            kind, value = "DOUBLE", f"TRY_CAST(replace({digits}, ',', '.') AS DOUBLE)"
-        self._run(f"ALTER TABLE source ALTER {column} TYPE {kind} USING {value}")
-
-    def _decimal_mark(self, name: str, seen: text_numbers.Spelling) -> str:
-        given = self.source.decimal
-        if given and not seen.words and given not in seen.misfits:
-            return given
-        if name in self._doubtful and "," not in seen.misfits and "digits" in seen.misfits:
-            raise DuckclustError(
-                f"in column {name!r}, {seen.misfits['digits']!r} could have a decimal point or a thousands separator. "
-                f"Say which, with {_DECIMAL}."
-            )
-        return seen.decimal_mark(name)
+def suffix(path: str) -> str:
+    """The one that names the format, before any for compression."""
+    return PurePath("x" + re.sub(r"\.(gz|zst)$", "", path.lower())).suffix
 
 
-def resolve(name: str, known: list[str], place: str, noun: str = "column") -> str:
-    """A name as the file spells it, which may differ in case or padding."""
-    for spelled in known:
-        if fold(spelled.strip()) == fold(name.strip()):
-            return spelled
-    raise DuckclustError(f"{place} has no {noun} {name!r}.{suggest(name, known) or f' It has {listing(known)}.'}")
+def opening(pattern: str) -> str | None:
+    """For a format that has types of its own, the call that reads it, without its closing parenthesis."""
+    if suffix(pattern) in JSON:
+        return f"read_json({literal(pattern)}, sample_size := -1"
+    return f"read_parquet({literal(pattern)}" if suffix(pattern) == ".parquet" else None
 
 
-@contextlib.contextmanager
-def _as_damage(path: Path) -> Iterator[None]:
-    """These readers raise whatever a damaged file happens to trip."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except DuckclustError:
-        raise
-    except Exception as error:
-        raise DuckclustError(f"{path.name} cannot be read as a {path.suffix} file: {error!r}") from None
+def relation(look: Look, request: Request) -> str:
+    form = suffix(look.pattern)
+    if form in _UNREAD:
+        raise DuckclustError(f"{look.title} cannot be read. Save it as CSV or .xlsx.")
+    if call := opening(look.pattern):
+        return typed_relation(look, look.typed(partitions.read(look, call)), request)
+    if form in labelled.FORMATS:
+        return typed_relation(look, labelled.cells(look, form, request), request)
+    return _loose_relation(look, (sheets if form in SHEETS else delimited).cells(look, request), request)
 
 
-def _exactly(path: Path) -> str:
-    """DuckDB reads a path as a pattern, so `wages[1].csv` would be `wages1.csv`."""
-    return literal(glob.escape(str(path)))
+def typed_relation(look: Look, cells: Cells, request: Request) -> str:
+    """A table whose columns have types. The engine can judge their text as it does in any table."""
+    if not request.settle:
+        return cells.sql
+    mixed = [name for name, kind in cells.types.items() if kind == "JSON" and request.need(name) > Need.NONE]
+    values = {name: f"({identifier(name)} ->> '$')" if name in mixed else identifier(name) for name in cells.types}
+    cells = _narrowed(replace(cells, types=cells.types | dict.fromkeys(mixed, "VARCHAR")), values, "", request)
+    sql = _typed(Columns(look, cells, {}, request), request)
+    _refuse_a_total(look, sql, request)
+    return sql
+
+
+def _loose_relation(look: Look, cells: Cells, request: Request) -> str:
+    tallies = census.take(look, cells, request)
+    uses_rows = any(request.need(name) > Need.NONE for name in cells.types)
+    kept = totals.kinds_to_keep(look, cells, tallies, request) if uses_rows else set(tallies)
+    shapes = {
+        name: functools.reduce(operator.or_, (tallies[kind].shapes[name] for kind in kept), Shape(0))
+        for name in next((tally.shapes for tally in tallies.values()), {})
+    }
+    values = {name: identifier(name) for name in cells.types if name not in cells.nameless or shapes.get(name)}
+    dropped = ", ".join(f"{kind:d}" for kind in sorted(set(tallies) - kept))
+    cells = _narrowed(cells, values, f"{census.kind(cells)} NOT IN ({dropped})" if dropped else "", request)
+    columns = Columns(look, cells, shapes, request)
+    sql = _typed(columns, request)
+    if columns.respelled or len(kept) > 1 or any(tallies[kind].halves for kind in kept):
+        _refuse_a_total(look, sql, request)
+    return sql
+
+
+def _narrowed(cells: Cells, values: dict[str, str], condition: str, request: Request) -> Cells:
+    """With only these columns and rows, and without the user's missing codes."""
+    values = {name: request.without_codes(name, value) for name, value in values.items()}
+    if not condition and list(values.values()) == list(map(identifier, cells.types)):
+        return cells
+    return replace(cells, sql=select(values, cells.sql, condition), types={name: cells.types[name] for name in values})
+
+
+def _typed(columns: Columns, request: Request) -> str:
+    """A missing code can hide behind a spelling, as in `$999,998`."""
+    names = list(columns.cells.types)
+    sql = select({name: columns.value(name) for name in names}, columns.cells.sql)
+    if not (request.missing and columns.respelled):
+        return sql
+    return select({name: request.without_codes(name, identifier(name)) for name in names}, sql)
+
+
+def _refuse_a_total(look: Look, sql: str, request: Request) -> None:
+    types = look.typed(sql).types
+    sure = [name for name in types if request.need(name) not in (Need.NONE, Need.MAYBE)]
+    if numbers := [name for name in sure if _NUMERIC.fullmatch(types[name])]:
+        totals.refuse_a_total(look, sql, numbers, request)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import math
 import re
 import textwrap
 
@@ -97,7 +96,6 @@ class _Analysis:
             SELECT {", ".join(map(identifier, [names.row, *design.columns]))}{outcome}
             FROM (SELECT *, row_number() OVER () AS {identifier(names.row)} FROM source)
             WHERE {reason} IS NULL""")  # fmt: skip
-        self._refuse_a_total()
         self._refuse_the_wage_as_a_feature()
 
     def segment(self) -> None:
@@ -225,15 +223,6 @@ class _Analysis:
             [(example,)] = self.study.con.execute(f"SELECT min({identifier(name)})::VARCHAR FROM source").fetchall()
             found = f"values such as {example!r}" if example else "no values"
             raise DuckclustError(f"column {name!r} must hold numbers, but has {found}.")
-
-    def _refuse_a_total(self) -> None:
-        [(most, total)] = self.study.con.execute(
-            f"SELECT max({self.wage})::DOUBLE, sum({self.wage}::DOUBLE) FROM workers"
-        ).fetchall()
-        if math.isclose(2 * most, total, rel_tol=1e-4):
-            raise DuckclustError(
-                f"one row's {self.design.wage}, {most:g}, is the sum of the others. Remove the row of totals."
-            )
 
     def _refuse_the_wage_as_a_feature(self) -> None:
         for name in filter(self._is_number, self.design.features):

@@ -35,8 +35,9 @@ def query(call: Call, access: Any = None) -> str:
     """A call on a file is planned in two stages: the first asks DuckDB for `access`."""
     if not call.output.reads_rows:
         return _generated(call)
-    if access is None and any(map(sources.is_file, [call.source, getattr(call.args, "model", "")])):
-        return f"FROM query({PREFIX}plan_files({literal(call.text)}, {sources.ACCESS}))"
+    files = list(filter(sources.is_file, [call.source, getattr(call.args, "model", "")]))
+    if access is None and files:
+        return sources.after_gate(f"FROM query({PREFIX}plan_files({literal(call.text)}, {sources.ACCESS}))", files)
     plan = _Plan(call, access)
     return plan.rows() if call.output.adds_to_rows else plan.table()
 
@@ -54,7 +55,7 @@ class _Plan:
             own_name(call, part) for part in ("job", "zero", "used", "traits")
         )
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
-        self.model = sources.relation(call.args.model, access, lambda name: True) if call.output.reads_models else ""
+        self.model = sources.relation(call.args.model, access, sources.FOR_MODELS) if call.output.reads_models else ""
 
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""
@@ -95,7 +96,7 @@ class _Plan:
     def _source(self) -> str:
         """For a cluster, the files' paths with NULL in the source's columns, which gives their types."""
         if not self.call.remote:
-            return sources.relation(self.call.source, self.access, self.call.may_use)
+            return sources.relation(self.call.source, self.access, sources.request_for(self.call))
         files = f"(SELECT file AS {own_name(self.call, 'file')} FROM glob({literal(self.call.source)}))"
         return f"(FROM {files} LEFT JOIN (FROM read_parquet({literal(self.call.source)}) LIMIT 0) ON true)"
 

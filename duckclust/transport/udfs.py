@@ -17,6 +17,7 @@ from duckclust.core.kernels import threads
 from duckclust.design import arrow
 from duckclust.design.terms import Vector
 from duckclust.errors import DuckclustError
+from duckclust.files import blobs, decoding
 from duckclust.spec.columns import Sheet, check
 from duckclust.spec.function import Call, Function
 from duckclust.spec.roles import Role
@@ -49,6 +50,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
     yield Udf(PREFIX + "sink", sink, "BIGINT")
     yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False)
     yield Udf(PREFIX + "places", places, "MAP(VARCHAR, INTEGER[])", arrow=False)
+    yield Udf(blobs.DECODER, decoding.decode, decoding.RETURNS)
     for function in functions:
         for name, output in function.outputs.items():
             fetcher, kind = planner.fetcher(function, name), wire.sql_type(output)

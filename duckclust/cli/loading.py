@@ -1,0 +1,138 @@
+"""Loads the study's file into the table `source`, with the columns that it uses in their true types."""
+
+import csv
+import gzip
+import shlex
+import shutil
+import tempfile
+from argparse import Namespace
+from pathlib import Path
+
+import duckdb
+
+from duckclust.errors import DuckclustError, listing
+from duckclust.files import reading
+from duckclust.files.look import Look, exactly
+from duckclust.files.request import Cures, Need, Others, Request, resolve, same
+from duckclust.sqltext import identifier, literal
+
+_DATABASES = (".duckdb", ".db", ".ddb")
+
+
+class Flags(Cures):
+    """Each doubt about a file is settled by a flag."""
+
+    def as_numbers(self, column: str) -> str:
+        return "pass --decimal ."
+
+    def as_missing(self, column: str, word: str) -> str:
+        listed = '"' + word.replace('"', '""') + '"' if "," in word else word
+        return f"pass --missing {shlex.quote(listed)}"
+
+    def as_category(self, column: str) -> str:
+        return f"pass --categories {shlex.quote(column)}"
+
+    def as_dates(self, column: str) -> str:
+        return "name the values that are no dates with --missing"
+
+    def choose_mark(self, column: str) -> str:
+        return "say which is the decimal mark, with --decimal , or --decimal ."
+
+    def respell(self, column: str) -> str:
+        return "spell them alike in the file"
+
+    def order_dates(self, column: str) -> str:
+        return "say which, with --dates dmy or --dates mdy"
+
+    def keep_levels(self, column: str) -> str:
+        return self.as_category(column)
+
+    def drop_totals(self) -> str:
+        return "Remove such rows from the file"
+
+    def name_text_encoding(self) -> str:
+        return "Name its encoding, as with --encoding cp949, cp1252 or utf-16"
+
+    def name_label_encoding(self) -> str:
+        return "Name its encoding, as with --encoding cp949, cp1252 or utf-8"
+
+    def choose_sheet(self) -> str:
+        return "--sheet reads one of them"
+
+
+def items(text: str | None) -> list[str]:
+    """A flag's list. An item that has a comma goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([text or ""], skipinitialspace=True), []) if item.strip()]
+
+
+def request_for(args: Namespace, named: dict[str, Need]) -> Request:
+    missing: dict[str | None, list[str]] = {}
+    for given in args.missing:
+        column, _, codes = given.partition("=")
+        for_one = bool(codes) and "," not in column
+        name = resolve(column, list(named), "the study") if for_one else None
+        missing.setdefault(name, []).extend(items(codes if for_one else given))
+    as_text = args.out and args.out.suffix.lower() == ".csv"
+    return Request(
+        lambda column: next((need for name, need in named.items() if same(name, column)), Need.NONE),
+        tuple(named),
+        others=Others.VERBATIM if as_text else Others.TYPED if args.out else Others.UNREAD,
+        cures=Flags(),
+        settle=True,
+        missing=missing,
+        decimal=args.decimal,
+        day_first=args.dates == "dmy" if args.dates else None,
+        sheet=args.table,
+        encoding=args.encoding,
+    )
+
+
+def load(con: duckdb.DuckDBPyConnection, path: Path | None, request: Request) -> list[str]:
+    """Without a file, the synthetic sample. Returns the statements that it ran."""
+    statements = []
+
+    def run(statement: str) -> None:
+        statements.append(statement)
+        con.execute(statement).fetchall()
+
+    with tempfile.TemporaryDirectory() as folder:
+        if path is None:
+            look = Look(con, "the sample")
+            relation = reading.typed_relation(look, look.typed("sample_wages()"), request)
+        elif not path.is_file():
+            raise DuckclustError(f"there is no file {str(path)!r}.")
+        elif reading.suffix(path.name) in _DATABASES:
+            run(f"ATTACH {literal(str(path))} AS input (TYPE duckdb, READ_ONLY)")
+            look = Look(con, path.name)
+            relation = reading.typed_relation(look, look.typed(_table(con, path, request.sheet)), request)
+        else:
+            is_text = reading.suffix(path.name) not in (".parquet", *reading.DECODED)
+            readable = _as_utf8(path, request.encoding, Path(folder)) if request.encoding and is_text else path
+            relation = reading.relation(Look(con, path.name, exactly(str(readable.absolute()))), request)
+        run(f"CREATE TABLE source AS FROM {relation}")
+    return statements
+
+
+def _as_utf8(path: Path, encoding: str, folder: Path) -> Path:
+    """DuckDB knows few encodings."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    copy = folder / f"rows{reading.suffix(path.name)}"
+    try:
+        with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8") as out:
+            shutil.copyfileobj(text, out)
+    except LookupError:
+        raise DuckclustError(f"{encoding!r} is not a known encoding.") from None
+    except EOFError:
+        raise DuckclustError(f"{path.name} is cut short.") from None
+    except UnicodeError:
+        raise DuckclustError(f"{path.name} is not {encoding} text. {Flags().name_text_encoding()}.") from None
+    return copy
+
+
+def _table(con: duckdb.DuckDBPyConnection, path: Path, wanted: str | None) -> str:
+    found = con.execute("SELECT schema, name FROM (SHOW ALL TABLES) WHERE database = 'input'").fetchall()
+    tables = {name if schema == "main" else f"{schema}.{name}": (schema, name) for schema, name in found}
+    if not wanted and len(tables) != 1:
+        raise DuckclustError(f"{path.name} has {listing(tables) or 'no tables'}. Choose one with --table.")
+    chosen = resolve(wanted, list(tables), path.name, "table") if wanted else next(iter(tables))
+    return ".".join(map(identifier, ("input", *tables[chosen])))

@@ -40,13 +40,14 @@ def design(source: Source, formula: Formula, keeps_gaps: bool = False) -> Design
     factors = {factor: _factor(source, factor, formula) for product in features for factor in product}
     for column in formula.reference.keys() - {term.label for term in factors.values() if term.coded}:
         raise DuckclustError(f"reference names {column!r}, which is not a category. List it in categorical too.")
+    keys = {column: key(source, column) for column in dict.fromkeys(formula.keys.values())}
     return Design(
         [factors[own[0]] if len(own) == 1 else Interaction(tuple(map(factors.__getitem__, own))) for own in features],
         outcome=_number(source, formula.outcome) if formula.outcome else None,
         weights=_weights(source, formula.weights) if formula.weights else None,
         groups=grouping(source, formula.groups),
         numbers={tag: _number(source, factor) for tag, factor in formula.numbers.items()},
-        keys={tag: key(source, column) for tag, column in formula.keys.items()},
+        keys={tag: keys[column] for tag, column in formula.keys.items()},
         optional=frozenset(formula.optional),
         keeps_gaps=keeps_gaps,
     )
@@ -92,6 +93,9 @@ def key(source: Source, column: str, most: int | None = None) -> Key:
         used = source.shards.map(lambda shard: _used_values(shard.columns[column]))
         places = np.unique(np.concatenate([places for places, _ in used]))
         return Key(column, Domain("text"), few(used[0][1].take(arrow.from_numpy(places))))
+    if pa.types.is_signed_integer(kind):
+        parts = source.shards.map(lambda shard: few(_distinct_integers(shard.columns[column])))
+        return Key(column, domain, few(_distinct_integers(pa.concat_arrays(parts))))
     found = source.shards.map(lambda shard: few(arrow.encoded(shard.columns[column]).dictionary))
     values = few(pc.unique(arrow.comparable(pa.concat_arrays(found))).drop_null())
     return Key.of(column, domain, values.take(pc.sort_indices(values)))
@@ -199,6 +203,12 @@ def _is_counter(source: Source, column: str) -> bool:
 
 def _lengths(lists: pa.Array) -> set[int]:
     return set(pc.unique(pc.list_value_length(lists)).drop_null().to_pylist())
+
+
+def _distinct_integers(array: pa.Array) -> pa.Array:
+    """Ascending. Sorting them is several times faster than hashing."""
+    ordered = np.sort(arrow.raw(array.drop_null()))
+    return arrow.from_numpy(np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]))
 
 
 def _used_values(enum: pa.DictionaryArray) -> tuple[np.ndarray, pa.Array]:

@@ -14,13 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckclust.core.arrays import Ints
+from duckclust.core.arrays import Flags, Ints
 from duckclust.design import arrow
 from duckclust.sqltext import identifier, literal
 
 Collation = Literal["nocase", "noaccent", "nfc"]
 
 _COLLATING_SQL = {"nocase": "LOWER", "noaccent": "STRIP_ACCENTS", "nfc": "NFC_NORMALIZE"}
+_SPARSEST = 16  # Integers that are spread more thinly are hashed.
 _NANOSECONDS = re.compile(r"\.\d{6}(\d+)")
 
 
@@ -122,6 +123,9 @@ class Key:
     def texts(self) -> list[str]:
         return arrow.texts(self.values)
 
+    def texts_of(self, codes: Ints) -> np.ndarray:
+        return np.array(arrow.texts(self.take(codes)), object)
+
     def find(self, text: str) -> int:
         """The code of the value that a user wrote, or -1."""
         return int(self.domain.places([text], self.texts)[0])
@@ -132,10 +136,32 @@ class Key:
 
     def read(self, array: pa.Array) -> Ints:
         """-1 for a missing value."""
+        if self._by_integer is not None:
+            least, table = self._by_integer
+            codes = table.take(np.subtract(arrow.raw(array), least, dtype=np.int64), mode="clip")
+            return np.where(arrow.flags(array.is_valid()), codes, -1) if array.null_count else codes
         coded = arrow.encoded(array)
         found = pc.index_in(arrow.comparable(coded.dictionary).cast(self.spellings.type), value_set=self.spellings)
         places = arrow.filled(found, -1)
         return arrow.spread_over(coded, places if self.codes is None else np.append(self.codes, -1)[places], -1)
+
+    def usable(self, array: pa.Array) -> Flags | None:
+        """The rows of its own column that have a code, or None for all."""
+        may_be_infinite = pa.types.is_floating(array.type) or arrow.is_moment(array.type)
+        return self.read(array) >= 0 if array.null_count or may_be_infinite else None
+
+    @functools.cached_property
+    def _by_integer(self) -> tuple[int, Ints] | None:
+        """For integers that lie close together: the least, and the code of each from there on."""
+        if not pa.types.is_signed_integer(self.spellings.type) or not len(self):
+            return None
+        values = arrow.raw(self.spellings).astype(np.int64)
+        least, span = int(values.min()), int(values.max()) - int(values.min()) + 1
+        if span > _SPARSEST * len(self):
+            return None
+        table = np.full(span, -1)
+        table[values - least] = np.arange(len(self))
+        return least, table
 
 
 @dataclass(frozen=True)

@@ -40,8 +40,14 @@ class Reading:
         self.outcome = design.outcome.read(shard) if design.outcome else None
         self.weights = design.weights.read(shard) if design.weights else None
         self.numbers = {tag: term.read(shard) for tag, term in design.numbers.items()}
-        self.keys = {tag: key.read(shard.columns[key.column]) for tag, key in design.keys.items()}
         self.groups = design.groups.read(shard.columns) if design.groups.keys else None
+
+    @functools.cached_property
+    def keys(self) -> dict[str, Ints]:
+        """A column that has several tags is read once."""
+        by_column = {key.column: key for key in self.design.keys.values()}
+        codes = {column: key.read(self.shard.columns[column]) for column, key in by_column.items()}
+        return {tag: codes[key.column] for tag, key in self.design.keys.items()}
 
     @functools.cached_property
     def required(self) -> dict[str, Flags | None]:
@@ -52,9 +58,8 @@ class Reading:
         if not design.keeps_gaps:
             read[:0] = zip(design.terms, self.terms, strict=True)
         usable = {term.label: own[1] for term, own in read if term and own}
-        for tag, codes in self.keys.items():
-            column = design.keys[tag].column
-            usable[column] = all_of([usable.get(column), codes >= 0])
+        for key in design.keys.values():
+            usable[key.column] = all_of([usable.get(key.column), key.usable(self.shard.columns[key.column])])
         return usable
 
     @functools.cached_property
@@ -81,16 +86,16 @@ class Reading:
             yield from ((code, own[i : i + size]) for i in range(0, len(own), size))
 
     def block(self, piece: Piece) -> Block:
-        """The terms and the outcome, which is all that scoring needs."""
+        """The terms, the outcome and the keys, which is all that scoring needs."""
         n = piece.stop - piece.start if isinstance(piece, slice) else len(piece)
         y = pad(_take(self.outcome[0], piece)) if self.outcome else None
         codes, layout = (self._codes(piece, n), self.design.layout) if self.design.categories else (None, None)
-        return Block(self._dense(piece, n), padded_weights(None, n), n, {}, y, codes, layout)
+        tags = {tag: _take(own, piece).copy() for tag, own in self.keys.items()}
+        return Block(self._dense(piece, n), padded_weights(None, n), n, tags, y, codes, layout)
 
     def fit_block(self, piece: Piece, positions: bool) -> Block:
-        """With the weights and the tags too."""
+        """With the weights and the other tags too."""
         block = self.block(piece)
-        block.tags.update({tag: _take(codes, piece).copy() for tag, codes in self.keys.items()})
         block.tags.update({tag: _with_nan(read, piece) for tag, read in self.numbers.items()})
         if positions:
             rows = np.arange(piece.start, piece.stop) if isinstance(piece, slice) else piece

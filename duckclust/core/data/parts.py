@@ -5,10 +5,14 @@ disk and on a cluster. The functions passed in must be picklable and must not ch
 """
 
 import functools
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
+
+from duckclust.core.arrays import Ints
 from duckclust.core.data.spill import Budget, Kept, Spilled, SpillFile
 from duckclust.core.kernels import threads
 
@@ -29,6 +33,9 @@ class Parts(Protocol[T_co]):
 
     def reduce(self, function: Callable[[T_co], U], merge: Callable[[U, U], U]) -> U:
         """The parts' results, merged in no particular order."""
+
+    def accumulate(self, shape: tuple[int, ...], function: Callable[[T_co], U], add: Callable[[Ints, U], Any]) -> Ints:
+        """One table of integers, to which `add` adds each part's result. For a table too large to make for each."""
 
     def replace(self, function: Callable[[T_co], U]) -> "Parts[U]":
         """A collection of the results. This one is used up, to free its memory on the way."""
@@ -65,6 +72,17 @@ class LocalParts(Parts[T]):
             return [functools.reduce(merge, results, first) for first in results]
 
         return functools.reduce(merge, (result for own in threads.share(consume, self.kept) for result in own))
+
+    def accumulate(self, shape: tuple[int, ...], function: Callable[[T], U], add: Callable[[Ints, U], Any]) -> Ints:
+        table, lock = np.zeros(shape, np.int64), threading.Lock()
+
+        def enter(part: T) -> None:
+            result = function(part)
+            with lock:
+                add(table, result)
+
+        self.map(enter)
+        return table
 
     def replace(self, function: Callable[[T], U]) -> "LocalParts[U]":
         spill_file, old = SpillFile(self.budget), dict(enumerate(self.kept))

@@ -85,6 +85,10 @@ class Rows:
         """`function(block, *args)` over all blocks, merged."""
         return self.parts.reduce(functools.partial(_apply, self.steps, function, args), merge)
 
+    def accumulate(self, shape: tuple[int, ...], add: Callable[[Ints, Block], Any]) -> Ints:
+        """One table of integers, to which `add` adds each block in turn. Views still run on all threads."""
+        return self.parts.accumulate(shape, functools.partial(_apply, self.steps, Block.replace, ()), add)
+
     def view(self, step: Callable[[Block], Block], d: int | None = None, extent: Extent | None = None) -> "Rows":
         """These rows changed by `step`, which runs again in every pass. `extent` may be loose."""
         return Rows(self.parts, self.n, self.d if d is None else d, (*self.steps, step), extent)
@@ -99,6 +103,10 @@ class Rows:
     def copied(self) -> "Rows":
         """A view computed once and held in memory. The rows it came from stay in use."""
         return Rows(LocalParts.of(self.map(Block.replace)), self.n, self.d, known_extent=self.known_extent)
+
+    def kept(self) -> "Rows":
+        """The same, within the budget for memory. Rows that are on disk already stay a view."""
+        return self if self.parts.on_disk else self._split(lambda block: [(0, block)])[0]
 
     def where(self, chosen: Callable[[Block], Flags]) -> "Rows | None":
         """A copy of the chosen rows, or None if there are none."""

@@ -6,13 +6,15 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Rows, add_each
+from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.double_double import less_product, quotient
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import item
 from duckclust.core.stats.gram import Grid, sums_and_squares
+
+_MANY_CLASSES = 4_096  # Past this, a table of sums for each block would cost more than its rows.
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,18 @@ def by_class(rows: Rows, role: str, k: int) -> Classes:
     """For labels 0 to k - 1 in the tag `role`."""
     origin = rows.extent.origin
     anchors = class_grid(rows)
-    n, sums = rows.reduce(_class_sums, role, k, origin, anchors, merge=add_each)
-    totals = exact.value(sums, anchors)
-    offset = totals[:, :-1] / np.where(totals[:, -1] > 0, totals[:, -1], np.nan)[:, None]
-    return Classes(n, totals[:, -1], origin + offset, offset)
+    shape = k, len(anchors) + 1, 2  # The count stands after the weight.
+
+    def add(sums: Ints, block: Block) -> Ints:
+        _add_rows(sums, block.padded_x, block.padded_w, block.tags[role], origin, anchors)
+        return sums
+
+    if k > _MANY_CLASSES:
+        sums = rows.accumulate(shape, add)
+    else:
+        sums = rows.reduce(lambda block: add(np.zeros(shape, np.int64), block))
+    weight, offset = _class_means(sums, anchors)
+    return Classes(sums[:, -1, 0].copy(), weight, origin + offset, offset)
 
 
 def class_grid(rows: Rows) -> Floats:
@@ -71,16 +81,23 @@ def shift_row(sums: Ints, x: Floats, w: float, i: int, origin: Floats, anchors: 
             sums[old, column, 1] -= low
 
 
-def _class_sums(block: Block, role: str, k: int, origin: Floats, anchors: Floats) -> tuple[Ints, Ints]:
-    sums = np.zeros((k, len(anchors), 2), np.int64)
-    _add_rows(sums, block.padded_x, block.padded_w, block.tags[role], origin, anchors)
-    return np.bincount(block.tags[role], minlength=k), sums
-
-
 @kernel
 def _add_rows(sums: Ints, x: Floats, w: Floats, labels: Ints, origin: Floats, anchors: Floats) -> None:
     for i in range(len(labels)):
         shift_row(sums, x, w[i], i, origin, anchors, np.int64(-1), labels[i])  # type: ignore[arg-type]
+        sums[np.uint64(labels[i]), len(anchors), 0] += 1
+
+
+@kernel
+def _class_means(sums: Ints, anchors: Floats) -> tuple[Floats, Floats]:
+    d = len(anchors) - 1
+    weight, mean = np.empty(len(sums)), np.empty((len(sums), d))
+    for k in range(len(sums)):
+        weight[k] = join(sums[k, d, 0], sums[k, d, 1], anchors[d, 0], anchors[d, 1])[0]
+        for c in range(d):
+            total = join(sums[k, c, 0], sums[k, c, 1], anchors[c, 0], anchors[c, 1])[0]
+            mean[k, c] = total / weight[k] if weight[k] > 0 else np.nan
+    return weight, mean
 
 
 @kernel

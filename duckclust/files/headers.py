@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from duckclust.design import number_grammar as grammar
 from duckclust.errors import DuckclustError
@@ -59,6 +59,8 @@ def find(head: list[Row], is_wanted: Callable[[str], bool]) -> Header | None:
     widest = max((_width(rows[place]) for place in data), default=0)
     if best is None or (not matches[best] and 2 * _width(rows[best]) <= widest):
         return _header(data[0], [], max(len(rows[place]) for place in data), 0, is_wanted)
+    if all(_is_value(cell) for cell in rows[best] if cell):  # As `0,1` is. A row of data may well be the same.
+        return replace(_header(best + 1, [rows[best]], len(rows[best]), matches[best], is_wanted), rows=())
     below = next((rows[place] for place in filled if place > best), [])
     units = [below] if _is_units(below, numeric) else []
     return _header(best, [rows[best], *units], len(rows[best]), matches[best], is_wanted)

@@ -87,6 +87,11 @@ def test_an_open_quotation_never_swallows_rows(threads, source):
         refused(con, f"FROM kmeans('{source}', 1)", "unterminated quote")
 
 
+def test_a_header_of_numbers_takes_no_row_with_it(con):
+    Path("f.csv").write_text("0,1\n0,1\n5,6\n0,1\n")
+    assert column(con, "FROM kmeans('f.csv', 1, ['0', '1'])") == [0, 5, 0]
+
+
 def test_a_changed_file_is_looked_at_again(con):
     Path("f.csv").write_text("x\n100\n")
     con.execute("CREATE OR REPLACE VIEW v AS SELECT x FROM kmeans('f.csv', 1)")

@@ -1,12 +1,12 @@
 """One pass over a whole table of text: what kinds of row it has, and what shapes of value each column has."""
 
 import enum
-import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from duckclust.design import number_grammar as grammar
 from duckclust.files.look import Cells, Look
-from duckclust.files.request import Need, Request
+from duckclust.files.request import Request
 from duckclust.sqltext import identifier, literal
 
 
@@ -61,28 +61,34 @@ class Tally:
 
     rows: int
     shapes: dict[str, Shape]
-    halves: frozenset[str]  # The columns of plain numbers whose greatest is about half of their sum.
+    halves: set[str]  # The columns of plain numbers whose greatest is about half of their sum.
 
 
 def take(look: Look, cells: Cells, request: Request) -> dict[Kind, Tally]:
     first = next(iter(cells.types))
     names = [name for name in cells.types if name == first or name in cells.nameless or request.reads(name)]
-    values, summaries = [f"{kind(cells)} AS kind"], ["kind", "count(*)"]
-    for i, name in enumerate(names):
-        text = request.without_codes(name, identifier(name))
-        values += [f"{_shape(text)} AS shape{i}", f"{text} AS text{i}"]
-        number = f"CASE WHEN shape{i} & {Shape.WHOLE | Shape.DECIMAL:d} > 0 THEN TRY_CAST(text{i} AS DOUBLE) END"
-        is_half = f"abs(2 * max({number}) / sum({number}) - 1) < 0.01" if request.need(name) > Need.NONE else "false"
-        summaries += [f"bit_or(shape{i})", is_half]
-    query = f"SELECT {', '.join(summaries)} FROM (SELECT {', '.join(values)} FROM {cells.sql}) GROUP BY 1"
-    return {
-        Kind(code): Tally(
-            count,
-            dict(zip(names, map(Shape, found[::2]), strict=True)),
-            frozenset(itertools.compress(names, found[1::2])),
-        )
-        for code, count, *found in look.rows(query)
-    }
+    values = by_value(cells, (request.without_codes(name, identifier(name)) for name in names))
+    shaped = f"SELECT *, {_shape('text')} AS shape FROM {values}"
+    number = f"CASE WHEN shape & {Shape.WHOLE | Shape.DECIMAL:d} > 0 THEN TRY_CAST(text AS DOUBLE) END"
+    is_half = f"abs(2 * max({number}) / sum({number}) - 1) < 0.01"
+    query = f"SELECT kind, place::INT, count(*), bit_or(shape), {is_half} FROM ({shaped}) GROUP BY kind, place"
+    tallies: dict[Kind, Tally] = {}
+    for code, place, count, shapes, halved in look.rows(query):
+        tally = tallies.setdefault(Kind(code), Tally(count, {}, set()))
+        tally.shapes[names[place]] = Shape(shapes)
+        if halved:
+            tally.halves.add(names[place])
+    return tallies
+
+
+def by_value(cells: Cells, texts: Iterable[str]) -> str:
+    """A row for each value: its `text`, its column's `place` and its row's `kind`.
+
+    DuckDB then compiles a pattern once, and not for each column of a wide file.
+    """
+    columns = ", ".join(f'{text} AS "{place}"' for place, text in enumerate(texts))
+    rows = f"(SELECT {kind(cells)} AS kind, {columns} FROM {cells.sql})"
+    return f"{rows} UNPIVOT INCLUDE NULLS (text FOR place IN (* EXCLUDE (kind)))"
 
 
 def kind(cells: Cells) -> str:

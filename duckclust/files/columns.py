@@ -1,8 +1,6 @@
 """Gives each column of text its type, from all of its values."""
 
 import contextlib
-import functools
-import operator
 import re
 
 from duckclust.design import text_numbers
@@ -14,7 +12,7 @@ from duckclust.files.look import Cells, Look, trimmed
 from duckclust.files.request import Need, Others, Request
 from duckclust.sqltext import identifier
 
-_BATCH_ROWS = 2**16
+_BATCH_CELLS = 2**19
 _MOST_ENUM_LEVELS = 1_000
 _CODE = re.compile(r"\d+([eE]\d+)?")  # As `10E1` is, more often than it is 100.
 _TIDY = Shape.WORDS | Shape.YES_NO | Shape.TRUE_FALSE
@@ -59,8 +57,8 @@ class Columns:
         return identifier(name)
 
     def _used(self, name: str, need: Need) -> str:
-        if need is Need.IF_NUMERIC and self._is_within(name, _TIDY):
-            return self._unused(name)
+        if need < Need.ANY and self._is_within(name, _TIDY):
+            return identifier(name)
         seen = self._spelling(name)
         if need is not Need.NUMBER and self._is_category(seen):
             return self._category(name, seen, need)
@@ -82,6 +80,8 @@ class Columns:
             return self._unused(name)
         if need is Need.ANY:
             levels.refuse_near_twins(name, seen.values, self.request.cures)
+        if need is Need.MAYBE and seen.values == {"NA"}:  # A batch from one region, if the model knows it as one.
+            return identifier(name)
         return identifier(name) if self._is_within(name, _TIDY) else levels.tidy(name, seen.values)
 
     def _numbers(self, name: str, seen: Spelling, need: Need) -> str:
@@ -147,10 +147,24 @@ class Columns:
         return levels.as_enum(text, found) if 0 < len(found) <= _MOST_ENUM_LEVELS else text
 
     def _spelling(self, name: str) -> Spelling:
-        query = f"SELECT {identifier(name)} FROM {self.cells.sql}"
+        """One pass serves every column that is likely to ask."""
+        known: dict[str, Spelling] = self.look.remember(("spellings", self.cells.sql), dict)
+        if name not in known:
+            names = [own for own in self.cells.types if own == name or (own not in known and self._may_ask(own))]
+            found = dict.fromkeys(names, Spelling())
+            query = f"SELECT {', '.join(map(identifier, names))} FROM {self.cells.sql}"
+            for batch in self.look.con.sql(query).to_arrow_reader(_BATCH_CELLS // len(names)):
+                for own, texts in zip(names, batch.columns, strict=True):
+                    found[own] |= text_numbers.inspect_all(texts)
+            known |= found
+        return known[name]
 
-        def inspect() -> Spelling:
-            batches = self.look.con.sql(query).to_arrow_reader(_BATCH_ROWS)
-            return functools.reduce(operator.or_, (text_numbers.inspect_all(batch[0]) for batch in batches), Spelling())
-
-        return self.look.remember(("spelling", query), inspect)
+    def _may_ask(self, name: str) -> bool:
+        shapes, need = self.shapes.get(name, Shape(0)), self.request.need(name)
+        if self._is_within(name, NUMBERS | Shape.MARKER):
+            maybe_grades = Shape.ZERO_LAST in shapes and Shape.ZERO_FIRST not in shapes
+            is_typed = need > Need.NONE or self.request.others is Others.TYPED
+            return is_typed and Shape.DECIMAL in shapes and (maybe_grades or Shape.SURE_POINT not in shapes)
+        if self._is_within(name, _TIDY):
+            return need >= Need.ANY and Shape.WORDS in shapes
+        return need > Need.NONE and bool(shapes & (Shape.OTHER | Shape.DECIMAL_COMMA | Shape.WORDS))

@@ -78,15 +78,14 @@ def _is_mean(look: Look, cells: Cells) -> bool:
 
 def _beside_the_data(look: Look, cells: Cells, kind: Kind) -> list[tuple[_Sums, _Sums]]:
     """For each column in which rows of this kind have numbers, their sums and the data's."""
-    values = [text_numbers.sql(identifier(name), mark) for name in cells.types for mark in ".,"]
-    named = ", ".join(f"{value} AS v{i}" for i, value in enumerate(values))
-    summaries = ", ".join(_summary(f"v{i}") for i in range(len(values)))
-    rows = f"SELECT {census.kind(cells)} AS kind, {named} FROM {cells.sql}"
-    found = {code: sums for code, *sums in look.rows(f"SELECT kind, {summaries} FROM ({rows}) GROUP BY 1")}
-    pairs = [(_Sums(*own), _Sums(*data)) for own, data in zip(found[kind], found[Kind.DATA], strict=True)]
+    values = census.by_value(cells, map(identifier, cells.types))
+    numbers = f"SELECT *, {text_numbers.sql('text', '.')} AS point, {text_numbers.sql('text', ',')} AS comma"
+    query = f"SELECT kind, place, {_summary('point')}, {_summary('comma')} FROM ({numbers} FROM {values}) GROUP BY 1, 2"
+    found = {(code, place): [_Sums(*sums) for sums in by_mark] for code, place, *by_mark in look.rows(query)}
     chosen = []
-    for both in zip(pairs[::2], pairs[1::2], strict=True):  # A mark that reads fewer values is the wrong one.
-        most = max(own.n + data.n for own, data in both)
+    for place in map(str, range(len(cells.types))):
+        both = list(zip(found[kind, place], found[Kind.DATA, place], strict=True))
+        most = max(own.n + data.n for own, data in both)  # A mark that reads fewer values is the wrong one.
         chosen += [(own, data) for own, data in both if own.n + data.n == most and own.n and data.n]
     return chosen
 

@@ -109,6 +109,13 @@ def test_a_model_and_its_rows_may_both_be_csv(con):
     assert found[0] == ("10E1", pytest.approx(0.75))
 
 
+def test_a_batch_from_the_region_na_is_scored(con):
+    Path("f.csv").write_text("y,region\n1,EU\n3,EU\n10,NA\n12,NA\n")
+    Path("batch.csv").write_text("id,region\n1,NA\n")
+    fit = "WITH m AS (FROM regress('f.csv', 'y', ['region'], output := 'model'))"
+    assert column(con, f"{fit} SELECT fitted FROM predict('batch.csv', 'm')") == [pytest.approx(11)]
+
+
 def test_each_file_of_a_pattern_has_its_own_layout(con):
     Path("a.csv").write_text("x,y\n1,2\n2,2\nTotal,4\n")
     Path("b.csv").write_text("March\n\nY;X\n4;3.5\n5;3\n9;Total\n")

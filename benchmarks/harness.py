@@ -165,9 +165,9 @@ def _timing_fits() -> Iterator[list[float]]:
     fits: list[float] = []
     fit = Job.fit
 
-    def timed(job: Job, traits: Any) -> None:
+    def timed(job: Job) -> None:
         start = time.perf_counter()
-        fit(job, traits)
+        fit(job)
         fits.append(time.perf_counter() - start)
 
     Job.fit = timed

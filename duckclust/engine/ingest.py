@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,6 +13,7 @@ from duckclust.core.data.spill import Budget, Kept, SpillFile
 from duckclust.core.kernels import threads
 from duckclust.design import arrow, text_numbers
 from duckclust.design.formula import Formula
+from duckclust.design.keys import Collation
 from duckclust.design.reading import Shard
 
 SHARD_ROWS = 1 << 16
@@ -19,6 +21,13 @@ _MANY_KEYS = 16
 _KEYED_GROWTH = 8  # Each shard does some work for each key, so many keys need larger shards.
 _SHARD_BYTES = 1 << 26
 _FEWEST_ROWS = 1 << 11
+
+
+class Traits(NamedTuple):
+    """What the host knows of a column, and Arrow's type does not say."""
+
+    collation: tuple[Collation, ...] = ()
+    unsigned: bool = False  # For an integer of 128 bits.
 
 
 class Ingest:
@@ -29,6 +38,7 @@ class Ingest:
         self.shard_rows = SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
+        self.traits: dict[int, Traits] = {}  # Of the unusual columns, by position. Set it before the first batch.
         self.n = 0
         self._waiting: list[pa.StructArray] = []
         self._packed: list[Future[Kept[Shard]]] = []
@@ -51,13 +61,21 @@ class Ingest:
         self._waiting, self._packed = [], []
         return LocalParts(kept, self.spill_file.budget)
 
+    @property
+    def collations(self) -> dict[str, tuple[Collation, ...]]:
+        return {self.received[i]: own.collation for i, own in self.traits.items()}
+
+    def _plain(self, name: str, column: pa.Array) -> pa.Array:
+        unsigned = any(own.unsigned and self.received[i] == name for i, own in self.traits.items())
+        return arrow.unsigned(column) if unsigned and pa.types.is_decimal128(column.type) else arrow.plain(column)
+
     def _start(self, rows: pa.StructArray) -> None:
         self.received = rows.type.names
         self.formula = formula = self.formula_for(self.received)
         candidates, size = set(formula.candidates or ()), 0
         for name in self.received:
             if name in formula.named or (name in candidates and _may_be_numbers(rows.field(name))):
-                column = arrow.plain(rows.field(name))
+                column = self._plain(name, rows.field(name))
                 self.types[name] = column.type
                 size += 8 if pa.types.is_primitive(column.type) else max(column.nbytes // len(rows), 8)
         keys = [name for name in (*formula.groups, *formula.keys.values()) if name in self.types]
@@ -96,7 +114,7 @@ class Ingest:
 
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""
-        column = arrow.plain(column)
+        column = self._plain(name, column)
         return arrow.encoded(column) if arrow.is_text(column.type) and name in self.formula.named else column
 
 

@@ -1,9 +1,7 @@
 """One run of one call: it takes Arrow batches, fits, and holds the finished results until it is closed."""
 
-import dataclasses
 import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -15,20 +13,10 @@ from duckclust.core.kernels.threads import Work
 from duckclust.design import arrow, infer
 from duckclust.design.design import Design
 from duckclust.design.formula import Columns, Formula
-from duckclust.design.keys import Collation
-from duckclust.design.reading import Shard
 from duckclust.engine.ingest import Ingest
 from duckclust.engine.run import Run
 from duckclust.models.base import Model
 from duckclust.spec.function import Call, require_columns
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What the host knows of a column, and Arrow's type does not say."""
-
-    collation: tuple[Collation, ...] = ()
-    unsigned: bool = False  # For an integer of 128 bits.
 
 
 class Job:
@@ -40,7 +28,7 @@ class Job:
         self.table: pa.Table | None = None  # The result, unless it is for the source's rows. None if it is empty.
         self._part: Callable[[int], pa.StructArray] | None = None
 
-    def fit(self, traits: Mapping[str, Traits]) -> None:
+    def fit(self) -> None:
         formula, received = self.ingest.formula, self.ingest.received
         if self.models:
             require_columns(self.call.source, formula.named, received)
@@ -49,13 +37,13 @@ class Job:
             self.call.require(formula, received)
         with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
             if source := self.read():
-                run = Run(self.call, _with_traits(source, traits), formula, self.models, self._sizes)
+                run = Run(self.call, source, formula, self.models, self._sizes)
                 self.call.output.produce(run, self.call.args)
                 self.design, self.table, self._part = run.design, run.table, run.part
 
     def read(self) -> infer.Source | None:
         """None if it has no rows."""
-        return infer.Source(self.ingest.finish(), self.ingest.types)
+        return infer.Source(self.ingest.finish(), self.ingest.types, self.ingest.collations)
 
     def rows(self, numbers: Ints, first: int) -> pa.StructArray:
         """The results of the rows with these numbers, counted from `first`. They are nearly always consecutive."""
@@ -84,21 +72,6 @@ def _formula_of(model: Model, names: list[str]) -> Formula:
     groups = [spelled(own.column) for own in model.per]
     terms = [spelled(column) for term in model.features for column in term.columns]
     return Formula(groups=groups, named=dict.fromkeys([*terms, *groups], "the model"))
-
-
-def _with_traits(source: infer.Source, traits: Mapping[str, Traits]) -> infer.Source:
-    collations = {name: own.collation for name, own in traits.items() if own.collation}
-    unsigned = [name for name, kind in source.types.items() if pa.types.is_decimal128(kind) and traits[name].unsigned]
-    if not unsigned:
-        return dataclasses.replace(source, collations=collations)
-
-    def widened(shard: Shard) -> Shard:
-        return dataclasses.replace(
-            shard, columns=shard.columns | {n: arrow.unsigned(shard.columns[n]) for n in unsigned}
-        )
-
-    types = {**source.types, **dict.fromkeys(unsigned, arrow.UNSIGNED)}
-    return infer.Source(source.shards.replace(widened), types, collations)
 
 
 @kernel_with_gil

@@ -18,7 +18,7 @@ from duckclust.errors import DuckclustError
 from duckclust.models import stored
 from duckclust.spec.function import Call
 from duckclust.sqltext import identifier, literal
-from duckclust.transport import interrupts, planner, progress, settings
+from duckclust.transport import interrupts, planner, progress
 from duckclust.transport.settings import Settings
 
 ROW_BITS = 34
@@ -41,14 +41,13 @@ class Running:
     first_row: int
     started: float
 
-    def fit(self, last_row: int, traits: str) -> None:
+    def fit(self, last_row: int) -> None:
         job, counted = self.job, last_row - self.first_row + 1
         if counted != job.ingest.n:
             raise DuckclustError(f"{_CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
-        by_column = dict(zip(job.ingest.received, settings.traits(traits), strict=True))
         after = self.settings.progress_bar_time / 1000 if self.settings.enable_progress_bar else None
         with progress.Bar(job.call.function.name, after) as bar:
-            interrupts.attend(lambda: job.fit(by_column), job.work, lambda: self._tick(bar))
+            interrupts.attend(job.fit, job.work, lambda: self._tick(bar))
 
     def _tick(self, bar: progress.Bar) -> None:
         limit = self.settings.max_execution_time

@@ -13,7 +13,7 @@ from duckclust.spec.columns import Column
 from duckclust.spec.function import Call, Function
 from duckclust.spec.roles import Role
 from duckclust.sqltext import fold, identifier, literal
-from duckclust.transport import settings, sources, wire
+from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
 
 
@@ -51,9 +51,7 @@ class _Plan:
     def __init__(self, call: Call, access: Any) -> None:
         self.call, self.text, self.access = call, literal(call.text), access
         self.fetch = fetcher(call.function, call.output_name)
-        self.job, self.zero, self.used, self.traits = (
-            own_name(call, part) for part in ("job", "zero", "used", "traits")
-        )
+        self.job, self.zero, self.used = (own_name(call, part) for part in ("job", "zero", "used"))
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
         self.model = sources.relation(call.args.model, access, sources.FOR_MODELS) if call.output.reads_models else ""
 
@@ -62,7 +60,7 @@ class _Plan:
         sent, row = self.sent, self.row
         places = f"{PREFIX}places(max({row}))" if self.call.output.replaces else "NULL"
         fitted = f"(SELECT {places} AS {self.fit} FROM {sent} HAVING {self._fit()})"
-        in_order = f"(SELECT * EXCLUDE ({self.traits}) REPLACE (lag({row}, 0) OVER () AS {row}) FROM {self._kept()})"
+        in_order = f"(SELECT * REPLACE (lag({row}, 0) OVER () AS {row}) FROM {self._kept()})"
         return f"""
             WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}, {self.zero}, {self.used}), {self._sending()})
             SELECT {self._row_columns()}
@@ -90,8 +88,8 @@ class _Plan:
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
         zero, used = f"lag(0, 0) OVER () AS {self.zero}", f"struct_pack(*{columns}) AS {self.used}"
         in_order = f"(SELECT *, {zero}, {used} FROM {self._source()})"
-        sink = f"{PREFIX}sink({self.job} + {self.zero}, {self.used}) AS {self.row}"
-        return f"{sink}, {settings.traits_sql(f'COLUMNS({self.used}.*)')} AS {self.traits} FROM {in_order}, {opened}"
+        ticket = f"{self.job} + {self.zero} + {traits.sql(f'COLUMNS({self.used}.*)')}"
+        return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {in_order}, {opened}"
 
     def _source(self) -> str:
         """For a cluster, the files' paths with NULL in the source's columns, which gives their types."""
@@ -113,7 +111,7 @@ class _Plan:
         return f"struct_pack({', '.join(f'{name} := {value}' for name, value in fields.items())})"
 
     def _fit(self) -> str:
-        return f"error({PREFIX}fit(max({self.row}), any_value({self.traits}))) IS NULL"
+        return f"error({PREFIX}fit(max({self.row}))) IS NULL"
 
     def _kept(self) -> str:
         """The rows as they were sent. A replaced term that is no column, such as `ln(wage)`, gets one."""

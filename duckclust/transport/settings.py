@@ -1,4 +1,4 @@
-"""What a query tells a job that Arrow cannot: DuckDB's settings, and the traits of the source's columns."""
+"""What a query tells a job as it opens: DuckDB's settings."""
 
 import re
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from pathlib import Path
 import duckdb
 
 from duckclust.core.data.spill import Budget
-from duckclust.design.keys import Collation
-from duckclust.engine.job import Traits
 from duckclust.transport.macros import PREFIX
 
 DASK_CLIENT = PREFIX + "dask_client"  # The variable that says which client a connection uses.
@@ -30,14 +28,6 @@ EXPRESSIONS = {
 
 _MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
 _UNITS = {"bytes": 0, "KiB": 1, "MiB": 2, "GiB": 3, "TiB": 4, "PiB": 5}
-
-# Under a column's collation, an é is first found at the one of these that the collation takes for it.
-_PROBES: dict[str, tuple[Collation, ...]] = {
-    "E": ("nocase", "noaccent"),
-    "e": ("noaccent",),
-    "\u00c9": ("nocase",),
-    "\u00e9": (),
-}
 
 
 @dataclass(frozen=True)
@@ -64,17 +54,6 @@ class Settings:
         if self.temp_directory.startswith("~"):
             return Budget(free, f"{self.home_directory or Path.home()}{self.temp_directory[1:]}")
         return Budget(free, self.temp_directory)
-
-
-def traits_sql(columns: str) -> str:
-    """Text with the traits of each column that a COLUMNS expression picks."""
-    collation = f"instr('{''.join(_PROBES)}', cast_to_type('\u00e9', {columns}::VARCHAR))"
-    return f"concat_ws(',', UNPACK(if(typeof({columns}) = 'UHUGEINT', 0, {collation})))"
-
-
-def traits(text: str) -> list[Traits]:
-    known = [Traits(unsigned=True), *map(Traits, _PROBES.values())]
-    return [known[int(code)] for code in text.split(",")]
 
 
 def _bytes(size: str) -> float:

@@ -21,7 +21,7 @@ from duckclust.files import blobs, decoding
 from duckclust.spec.columns import Sheet, check
 from duckclust.spec.function import Call, Function
 from duckclust.spec.roles import Role
-from duckclust.transport import binding, interrupts, jobs, planner, wire
+from duckclust.transport import binding, interrupts, jobs, planner, traits, wire
 from duckclust.transport.macros import PREFIX
 from duckclust.transport.settings import Settings
 
@@ -45,6 +45,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
         yield Udf(PREFIX + binder.__name__, binder, "VARCHAR", arrow=False, volatile=False)
     for picker in (uses, is_model, is_axis_name):
         yield Udf(PREFIX + picker.__name__, picker, "BOOLEAN", volatile=False)
+    yield Udf(PREFIX + "traits", number_traits, "BIGINT", arrow=False, volatile=False)
     yield Udf(PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False)
     yield Udf(PREFIX + "open", open_job, "BIGINT")
     yield Udf(PREFIX + "sink", sink, "BIGINT")
@@ -103,38 +104,44 @@ def form(text: Any, described: Any) -> Any:
     return binding.replacement(_call(text), described)
 
 
+def number_traits(places: Any, types: Any) -> Any:
+    return traits.number(places, types)
+
+
 def listen(_: Any) -> Any:
     return interrupts.listen()
 
 
 def open_job(text: Any, given: Any) -> Any:
-    """Returns the job's number in a buffer. When DuckDB lets go of the buffer, the job goes too."""
+    """Returns the number of the job's first row, in a buffer. When DuckDB lets go of the buffer, the job goes too."""
     call = _call(text[0].as_py())
     with _speaking_as(call.function):
         number = jobs.open_job(call, Settings(**given[0].as_py()))
-    lease = np.full(len(text), number)
+    lease = np.full(len(text), number << jobs.ROW_BITS)
     weakref.finalize(lease, jobs.close, number).atexit = False
     return arrow.from_numpy(lease)
 
 
-def sink(number: Any, rows: Any) -> Any:
-    """Returns the rows' numbers."""
+def sink(ticket: Any, rows: Any) -> Any:
+    """Returns the rows' numbers. The ticket is the job's first row plus the number of the columns' traits."""
     start = 0
     if len(rows):
-        running = jobs.holding(number[0].as_py() << jobs.ROW_BITS)
+        running = jobs.holding(given := ticket[0].as_py())
+        if given != running.first_row:
+            running.job.ingest.traits = traits.by_position(given - running.first_row)
         with _speaking_as(running.job.call.function):
             start = running.first_row + running.job.ingest.add(wire.whole(rows))
     return arrow.from_numpy(np.arange(start, start + len(rows)))
 
 
-def fit(last_row: Any, traits: Any) -> Any:
+def fit(last_row: Any) -> Any:
     """Returns what went wrong, if anything, for SQL to raise. An empty source has no last row."""
     if last_row is None:
         return None
     running = jobs.holding(last_row)
     try:
         with _speaking_as(running.job.call.function):
-            running.fit(last_row, traits)
+            running.fit(last_row)
     except DuckclustError as error:
         return str(error)
     return None

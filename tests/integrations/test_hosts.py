@@ -100,7 +100,7 @@ def test_the_dbt_plugin_stops_a_fit_when_dbt_cancels(con, monkeypatch):
     from duckclust.integrations.dbt import Plugin
 
     cursor, query_ended, waits = Plugin("duckclust", {}).modify_cursor(con.cursor()), threading.Event(), []
-    monkeypatch.setattr(Job, "fit", lambda job, n: cursor.interrupt() or waits.append(query_ended.wait(10)))
+    monkeypatch.setattr(Job, "fit", lambda job: cursor.interrupt() or waits.append(query_ended.wait(10)))
     refused(cursor, "WITH s AS (FROM range(9)) FROM standardize('s', ['range'])", "nterrupt")
     assert not waits
     query_ended.set()
@@ -109,7 +109,7 @@ def test_the_dbt_plugin_stops_a_fit_when_dbt_cancels(con, monkeypatch):
 SLOW_FIT = """
 import time
 from duckclust.engine.job import Job
-fit, Job.fit = Job.fit, lambda job, n: time.sleep(2.3) or fit(job, n)
+fit, Job.fit = Job.fit, lambda job: time.sleep(2.3) or fit(job)
 """
 SNIPPET = "%%sql --save few --no-execute\nSELECT * FROM wages LIMIT 50"
 

@@ -1,5 +1,7 @@
 """model_sql on DuckDB and, under the `postgres` marker, on a real server named by the usual PG* variables."""
 
+import re
+
 import numpy as np
 import psycopg
 import pytest
@@ -73,3 +75,59 @@ def test_vectors_and_a_new_name(con):
 
 def test_an_unknown_dialect_is_refused(con):
     refused(con, "SELECT model_sql('{}', 't', 'sprak')", "model_sql", "dialect", "Did you mean 'spark'")
+
+
+@pytest.mark.parametrize("dialect", ["spark", "bigquery", "snowflake"])
+def test_a_list_is_indexed_from_zero_where_the_dialect_does_so(con, dialect):
+    con.execute("CREATE TABLE t AS SELECT [i % 7, i % 3] AS v, i AS y FROM range(40) r(i)")
+    [query] = column(con, f"SELECT model_sql(model, 't', '{dialect}') FROM regress('t', 'y', ['v'], output := 'model')")
+    assert set(re.findall(r"\[(?:\w+\()?(\d)", query)) == {"0", "1"}
+
+
+TERMS = "['ln(tenure)', 'experience^2', 'hired', 'seen', 'moment', 'job', 'spelled']"
+
+
+def many_levels(con, call, scorer, added, dialect):
+    """Every kind of term, and a category of 400 levels, some of which a group has not seen."""
+    con.execute(f"""
+        CREATE TABLE staff AS
+        SELECT id, wage, tenure, experience, DATE '2001-03-04' + firm_size AS hired, 'job ' || hash(id) % 400 AS job,
+               hired::TIMESTAMP + INTERVAL (id * 977) SECOND AS seen, to_timestamp(id % 99 * 3333.5) AS moment,
+               date_trunc('month', DATE '2020-01-15' + (id % 2 * 31)::INT)::TIMESTAMP AS month,
+               education || ',5' AS spelled
+        FROM sample_wages(3000);
+        CREATE TABLE fit AS WITH old AS (FROM staff WHERE id > 300) FROM {call}, per := 'month', output := 'model')""")
+    [query] = column(con, f"SELECT model_sql(list(model), 'staff', '{dialect}') FROM fit")
+    assert query.count("'job 123'") == 2  # Once for each group.
+    expected = rows(con, f"SELECT {added} FROM {scorer}('staff', 'fit')")
+    assert 2000 < sum(row[0] is not None for row in expected) < 2900
+    return f"SELECT {added} FROM ({query}) AS scored ORDER BY id", expected
+
+
+many_fits = pytest.mark.parametrize(
+    "fit",
+    [
+        (f"kmeans('old', 8, {TERMS}, starts := 1", "assign", "cluster, cluster_distance"),
+        (f"regress('old', 'wage', {TERMS}", "predict", "fitted"),
+    ],
+    ids=["kmeans", "regress"],
+)
+
+
+@many_fits
+def test_each_level_is_looked_up_once(con, fit):
+    query, expected = many_levels(con, *fit, "duckdb")
+    assert len(query) < 350_000
+    np.testing.assert_allclose(np.array(rows(con, query), float), np.array(expected, float), rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.postgres
+@many_fits
+def test_postgres_scores_every_kind_of_term(con, fit):
+    query, expected = many_levels(con, *fit, "postgres")
+    with psycopg.connect(client_encoding="utf8") as server:
+        server.execute("""CREATE TEMP TABLE staff (id bigint, wage float8, tenure int, experience int, hired date,
+                          job text, seen timestamp, moment timestamptz, month timestamp, spelled text)""")
+        server.cursor().executemany(f"INSERT INTO staff VALUES ({', '.join(['%s'] * 10)})", rows(con, "FROM staff"))
+        found = server.execute(query).fetchall()
+    np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-8, atol=1e-8)

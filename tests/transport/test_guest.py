@@ -127,7 +127,7 @@ def test_an_unfetched_result_goes_with_its_query(watched, then):
 
 def test_an_interrupted_query_leaves_nothing(watched, monkeypatch):
     fit = Job.fit
-    monkeypatch.setattr(Job, "fit", lambda job, n: watched.interrupt() or fit(job, n))
+    monkeypatch.setattr(Job, "fit", lambda job: watched.interrupt() or fit(job))
     with pytest.raises(duckdb.InterruptException):
         rows(watched, "FROM v")
     assert column(watched, "SELECT 1") == [1]
@@ -278,7 +278,7 @@ PROGRESS = """
 
     fit(duckclust.register(duckdb.connect()), "warm")
     real = Job.fit
-    Job.fit = lambda job, n: threads.checkpoint(0.5) or time.sleep(seconds) or real(job, n)
+    Job.fit = lambda job: threads.checkpoint(0.5) or time.sleep(seconds) or real(job)
     seconds = 2.4
     fit(duckclust.connect(), "default")
     seconds = 0.35
@@ -306,7 +306,7 @@ def test_the_progress_bar_shows_in_a_terminal_as_the_settings_say(tmp_path):
 
 def test_the_progress_bar_is_silent_in_a_pipe(con, capfd, monkeypatch):
     fit = Job.fit
-    monkeypatch.setattr(Job, "fit", lambda job, n: time.sleep(0.35) or fit(job, n))
+    monkeypatch.setattr(Job, "fit", lambda job: time.sleep(0.35) or fit(job))
     con.execute("SET enable_progress_bar_print = false; SET progress_bar_time = 1; SET enable_progress_bar = true")
     rows(con.execute(TABLE.format(n=5, k=2, shift=0)), "FROM kmeans('t', 2, ['x'])")
     assert capfd.readouterr() == ("", "")

@@ -30,6 +30,7 @@ class Source:
     shards: Parts[Shard]
     types: Mapping[str, pa.DataType]
     collations: Mapping[str, tuple[Collation, ...]] = field(default_factory=dict)
+    suspected: tuple[Collation, ...] = ()  # A collation that the other columns may have.
 
     def domain(self, column: str) -> Domain:
         return Domain.of(self.types[column], self.collations.get(column, ()))
@@ -155,7 +156,18 @@ def _factor(source: Source, factor: Factor, formula: Formula) -> Numeric | Trans
             return numeric(source, column)
         if not arrow.is_category(kind):
             raise arrow.wrong_type(column, kind, "numbers, booleans, dates, text or lists of numbers")
-    return _categorical(key(source, column, MOST_LEVELS), formula.reference.get(column))
+    found = key(source, column, MOST_LEVELS)
+    if source.suspected and column not in source.collations and found.domain.values == "text":
+        _refuse_twins(found, Domain("text", source.suspected))
+    return _categorical(found, formula.reference.get(column))
+
+
+def _refuse_twins(found: Key, domain: Domain) -> None:
+    if len(set(map(domain.value, found.texts))) < len(found):
+        raise DuckclustError(
+            f"column {found.column!r} has levels that are one if it has the collation {'.'.join(domain.collation)}, "
+            "as one of the columns does. List it in categorical, and its own collation is used."
+        )
 
 
 def _categorical(found: Key, reference: str | None) -> Categorical:

@@ -50,7 +50,7 @@ class RemoteJob(Job):
         parts: DaskParts[Shard] = DaskParts(self.client, paths).each(read)
         sizes = parts.gathered(lambda local: len(local.kept))
         parts.futures = [future for future, size in zip(parts.futures, sizes, strict=True) if size]
-        return infer.Source(parts, types, self.ingest.collations) if parts.futures else None
+        return infer.Source(parts, types) if parts.futures else None
 
 
 def _with_paths(call: Call, paths: str, names: list[str]) -> Formula:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckclust.core.data.parts import LocalParts
+from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.spill import Budget, Kept, SpillFile
 from duckclust.core.kernels import threads
-from duckclust.design import arrow, text_numbers
-from duckclust.design.formula import Formula
+from duckclust.design import arrow, infer, text_numbers
+from duckclust.design.formula import Columns, Formula
 from duckclust.design.keys import Collation
 from duckclust.design.reading import Shard
 
@@ -24,10 +24,11 @@ _FEWEST_ROWS = 1 << 11
 
 
 class Traits(NamedTuple):
-    """What the host knows of a column, and Arrow's type does not say."""
+    """What the host knows of the columns, and Arrow's types do not say."""
 
-    collation: tuple[Collation, ...] = ()
-    unsigned: bool = False  # For an integer of 128 bits.
+    collations: tuple[tuple[str, tuple[Collation, ...]], ...] = ()  # Of the columns that it was asked about.
+    suspected: tuple[Collation, ...] = ()  # That of some column, which may be any of them.
+    unsigned: frozenset[str] = frozenset()  # Integers of 128 bits.
 
 
 class Ingest:
@@ -38,8 +39,9 @@ class Ingest:
         self.shard_rows = SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
-        self.traits: dict[int, Traits] = {}  # Of the unusual columns, by position. Set it before the first batch.
+        self.traits = Traits()  # Set it before the first batch.
         self.n = 0
+        self._texts: list[str] = []
         self._waiting: list[pa.StructArray] = []
         self._packed: list[Future[Kept[Shard]]] = []
         self._lock = threading.Lock()  # The branches of a UNION ALL may send at once.
@@ -61,16 +63,20 @@ class Ingest:
         self._waiting, self._packed = [], []
         return LocalParts(kept, self.spill_file.budget)
 
-    @property
-    def collations(self) -> dict[str, tuple[Collation, ...]]:
-        return {self.received[i]: own.collation for i, own in self.traits.items()}
+    def source(self, shards: Parts[Shard], types: dict[str, pa.DataType]) -> infer.Source:
+        spelled, suspected = Columns(self.received).spelled, self.traits.suspected
+        collations = {spelled(name): own for name, own in self.traits.collations}
+        if suspected and len(self._texts) == 1:
+            collations.setdefault(self._texts[0], suspected)
+        return infer.Source(shards, types, collations, suspected)
 
     def _plain(self, name: str, column: pa.Array) -> pa.Array:
-        unsigned = any(own.unsigned and self.received[i] == name for i, own in self.traits.items())
-        return arrow.unsigned(column) if unsigned and pa.types.is_decimal128(column.type) else arrow.plain(column)
+        narrow = name in self.traits.unsigned and pa.types.is_decimal128(column.type)
+        return arrow.unsigned(column) if narrow else arrow.plain(column)
 
     def _start(self, rows: pa.StructArray) -> None:
         self.received = rows.type.names
+        self._texts = [field.name for field in rows.type if arrow.is_text(field.type)] if self.traits.suspected else []
         self.formula = formula = self.formula_for(self.received)
         candidates, size = set(formula.candidates or ()), 0
         for name in self.received:

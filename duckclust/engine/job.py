@@ -43,7 +43,7 @@ class Job:
 
     def read(self) -> infer.Source | None:
         """None if it has no rows."""
-        return infer.Source(self.ingest.finish(), self.ingest.types, self.ingest.collations)
+        return self.ingest.source(self.ingest.finish(), self.ingest.types)
 
     def rows(self, numbers: Ints, first: int) -> pa.StructArray:
         """The results of the rows with these numbers, counted from `first`. They are nearly always consecutive."""

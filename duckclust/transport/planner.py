@@ -88,7 +88,8 @@ class _Plan:
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
         zero, used = f"lag(0, 0) OVER () AS {self.zero}", f"struct_pack(*{columns}) AS {self.used}"
         in_order = f"(SELECT *, {zero}, {used} FROM {self._source()})"
-        ticket = f"{self.job} + {self.zero} + {traits.sql(f'COLUMNS({self.used}.*)')}"
+        keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
+        ticket = f"{self.job} + {self.zero} + {traits.sql(self.used, keys)}"
         return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {in_order}, {opened}"
 
     def _source(self) -> str:

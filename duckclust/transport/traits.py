@@ -1,41 +1,51 @@
-"""What DuckDB knows of the sent columns, and Arrow's types do not say: their collations, and which are unsigned.
+"""What DuckDB knows of the sent columns, and Arrow's types do not say: collations, and which integers are unsigned.
 
 DuckDB works them out once, while it plans. They reach the sink as a small number, which costs nothing for each row.
+Each probe takes time to bind, so keys have their own, and all other columns share one.
 """
 
 import itertools
+import re
 
 from duckclust.design.keys import Collation
 from duckclust.engine.ingest import Traits
+from duckclust.sqltext import identifier, literal
 from duckclust.transport.macros import PREFIX
 
-# Where an é is first found in this text shows the collation. Two of the accents are separate characters.
-_PROBE = "EeE\u0301e\u0301\u00c9\u00e9"
-_COLLATIONS: dict[str, tuple[Collation, ...]] = {
-    "1": ("nocase", "noaccent"),
-    "2": ("noaccent",),
-    "3": ("nocase", "nfc"),
-    "4": ("nfc",),
-    "7": ("nocase",),
-}
+_SPELLINGS = "Ee\u00c9\u00e9"  # Where an é is first found in this shows how case and accents compare.
+_COLLATIONS: dict[int, tuple[Collation, ...]] = {1: ("nocase", "noaccent"), 2: ("noaccent",), 3: ("nocase",), 4: ()}
+_UNSIGNED = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) UHUGEINT(?=[,)])')
 
-_numbers: dict[tuple[tuple[int, Traits], ...], int] = {(): 0}
+_numbers = {Traits(): 0}
 _next = itertools.count(1)
 
 
-def sql(columns: str) -> str:
-    """The call of `number` for the columns that a COLUMNS expression picks."""
-    places = f"concat(UNPACK(instr('{_PROBE}', cast_to_type('\u00e9', {columns}::VARCHAR))))"
-    return f"{PREFIX}traits({places}, list_value(UNPACK(typeof({columns}))))"
+def sql(used: str, keys: list[str]) -> str:
+    """The call of `number`, for the struct of sent columns and the keys among them."""
+    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce(UNPACK(COLUMNS({used}.*)::VARCHAR))))"
+    typed = {key: f"cast_to_type('\u00e9', {identifier(key)}::VARCHAR)" for key in keys}
+    own = "".join(f", {literal(key)}, instr('{_SPELLINGS}', {e}), {e} = 'e\u0301'" for key, e in typed.items())
+    return f"{PREFIX}traits(row(typeof({used}), {shared}{own}))"
 
 
-def number(places: str, types: list[str]) -> int:
-    found = (Traits(_COLLATIONS.get(place, ()), kind == "UHUGEINT") for place, kind in zip(places, types, strict=True))
-    unusual = tuple((i, own) for i, own in enumerate(found) if own != Traits())
-    if unusual not in _numbers:
-        _numbers.setdefault(unusual, next(_next))
-    return _numbers[unusual]
+def number(types: str, shared: int, *keys: object) -> int:
+    """`keys` has three items for each: its name, the place of its é, and whether that equals the decomposed one."""
+    collations = {
+        str(name): _collation(place, bool(decomposed))
+        for name, place, decomposed in zip(keys[::3], keys[1::3], keys[2::3], strict=True)
+    }
+    unsigned = frozenset(plain or quoted.replace('""', '"') for quoted, plain in _UNSIGNED.findall(types))
+    suspected = _collation(shared, False)
+    found = Traits(tuple(collations.items()) if suspected or any(collations.values()) else (), suspected, unsigned)
+    if found not in _numbers:
+        _numbers.setdefault(found, next(_next))
+    return _numbers[found]
 
 
-def by_position(known: int) -> dict[int, Traits]:
-    return next(dict(unusual) for unusual, own in _numbers.copy().items() if own == known)
+def numbered(known: int) -> Traits:
+    return next(found for found, own in _numbers.copy().items() if own == known)
+
+
+def _collation(place: object, decomposed: bool) -> tuple[Collation, ...]:
+    own = _COLLATIONS.get(place, ())  # type: ignore[call-overload]
+    return (*own, "nfc") if decomposed and "noaccent" not in own else own

@@ -104,8 +104,8 @@ def form(text: Any, described: Any) -> Any:
     return binding.replacement(_call(text), described)
 
 
-def number_traits(places: Any, types: Any) -> Any:
-    return traits.number(places, types)
+def number_traits(probes: Any) -> Any:
+    return traits.number(*probes)
 
 
 def listen(_: Any) -> Any:
@@ -128,7 +128,7 @@ def sink(ticket: Any, rows: Any) -> Any:
     if len(rows):
         running = jobs.holding(given := ticket[0].as_py())
         if given != running.first_row:
-            running.job.ingest.traits = traits.by_position(given - running.first_row)
+            running.job.ingest.traits = traits.numbered(given - running.first_row)
         with _speaking_as(running.job.call.function):
             start = running.first_row + running.job.ingest.add(wire.whole(rows))
     return arrow.from_numpy(np.arange(start, start + len(rows)))

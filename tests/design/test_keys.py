@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support import column, refused, rows
 
+from duckclust.transport import traits
+
 
 def table(con, key):
     """Three groups of four rows, in which y is 10 times the group plus x."""
@@ -74,13 +76,32 @@ def test_a_collation_merges_groups_and_levels(con, collation, values):
                     INSERT INTO t SELECT range, {values}[range % 3 + 1], range // 3, range // 3 + 10 * (range % 3 % 2)
                     FROM range(12);
                     CREATE TABLE fit AS FROM regress('t', 'y', ['x'], per := 'g', output := 'model');
-                    CREATE TABLE levels AS FROM regress('t', 'y', ['x', 'g'], output := 'model')""")
+                    CREATE TABLE levels AS FROM regress('t', 'y', ['x', 'g'], categorical := 'g',
+                                                        output := 'model')""")
     assert sorted(column(con, "SELECT n FROM fit")) == [4, 8]
     assert column(con, "SELECT count(*) FROM t JOIN fit USING (g)") == [12]
-    assert column(con, "SELECT count(*) FROM regress('t', 'y', ['g'])") == [2]
     con.execute("CREATE TABLE plain AS SELECT * REPLACE (decode(encode(g)) AS g) FROM t")
     for source, model in [("t", "fit"), ("plain", "fit"), ("plain", "levels")]:
         assert scored(con, source, model) == column(con, "SELECT y FROM t")
+
+
+def test_a_collation_reaches_a_feature_or_the_doubt_is_named(con):
+    con.execute("CREATE TABLE t (g VARCHAR COLLATE NOCASE, h VARCHAR, y INT)")
+    con.execute("INSERT INTO t SELECT ['a', 'A', 'b'][range % 3 + 1], ['x', 'X'][range % 2 + 1], range FROM range(12)")
+    assert column(con, "SELECT term FROM regress('t', 'y', ['g'])")[1:] == ["g=b"]
+    refused(con, "FROM regress('t', 'y', ['g', 'h'])", "'g'", "nocase", "categorical")
+    assert column(con, "SELECT term FROM regress('t', 'y', ['g', 'h'], categorical := ['g', 'h'])")[1:] == [
+        "g=b",
+        "h=x",
+    ]
+
+
+def test_traits_are_worked_out_once_and_not_for_each_row(con, monkeypatch):
+    table(con, "i::VARCHAR")
+    calls, number = [], traits.number
+    monkeypatch.setattr(traits, "number", lambda *probes: calls.append(probes) or number(*probes))
+    rows(con, "FROM kmeans('t', 1, ['x', 'y'], per := 'g')")
+    assert 1 <= len(calls) <= 2
 
 
 @pytest.mark.parametrize("lossless", [False, True])

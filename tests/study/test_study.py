@@ -85,9 +85,12 @@ def test_printed_coefficients_are_those_of_the_written_rows(study, real):
     out = pd.read_parquet("out.parquet")
     pd.testing.assert_frame_equal(out[real.columns], real)
     for _, part in out.groupby("cluster"):
-        fit = smf.wls("np.log(wage) ~ educ + exper + sex", part, weights=part.w).fit(cov_type="HC1")
-        places = 1 - int(np.floor(np.log10(fit.bse["educ"])))
-        assert f"{fit.params['educ']:.{places}f} ({fit.bse['educ']:.{places}f})" in printed
+        fit = smf.wls("np.log(wage) ~ educ + exper + sex", part, weights=part.w).fit()
+        lever = fit.model.pinv_wexog * np.sqrt(part.w.to_numpy())
+        spread = ((np.eye(len(part)) - fit.model.exog @ lever) ** 2).sum(axis=1)  # Of each residual, for HC2.
+        error = np.sqrt(lever[fit.params.index.get_loc("educ")] ** 2 @ (fit.resid**2 / spread))
+        places = 1 - int(np.floor(np.log10(error)))
+        assert f"{fit.params['educ']:.{places}f} ({error:.{places}f})" in printed
     assert "by sex: 남성 minus female" in printed
 
 

@@ -6,7 +6,7 @@ White, 1980). Arrays over terms start with the intercept.
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -59,6 +59,19 @@ class Bread:
 
 
 @dataclass(frozen=True)
+class Absorbed:
+    """Fixed effects that were swept out of the rows before the fit."""
+
+    parameters: int = 0  # How many are free. `Fit.df_residual` is already less by these.
+    nested: int = 0  # Those that CR1's factor does not count, since they are nested in the clusters (as in fixest).
+    # What they add to each row's leverage. With clustered errors, leave out those that are nested in the clusters.
+    leverage: Callable[[Block], Floats] | None = None
+
+
+NOTHING_ABSORBED = Absorbed()
+
+
+@dataclass(frozen=True)
 class Fit:
     rows: Rows  # With the weights of the bread.
     coef: Floats  # Zero for a term that is not kept.
@@ -69,6 +82,7 @@ class Fit:
     residual: Callable[[Block], Floats]  # u, in the bread's outcome unit.
     sigma: float  # The classical deviation of u at a weight of 1, in the outcome's own unit.
     df_residual: int
+    absorbed: Absorbed = field(default=NOTHING_ABSORBED, kw_only=True)
 
     @property
     def rank(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent, Rows
-from duckclust.core.regression.fit import Bread, Fit
+from duckclust.core.regression.fit import NOTHING_ABSORBED, Absorbed, Bread, Fit
 from duckclust.core.stats.gram import Gram, gram
 from duckclust.core.stats.ldl import COLLINEAR, Ldl, ldl
 from duckclust.core.stats.linear import Linear
@@ -43,7 +43,7 @@ class Ols(Fit):
         return self.sigma * float(np.sqrt(self.rows.n / self.weight))
 
 
-def fit(rows: Rows, wanted: Flags, intercept: bool = True) -> Ols:
+def fit(rows: Rows, wanted: Flags, intercept: bool = True, absorbed: Absorbed = NOTHING_ABSORBED) -> Ols:
     """The regression of the rows' outcome on the `wanted` columns."""
     outcome, constant = rows.outcome.extent, rows.extent.constant & intercept
     if not intercept:  # With no constant to absorb it, the origin has to stay at zero.
@@ -54,7 +54,7 @@ def fit(rows: Rows, wanted: Flags, intercept: bool = True) -> Ols:
     if not kept.any():
         raise NotEstimable(f"every regressor is zero in these {count(rows.n, 'row')}, and there is no intercept.")
     bread = Bread.of(factors, products.origin[:-1], products.unit[:-1], float(products.unit[-1]))
-    df_residual = rows.n - len(bread.basis)
+    df_residual = max(rows.n - len(bread.basis) - absorbed.parameters, 0)
     exact = df_residual == 0 or factors.d[-1] <= _EXACT_FIT * products.high[-1, -1] or outcome.constant[0]
     rss = 0.0 if exact else float(factors.d[-1])
     working = -factors.l_inverse[-1, :-1]
@@ -71,6 +71,7 @@ def fit(rows: Rows, wanted: Flags, intercept: bool = True) -> Ols:
         residual=functools.partial(_residual, fitted=fitted, origin=products.origin[-1], unit=bread.outcome_unit),
         sigma=float(np.sqrt(rss / (df_residual or np.nan))) * bread.outcome_unit,
         df_residual=df_residual,
+        absorbed=absorbed,
         intercept=intercept,
         weight=float(products.high[0, 0]),
         rss=rss,

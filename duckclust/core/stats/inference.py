@@ -16,8 +16,9 @@ class TTests:
     conf_high: Floats
 
 
-def t_tests(estimate: Floats, std_error: Floats, df: int, level: float) -> TTests:
+def t_tests(estimate: Floats, std_error: Floats, df: Floats | float, level: float) -> TTests:
     """Two-sided. Tails are computed directly, so that small p-values keep their digits."""
+    df = np.where(df > 0, df, np.nan)
     statistic = estimate / np.where(std_error > 0, std_error, np.nan)
-    margin = -special.stdtrit(df or np.nan, (1 - level) / 2) * std_error
-    return TTests(statistic, 2 * special.stdtr(df or np.nan, -np.abs(statistic)), estimate - margin, estimate + margin)
+    margin = -special.stdtrit(df, (1 - level) / 2) * std_error
+    return TTests(statistic, 2 * special.stdtr(df, -np.abs(statistic)), estimate - margin, estimate + margin)

@@ -6,20 +6,38 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Ints
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression import vcov
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.vcov import AMPLE_ROWS, FEWEST_ROWS, Vcov
+from duckclust.core.regression.variance import KINDS, Variance, variance
+from duckclust.core.regression.vcov import AMPLE_ROWS, Vcov
 from duckclust.core.stats.inference import t_tests
 from duckclust.design.contrasts import Contrasts
 from duckclust.errors import DuckclustError, NotEstimable, count
 from duckclust.functions import common
-from duckclust.spec import DOUBLE, N_SKIPPED, NOTE, TEXT, Args, Choice, Column, Group, N, Param, Real, Role, Values
+from duckclust.spec import (
+    DOUBLE,
+    N_SKIPPED,
+    NOTE,
+    TEXT,
+    Args,
+    Choice,
+    Column,
+    Group,
+    N,
+    Names,
+    Param,
+    Real,
+    Role,
+    Values,
+    key_tag,
+)
 
 F = TypeVar("F", bound=Fit)
 
 INTERCEPT = "(intercept)"
+_FEWEST_UNITS = 15  # With fewer rows or clusters behind a term, textbook robust tests reject over 7% of true nulls.
 
 Y = common.term("y", "The outcome.", Role.OUTCOME, required=True)
 X = common.FEATURES.replace(
@@ -28,8 +46,15 @@ X = common.FEATURES.replace(
     required=True,
     role=Role.REGRESSORS,
 )
-SE = Param("se", Choice(vcov.KINDS), "The kind of standard errors.", "hc1")
-SE_CLUSTER = common.column(vcov.SE_CLUSTER, "Cluster the errors by this column.", Role.KEY)
+SE = Param(
+    "se",
+    Choice(KINDS),
+    "A textbook kind of standard errors. Left out: HC2, or CR2 with `se_cluster`, with small-sample tests.",
+)
+SE_CLUSTER = common.column("se_cluster", "Cluster the errors by this column.", Role.KEY)
+SE_CLUSTERS = SE_CLUSTER.replace(
+    constraint=Names("a column name, or a list of two"), doc="Cluster the errors by this column, or by these two."
+)
 LEVEL = Param("level", Real(0, 1), "The confidence level of the intervals.", 0.95)
 
 TERM = Column("term", TEXT, "`(intercept)`, or a name such as `education`, `sex=male` or `education:sex=male`.")
@@ -53,8 +78,18 @@ TERM_COLUMNS = (
 
 
 def check(args: Args) -> None:
-    if getattr(args, "se_cluster", None) and args.se not in ("hc0", "hc1"):
-        raise DuckclustError(f"with se_cluster, se must be 'hc1' or 'hc0', but is {args.se!r}.")
+    if len(cluster_tags(args)) > 2:
+        raise DuckclustError(f"se_cluster takes one column or two, but has {len(args.se_cluster)}.")
+    if cluster_tags(args) and getattr(args, "se", None) not in (None, "hc0", "hc1"):
+        raise DuckclustError(f"with se_cluster, se must be left out, 'hc1' or 'hc0', but is {args.se!r}.")
+
+
+def cluster_tags(args: Args) -> tuple[str, ...]:
+    """The tags that hold the codes of `SE_CLUSTER` or `SE_CLUSTERS`."""
+    named = getattr(args, "se_cluster", None) or []
+    if isinstance(named, str):
+        return (SE_CLUSTER.name,)
+    return tuple(key_tag(SE_CLUSTER.name, i) for i in range(len(named)))
 
 
 @dataclass(frozen=True)
@@ -95,8 +130,11 @@ class Equation(Generic[F]):
             said.add(absent)
         return notes
 
+    def variance(self, args: Args, contrasts: Floats | None = None) -> Variance:
+        return variance(self.fit, args.se, cluster_tags(args), contrasts)
+
     def vcov(self, args: Args) -> Vcov:
-        return vcov.vcov(self.fit, args.se, clustered=bool(args.se_cluster))
+        return vcov.vcov(self.fit, args.se or "hc1", clustered=bool(args.se_cluster))
 
     def support(self, args: Args) -> Ints:
         """How many rows each term's robust error rests on, up to `AMPLE_ROWS`. Classical errors use all rows."""
@@ -122,18 +160,13 @@ def estimate(group: Group, estimator: Callable[[Rows, Flags, bool], F], intercep
     return Equation(group, contrasts, estimator(rows, wanted, intercept), intercept)
 
 
-def tidy(equation: Equation[Any], args: Args) -> Values:
-    """The values of `TERM_COLUMNS`."""
-    fit, errors, notes = equation.fit, equation.vcov(args), equation.notes
-    support = np.where(fit.kept & (errors.df > 0), equation.support(args), FEWEST_ROWS)
-    coef = np.where(fit.kept, fit.coef, np.nan)
-    std_error = np.where(fit.kept & (support > 1), errors.std_error, np.nan)
-    for j in np.flatnonzero(support < (FEWEST_ROWS if equation.group.n >= 4 * FEWEST_ROWS else 2)):
-        thin = f"its robust error rests on {support[j]} rows, and is too small"
-        notes[j] = join_notes(notes[j], "no robust error: it rests on 1 row" if support[j] == 1 else thin)
-    if errors.df == 0:
-        cause = "as many terms as rows" if fit.df_residual == 0 else f"only one value of {args.se_cluster}"
-        notes[:] = [join_notes(note, f"no standard errors: {cause}") for note in notes]
+def tidy(equation: Equation[Any], args: Args, errors: Variance | None = None) -> Values:
+    """The values of `TERM_COLUMNS`. Left out, `errors` are those that the arguments ask for."""
+    fit, errors, notes = equation.fit, errors or equation.variance(args), equation.notes
+    coef, std_error = np.where(fit.kept, fit.coef, np.nan), np.where(fit.kept, errors.std_error, np.nan)
+    doubted = np.isnan(std_error) | (args.se not in (None, "classical")) & (errors.effective < _FEWEST_UNITS)
+    for j in np.flatnonzero(fit.kept & doubted & (std_error != 0)).tolist():
+        notes[j] = join_notes(notes[j], _doubt(fit, errors, j, args))
     tests = t_tests(coef, std_error, errors.df, args.level)
     table = {
         "term": equation.names,
@@ -149,6 +182,22 @@ def tidy(equation: Equation[Any], args: Args) -> Values:
     }
     shown = equation.shown
     return {name: values[shown] for name, values in table.items()}
+
+
+def _doubt(fit: Fit, errors: Variance, j: int, args: Args) -> str:
+    """Why term j has no error, or one that cannot be trusted."""
+    named = getattr(args, "se_cluster", None)
+    columns = named if isinstance(named, str) else " or ".join(named or ())
+    if fit.df_residual == 0:
+        return "no standard errors: as many terms as rows"
+    if errors.units < 2:
+        return f"no standard errors: only one value of {columns}"
+    if errors.alone[j]:
+        return f"no valid test: it rests on one {f'value of {columns}' if columns else 'row'}"
+    if errors.scaled[j, j] < 0:
+        return "no standard error: its two-way variance is negative, so leave se out"
+    behind = count(round(errors.effective[j]), "cluster" if columns else "row")
+    return f"its test is unreliable: it rests on about {behind}, so leave se out"
 
 
 def rebased(groups: Iterable[Any], terms: Iterable[str], references: Iterable[str | None]) -> list[bool]:

@@ -62,10 +62,11 @@ REGRESS = Function(
     "Explain",
     "Fits a linear regression by least squares, over all rows or in each group.",
     """Weights are survey weights, so their scale changes nothing. A term that is constant, or
-    collinear with earlier ones, gets a NULL estimate and a note. A term that rests on one row, such
-    as a level that only one row has, has no robust error, and one on under five rows gets a note.
-    Tests use the t distribution, with
-    the residual degrees of freedom or, with `se_cluster`, the number of clusters less one.""",
+    collinear with earlier ones, gets a NULL estimate and a note. By default errors are HC2, or CR2 with
+    `se_cluster`, and each term's t test has Bell and McCaffrey's degrees of freedom, as in R's clubSandwich.
+    A term that rests on one row or one cluster has no valid test, so its error is NULL, with a note.
+    A value of `se` gives the textbook's errors, with the residual degrees of freedom or the number of
+    clusters less one, and a note on a term that rests on too few rows or clusters for them.""",
     (
         common.SOURCE,
         equation.Y,
@@ -73,7 +74,7 @@ REGRESS = Function(
         common.PER,
         common.WEIGHTS,
         equation.SE,
-        equation.SE_CLUSTER,
+        equation.SE_CLUSTERS,
         Param("intercept", Flag(), "Whether to fit an intercept.", True),
         equation.LEVEL,
         PREFIX,

@@ -46,12 +46,14 @@ def test_terms_match_statsmodels(con, real, se, weighted, intercept):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_clustered_errors_match_statsmodels(con, real, weighted):
-    ours = frame(con, f"FROM regress('t', 'lwage', {X}, se_cluster := 'site'" + ", weights := 'w'" * weighted + ")")
+    ours = frame(
+        con, f"FROM regress('t', 'lwage', {X}, se := 'hc1', se_cluster := 'site'" + ", weights := 'w'" * weighted + ")"
+    )
     assert_agrees(ours, reference(real, weighted, cov_type="cluster", cov_kwds={"groups": real.site}))
 
 
 def test_each_group_matches_statsmodels(con, real):
-    ours = frame(con, f"FROM regress('t', 'lwage', {X}, per := 'married')")
+    ours = frame(con, f"FROM regress('t', 'lwage', {X}, per := 'married', se := 'hc1')")
     for married, part in real.groupby("married"):
         assert_agrees(ours[ours.married == married], reference(part, cov_type="HC1"))
 
@@ -148,15 +150,17 @@ def test_the_reference_follows_enum_order_and_ignores_skipped_rows(con):
 def test_a_level_with_one_row_has_no_robust_error(con, rare, lone):
     rng = np.random.default_rng(0)
     load(con, rng.normal(size=99), y=rng.normal(size=99), c=[rare] + ["b"] * 98, few=[1] * 96 + [0] * 3, one=["k"] * 99)
-    found = frame(con, "FROM regress('t', 'y', ['x0', 'c', 'few', 'one'])").set_index("term")
-    assert found.index[found.estimate.notna() & found.p_value.isna()].tolist() == lone
-    assert "rests on 3 rows" in found.note["few"]
+    for se in ("NULL", "'hc1'"):
+        found = frame(con, f"FROM regress('t', 'y', ['x0', 'c', 'few', 'one'], se := {se})").set_index("term")
+        assert found.index[found.estimate.notna() & found.p_value.isna()].tolist() == lone
+        assert set(found.note[lone]) == {"no valid test: it rests on one row"}
+    assert "rests on about 3 rows" in found.note["few"]
     assert found.note["one=k"] == "not estimated: constant"
     assert frame(con, "FROM regress('t', 'y', ['x0', 'c'], se := 'classical')").p_value.notna().all()
 
 
 def test_small_p_values_do_not_round_to_zero(con, real):
-    assert 0 < min(column(con, "SELECT p_value FROM regress('t', 'lwage', ['educ'])")) < 1e-20
+    assert 0 < min(column(con, "SELECT p_value FROM regress('t', 'lwage', ['educ'])")) < 1e-17
 
 
 def test_refusals(con, real):

@@ -1,0 +1,202 @@
+"""CR2 (Bell and McCaffrey, 2002): each cluster's residuals are multiplied by (I - K_gg)^(-1/2) before they are summed.
+
+The inverse is Moore and Penrose's, as in Pustejovsky and Tipton (2018). All results depend on a cluster's rows only
+through the cross-products of U and the residuals. So a cluster with more rows than those have columns is replaced by
+a square root of them, and no matrix is larger than the lesser of its rows and its columns.
+"""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Rows
+from duckclust.core.regression.variance import gather
+from duckclust.core.regression.variance.gather import Batch, Large
+from duckclust.core.regression.variance.hat import NO_RESIDUAL, Columns, Hat
+from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
+
+Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
+
+_SERIES_NORM = 0.03  # Below this norm of K_gg, a power series is quicker than its eigenvectors.
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Over some clusters."""
+
+    clusters: int
+    covariance: Floats
+    moments: Floats  # The fields of `Moments`, less the pairs that the z's below will give.
+    influences: tuple[tuple[Ints, Floats], ...] = ()  # If they are kept: codes, and (clusters, contrasts).
+    summed: Floats | None = None  # sum(z z') by contrast.
+    listed: tuple[Floats, ...] = ()  # Other z's, as (contrasts, clusters, width).
+
+    def __add__(self, other: "Sums") -> "Sums":
+        summed = [own for own in (self.summed, other.summed) if own is not None]
+        return Sums(
+            self.clusters + other.clusters,
+            self.covariance + other.covariance,
+            self.moments + other.moments,
+            self.influences + other.influences,
+            functools.reduce(operator.add, summed) if summed else None,
+            self.listed + other.listed,
+        )
+
+    def finish(self, hat: Hat) -> Moments:
+        trace, squares, lost = self.moments
+        if self.listed:
+            squares = squares + between(hat.core if hat.weighted else None, self.summed, np.hstack(self.listed))
+        return Moments(trace, squares, lost)
+
+
+class _Stack(NamedTuple):
+    """Clusters of one size, as arrays of (clusters, rows, columns)."""
+
+    times: Callable[[Columns], Floats]
+    residuals: Floats
+
+
+@dataclass
+class Clustered:
+    """Sums over clusters."""
+
+    hat: Hat
+    directions: Floats
+    adjusted: bool  # Otherwise the residuals are left as they are.
+    squares: Squares = "diagonal"
+    lists_all: bool = False  # With few clusters, their z's take less room than sum(z z').
+    keeps_influences: bool = False
+
+    def __post_init__(self) -> None:
+        hat, directions, adjusted, squares = self.hat, self.directions, self.adjusted, self.squares
+        self.u = hat.columns(np.eye(hat.width))
+        self.a = hat.columns(np.vstack([np.zeros((hat.width - hat.rank, len(directions))), directions.T]))
+        self.uc = hat.columns(hat.core) if hat.weighted and adjusted else None
+        self.uc_of_square = hat.columns(hat.core_of_square) if hat.weighted and squares == "bound" else None
+
+    def sums(self, rows: Rows) -> Sums:
+        """From rows with the tag `gather.CLUSTER`, scaled weights, and residuals for their outcome."""
+        dense = len(self.hat.q.layout.dense) if self.hat.q.layout else rows.d
+        return functools.reduce(operator.add, gather.each_bucket(rows, dense, self.hat.width, self._bucket))
+
+    def _bucket(self, parts: Iterator[Batch | Large]) -> Sums:
+        return functools.reduce(operator.add, (self._sums(part.codes, self._stack(part)) for part in parts))
+
+    def _stack(self, part: Batch | Large) -> _Stack:
+        if isinstance(part, Large):
+            return _from_products(self._products(part.rows)[None])
+        block, clusters = part.block, len(part.codes)
+        stack = _Stack(functools.partial(_stacked, block=block, clusters=clusters), block.y.reshape(clusters, -1, 1))
+        if not self.adjusted or block.n <= clusters * (self.hat.width + 1):
+            return stack
+        both = np.concatenate([stack.times(self.u), stack.residuals], axis=2)
+        return _from_products(both.mT @ both)
+
+    def _products(self, rows: Rows) -> Floats:
+        """[U, e]'[U, e], from exact sums."""
+
+        def moment(power: int) -> Floats:
+            root = self.hat.q.root(rows, lambda block: block.w**power, 1.0, outcome=True)
+            return root @ root.T
+
+        if not self.hat.weighted:
+            return moment(0)
+        q, e, (m0, m1, m2) = slice(-1), slice(-1, None), map(moment, range(3))
+        return np.block(
+            [[m0[q, q], m1[q, q], m0[q, e]], [m1[q, q], m2[q, q], m1[q, e]], [m0[e, q], m1[e, q], m0[e, e]]]
+        )
+
+    def _sums(self, codes: Ints, stack: _Stack) -> Sums:
+        a = stack.times(self.a)
+        if not self.adjusted:
+            own = _column_products(a, a)
+            moments = np.array([own.sum(axis=0), (own**2).sum(axis=0), np.zeros(own.shape[1])])
+            return self._totals(codes, _column_products(a, stack.residuals), moments)
+        u = stack.times(self.u)
+        k = (stack.times(self.uc) if self.uc else u) @ u.mT
+        root = _InverseRoot.of(k)
+        t = root.matrix @ a
+        own, lost = _column_products(a, a), np.zeros(a.shape[2])
+        if len(root.void_owners):
+            lost = self._lost(root, u)
+            own[root.void_owners] = _column_products(t, t - k @ t)[root.void_owners]
+        squares = (own**2).sum(axis=0)
+        if self.squares == "bound":
+            square = stack.times(self.uc_of_square) @ u.mT if self.uc_of_square else k
+            squares += (_column_products(t, t) * _column_products(t, (square - k @ k) @ t)).sum(axis=0)
+        summed = None
+        listed: tuple[Floats, ...] = ()
+        if self.squares == "exact":
+            z, apart = (t.mT @ u).transpose(1, 0, 2), root.slight | self.lists_all
+            listed = (z[:, apart],)
+            if not apart.all():
+                z[:, apart] = 0.0
+                summed = z.mT @ z
+                squares -= ((_column_products(t, t) - own)[~apart] ** 2).sum(axis=0)  # Their pairs with themselves.
+        totals = self._totals(codes, _column_products(t, stack.residuals), np.array([own.sum(axis=0), squares, lost]))
+        return dataclasses.replace(totals, summed=summed, listed=listed)
+
+    def _lost(self, root: "_InverseRoot", u: Floats) -> Floats:
+        """A vector v in which no residual varies shows that the cluster alone determines the direction Q'v."""
+        determined = (root.voids.mT @ u[root.void_owners, :, : self.hat.rank])[root.voids.any(axis=1)]
+        determined /= np.linalg.norm(determined, axis=1, keepdims=True)
+        return ((determined @ self.directions.T) ** 2).sum(axis=0)
+
+    def _totals(self, codes: Ints, influences: Floats, moments: Floats) -> Sums:
+        kept = ((codes, influences),) if self.keeps_influences else ()
+        return Sums(len(codes), influences.T @ influences, moments, kept)
+
+
+class _InverseRoot(NamedTuple):
+    matrix: Floats  # (I - K_gg)^(-1/2) for each cluster.
+    slight: np.ndarray  # Those in which it is very large.
+    void_owners: Ints  # Those in which I - K_gg is singular.
+    voids: Floats  # Their eigenvectors as columns, with all zeroed but those of the null space.
+
+    @classmethod
+    def of(cls, k: Floats) -> "_InverseRoot":
+        norms, slight = np.sqrt(np.einsum("gij,gij->g", k, k)), np.zeros(len(k), np.bool_)
+        strong = np.flatnonzero(norms > _SERIES_NORM)
+        if not len(strong):
+            return cls(_series(k, norms.max()), slight, strong, k[:0])
+        matrix = _series(k, _SERIES_NORM) if len(strong) < len(k) else np.empty_like(k)
+        taken, vectors = np.linalg.eigh(k[strong])
+        void = 1 - taken < NO_RESIDUAL
+        left = np.where(void, np.inf, 1 - taken)
+        matrix[strong] = vectors / np.sqrt(left)[:, None] @ vectors.mT
+        slight[strong], singular = left.min(axis=1) < SLIGHT_RESIDUAL, void.any(axis=1)
+        return cls(matrix, slight, strong[singular], vectors[singular] * void[singular, None])
+
+
+def _series(k: Floats, norm: float) -> Floats:
+    """(I - K)^(-1/2) = I + K/2 (I + 3K/4 (I + 5K/6 (...))), to the last digit for a K of this norm."""
+    terms, one = int(np.log(2.0**-53) / np.log(max(norm, 2.0**-52))), np.eye(k.shape[1])
+    found = one + k * (1 - 0.5 / terms)
+    for i in range(terms - 1, 0, -1):
+        found = one + k @ found * (1 - 0.5 / i)
+    return found
+
+
+def _stacked(columns: Columns, block: Block, clusters: int) -> Floats:
+    return np.ascontiguousarray(columns(block)[:, : block.n].T).reshape(clusters, block.n // clusters, -1)
+
+
+def _from_products(products: Floats) -> _Stack:
+    """Rows that have these cross-products of [U, e]."""
+    size = np.sqrt(np.diagonal(products, axis1=1, axis2=2))[:, None]
+    divisor = np.where(size > 0, size, 1.0)
+    values, vectors = np.linalg.eigh(products / divisor / divisor.mT)
+    rows = np.sqrt(np.maximum(values, 0.0))[:, :, None] * vectors.mT * size
+    return _Stack(lambda columns: rows[:, :, :-1] @ columns.matrix, rows[:, :, -1:])
+
+
+def _column_products(a: Floats, b: Floats) -> Floats:
+    found: Floats = np.einsum("gij,gij->gj", a, b)
+    return found

@@ -1,0 +1,99 @@
+"""Brings each cluster's rows together, in an order that depends on their values alone.
+
+Rows are dealt into buckets by a hash of their cluster, and dealt again until a bucket is small or is one cluster.
+The buckets spill like any rows, and only a few are in memory at once.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from duckclust.core.arrays import Ints
+from duckclust.core.data.block import Block, concatenate
+from duckclust.core.data.parts import LocalParts
+from duckclust.core.data.rows import Rows
+from duckclust.core.kernels import threads
+from duckclust.core.kernels.distinct import ascending
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.rng import mix
+
+R = TypeVar("R")
+
+CLUSTER = "cluster"  # The tag that holds the clusters' codes.
+
+_BUCKET = "bucket"
+_BUCKET_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 18
+_MOST_WAYS = 64
+_LARGE = 4096  # Past this many rows a cluster is summed as it streams, so its rows need no order.
+
+
+class Batch(NamedTuple):
+    """Clusters of one size, one after another."""
+
+    codes: Ints
+    block: Block
+
+
+class Large(NamedTuple):
+    codes: Ints  # Just one.
+    rows: Rows
+
+
+def each_bucket(rows: Rows, dense: int, width: int, function: Callable[[Iterator[Batch | Large]], R]) -> Iterator[R]:
+    """`function` of each bucket's clusters, in a fixed order. The rows have `dense` columns, and will take `width`."""
+    most_rows = _BUCKET_CELLS // (dense + 4)
+
+    def run(bucket: Rows) -> R:
+        if bucket.n > most_rows:
+            return function(iter([Large(bucket.codes(CLUSTER), bucket)]))
+        return function(_batches(concatenate(bucket.map(Block.replace)), bucket.d, _BATCH_CELLS // width))
+
+    buckets = _buckets(rows, most_rows, 0)
+    while wave := list(itertools.islice(buckets, threads.current().threads)):
+        yield from threads.run(run, wave)
+
+
+def _buckets(rows: Rows, most_rows: int, depth: int) -> Iterator[Rows]:
+    if rows.n <= most_rows or _is_one_cluster(rows):
+        yield rows
+        return
+    ways = _MOST_WAYS // 4 if depth else min(2 * rows.n // most_rows + 1, _MOST_WAYS)
+    dealt = rows.view(lambda block: block.replace(**{_BUCKET: _deal(block.tags[CLUSTER], depth, ways)})).split(_BUCKET)
+    for way in list(dealt):
+        yield from _buckets(dealt.pop(way), most_rows, depth + 1)
+
+
+def _is_one_cluster(rows: Rows) -> bool:
+    return not np.ptp(rows.map(lambda block: (block.tags[CLUSTER].min(), block.tags[CLUSTER].max())))
+
+
+@kernel
+def _deal(codes: Ints, depth: int, ways: int) -> np.ndarray:
+    out = np.empty(len(codes), np.int8)
+    for i in range(len(codes)):
+        out[i] = (mix(mix(0, depth), codes[i]) & 0xFFFFFFFF) * ways >> 32
+    return out
+
+
+def _batches(block: Block, d: int, most_rows: int) -> Iterator[Batch | Large]:
+    codes, cluster, sizes = np.unique(block.tags[CLUSTER], return_inverse=True, return_counts=True)
+    for g in np.flatnonzero(sizes > _LARGE):
+        yield Large(codes[g : g + 1], Rows(LocalParts.of([block.take(np.flatnonzero(cluster == g))]), int(sizes[g]), d))
+    small = np.flatnonzero(sizes[cluster] <= _LARGE)
+    order = small[_canonical(block, small, (sizes * len(codes) + np.arange(len(codes)))[cluster[small]])]
+    start = 0
+    for size, clusters in zip(*np.unique(sizes[sizes <= _LARGE], return_counts=True), strict=True):
+        own, step = order[start : start + size * clusters], max(most_rows // size, 1) * size
+        for piece in np.split(own, range(step, len(own), step)):
+            threads.checkpoint()
+            yield Batch(codes[cluster[piece[::size]]], block.take(piece))
+        start += len(own)
+
+
+def _canonical(block: Block, rows: Ints, keys: Ints) -> Ints:
+    """The order of these rows by key, and then by all their values."""
+    levels = () if block.codes is None else block.codes[:, rows]
+    return ascending(np.column_stack([keys, block.y[rows], block.w[rows], *block.dense[:, rows], *levels]))

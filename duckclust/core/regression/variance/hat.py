@@ -1,0 +1,172 @@
+"""How a fit's residuals vary when its errors are independent with variance 1.
+
+With Q the orthonormal regressors, so that Q'WQ = I, the hat matrix is H = QQ'W and the residuals' covariance is
+(I - H)(I - H)' = I - K. K has low rank: it is U C U', where
+
+    with equal weights    U = Q          C = I
+    otherwise             U = [Q, WQ]    C = [[-Q'W^2 Q, I], [I, 0]].
+
+Survey weights say nothing of a row's variance, so it is 1 whatever the weight. Weights are scaled to at most 1.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from duckclust.core.arrays import Floats
+from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.regression.fit import Bread, Fit
+from duckclust.core.stats.gram import gram
+from duckclust.core.stats.ldl import ldl
+from duckclust.core.stats.linear import Linear
+from duckclust.core.stats.quadratic import Quadratic
+
+NO_RESIDUAL = 1e-9  # A residual with less variance than this is zero but for rounding: its leverage is 1.
+
+
+class _Survey(NamedTuple):
+    lightest: float
+    largest_residual: float
+    layout: Layout | None
+
+
+@dataclass(frozen=True)
+class Columns:
+    """U @ matrix, for any rows."""
+
+    matrix: Floats
+    plain: Linear  # The part from Q.
+    weighted: Linear | None  # The part from WQ, before each row's weight.
+
+    def __call__(self, block: Block) -> Floats:
+        """(columns, padded rows)."""
+        found = self.plain.padded(block)
+        if self.weighted:
+            found += self.weighted.padded(block) * block.padded_w
+        return found
+
+
+@dataclass(frozen=True)
+class Regressors:
+    """Q. It holds no rows, so it can travel to a worker."""
+
+    bread: Bread
+    extent: Extent
+    layout: Layout | None
+
+    @property
+    def basis(self) -> Floats:
+        """From the working columns to Q, for the scaled weights."""
+        return self.bread.basis * np.sqrt(self.extent.heaviest)
+
+    def times(self, matrix: Floats) -> Linear:
+        return self.bread.combination(matrix.T @ self.basis)
+
+    def form(self, matrix: Floats | None = None) -> Quadratic:
+        """q' matrix q for each row; q'q if there is no matrix."""
+        return Quadratic.of(self.bread.combination(self.basis), matrix, self.layout)
+
+    def root(self, rows: Rows, weights: Callable[[Block], Floats], heaviest: float, outcome: bool = False) -> Floats:
+        """R with RR' = sum(weight q q'). An outcome, which must lie within 1 of zero, follows q."""
+        extent = Extent(self.extent.low, self.extent.high, heaviest)
+        weighted = rows.view(lambda block: block.replace(w=weights(block)), extent=extent)
+        products = gram(weighted, Extent(-np.ones(1), np.ones(1), heaviest) if outcome else None)
+        terms, factors = self.basis.shape[1], ldl(products, np.ones(len(products.high), np.bool_), tolerance=1e-12)
+        root = (factors.l * np.sqrt(factors.d))[:, factors.kept]
+        return np.vstack([self.basis @ root[:terms], root[terms:] * products.unit[-1]])
+
+
+class Hat:
+    """A fit's regressors, with their rows and the sums over them that K needs."""
+
+    def __init__(self, fit: Fit) -> None:
+        survey = fit.rows.reduce(_survey, fit.residual, merge=_merge)
+        self.fit, self.n, self.rank, self.heaviest = fit, fit.rows.n, fit.rank, fit.rows.extent.heaviest
+        self.q = Regressors(fit.bread, fit.rows.extent, survey.layout)
+        self.weighted = survey.lightest < self.heaviest
+        self.residual_unit = survey.largest_residual or 1.0
+        self.width = 2 * self.rank if self.weighted else self.rank  # That of U.
+
+    @functools.cached_property
+    def scaled(self) -> Callable[[Block], Block]:
+        """Gives a block its scaled weights, and residuals of at most 1 for its outcome."""
+        return functools.partial(_scaled, residual=self.fit.residual, unit=self.residual_unit, heaviest=self.heaviest)
+
+    @functools.cached_property
+    def rows(self) -> Rows:
+        return self.fit.rows.view(self.scaled)
+
+    @functools.cached_property
+    def heavy_moment(self) -> Floats:
+        """Q'W^2 Q."""
+        return self._moment(2)
+
+    @functools.cached_property
+    def plain_moment(self) -> Floats:
+        """Q'Q."""
+        return self._moment(0)
+
+    @functools.cached_property
+    def core(self) -> Floats:
+        """C."""
+        one = np.eye(self.rank)
+        return np.block([[-self.heavy_moment, one], [one, 0 * one]]) if self.weighted else one
+
+    @functools.cached_property
+    def core_of_square(self) -> Floats:
+        """C U'U C, which is to K^2 as C is to K."""
+        one = np.eye(self.rank)
+        inner = np.block([[self.plain_moment, one], [one, self.heavy_moment]]) if self.weighted else one
+        return self.core @ inner @ self.core if self.weighted else one
+
+    def columns(self, matrix: Floats) -> Columns:
+        return Columns(
+            matrix, self.q.times(matrix[: self.rank]), self.q.times(matrix[self.rank :]) if self.weighted else None
+        )
+
+    def diagonal(self, core: Floats) -> "Diagonal":
+        """The diagonal of U core U'."""
+        if not self.weighted:
+            return self.leverage
+        q, wq = slice(self.rank), slice(self.rank, None)
+        parts = core[q, q], core[q, wq] + core[wq, q], core[wq, wq]
+        return Diagonal({power: self.q.form(part) for power, part in enumerate(parts) if part.any()})
+
+    @functools.cached_property
+    def leverage(self) -> "Diagonal":
+        """The diagonal of H."""
+        return Diagonal({1: self.q.form()})
+
+    def _moment(self, power: int) -> Floats:
+        if not self.weighted:
+            return np.eye(self.rank)
+        heaviest = self.heaviest
+        root = self.q.root(self.fit.rows, lambda block: (block.w / heaviest) ** power, 1.0)
+        return root @ root.T
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """For each row, a polynomial in its scaled weight whose coefficients are quadratic forms in its q."""
+
+    forms: dict[int, Quadratic]  # By power.
+
+    def __call__(self, block: Block) -> Floats:
+        first, *others = (form(block) * block.w**power for power, form in self.forms.items())
+        return sum(others, first)
+
+
+def _survey(block: Block, residual: Callable[[Block], Floats]) -> _Survey:
+    return _Survey(block.w.min(), np.abs(residual(block)).max(), block.layout)
+
+
+def _merge(a: _Survey, b: _Survey) -> _Survey:
+    return _Survey(min(a.lightest, b.lightest), max(a.largest_residual, b.largest_residual), a.layout)
+
+
+def _scaled(block: Block, residual: Callable[[Block], Floats], unit: float, heaviest: float) -> Block:
+    return block.replace(w=None if heaviest == 1 else block.w / heaviest, y=residual(block) / unit)

@@ -1,0 +1,72 @@
+"""Quadratic forms of a linear map of rows, such as leverages. A category costs a lookup, however many its levels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats
+from duckclust.core.data.block import Block, Layout
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.simd import LANES, fma, load, splat, store
+from duckclust.core.stats.linear import Linear
+
+_FEW_LEVELS = 16  # Up to here, setting the levels apart costs more than it saves.
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """left . right, plus an entry of `pairs` for every two of the row's levels."""
+
+    left: Linear
+    right: Linear | None  # None if it is `left` again.
+    pairs: Floats | None = None
+
+    @classmethod
+    def of(cls, q: Linear, matrix: Floats | None, layout: Layout | None) -> "Quadratic":
+        """q' matrix q for a symmetric matrix, or q'q without one.
+
+        q is split into its part in the span of the dense columns' weights, and a rest that only the levels move.
+        A form in the columns themselves would be simpler, but would square their condition.
+        """
+        if layout is None or layout.width - len(layout.dense) <= _FEW_LEVELS:
+            return cls(q, None if matrix is None else _turned(q, matrix))
+        offset = q.offset - np.delete(q.weights * q.center, layout.dense, axis=1).sum(axis=1)
+        span = np.linalg.qr(np.column_stack([offset, q.weights[:, layout.dense]]))[0]
+        left = _turned(q, span.T)
+        rest = q.weights - span @ left.weights
+        rest[:, layout.dense] = 0.0
+        if matrix is None:
+            return cls(left, None, rest.T @ rest)
+        inside, mixed = _turned(left, span.T @ matrix @ span), 2 * span.T @ matrix @ rest
+        right = Linear(q.center, inside.weights + mixed, inside.offset + mixed @ q.center)
+        return cls(left, right, rest.T @ matrix @ rest)
+
+    def __call__(self, block: Block) -> Floats:
+        left = self.left.padded(block)
+        found = _row_products(left, self.right.padded(block) if self.right else left)[: block.n]
+        if self.pairs is not None and block.codes is not None:
+            _add_pairs(found, block.codes, self.pairs)
+        return found
+
+
+def _turned(q: Linear, matrix: Floats) -> Linear:
+    return Linear(q.center, matrix @ q.weights, matrix @ q.offset)
+
+
+@kernel
+def _row_products(left: Floats, right: Floats) -> Floats:
+    out = np.empty(left.shape[1])
+    for i in range(0, len(out), LANES):
+        product = splat(0.0)
+        for c in range(len(left)):
+            product = fma(load(left, (c, i)), load(right, (c, i)), product)
+        store(out, i, product)
+    return out
+
+
+@kernel
+def _add_pairs(out: Floats, codes: np.ndarray, pairs: Floats) -> None:
+    for a in range(len(codes)):
+        for b in range(len(codes)):
+            for i in range(len(out)):
+                out[i] += pairs[codes[a, i], codes[b, i]]

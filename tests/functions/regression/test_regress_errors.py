@@ -1,0 +1,146 @@
+"""The default errors of `regress`: HC2 and CR2, with Bell and McCaffrey's degrees of freedom."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import r
+from scipy import stats
+from support import frame
+
+from duckclust.core.regression.variance import gather, satterthwaite, tally
+
+
+def workers(n, clusters, seed=0, levels=3):
+    """Synthetic rows with unequal clusters, variances and weights."""
+    rng = np.random.default_rng(seed)
+    firm = (clusters * rng.random(n) ** 2).astype(int)
+    data = pd.DataFrame({"a": rng.lognormal(size=n), "b": rng.integers(0, 4, n) + firm % 3, "firm": firm})
+    data["job"] = [f"j{level:02}" for level in rng.permutation(n) % levels]
+    data["y"] = data.b + rng.normal(size=clusters)[firm] + rng.normal(size=n) * np.sqrt(data.a)
+    data["w"] = rng.lognormal(5, 0.8, n)
+    return data
+
+
+def matrix(data, x):
+    columns = [pd.get_dummies(data[c], drop_first=True) if isinstance(data[c].iloc[0], str) else data[c] for c in x]
+    return np.column_stack([np.ones(len(data)), *columns]).astype(float)
+
+
+def brute_force(data, x, weights=None, cluster=None):
+    """The covariance and the degrees of freedom, from n by n matrices."""
+    design, n = matrix(data, x), len(data)
+    w = data[weights].to_numpy() if weights else np.ones(n)
+    lever = np.linalg.pinv(design * np.sqrt(w)[:, None]) * np.sqrt(w)
+    maker, influences, spreads = np.eye(n) - design @ lever, [], []
+    for own in data.groupby(cluster or np.arange(n)).indices.values():
+        values, vectors = np.linalg.eigh(maker[own] @ maker[own].T)
+        spread = lever[:, own] @ vectors / np.sqrt(np.where(values > 1e-11, values, np.inf)) @ vectors.T @ maker[own]
+        spreads.append(spread)
+        influences.append(spread @ data.y.to_numpy())
+    products = [own @ own.T for own in np.stack(spreads, axis=1)]
+    return np.transpose(influences) @ influences, np.array([own.trace() ** 2 / (own**2).sum() for own in products])
+
+
+def regress(con, data, x, weights=None, cluster=None, more=""):
+    con.register("t", data)
+    options = (f", weights := '{weights}'" if weights else "") + (f", se_cluster := {cluster!r}" if cluster else "")
+    return frame(con, f"FROM regress('t', 'y', {x}{options}{more})")
+
+
+def assert_exact(ours, data, x, weights, cluster, terms=slice(None), rtol=1e-8):
+    covariance, df = brute_force(data, x, weights, cluster)
+    error = np.sqrt(np.diag(covariance))
+    expected = np.c_[error, df, 2 * stats.t.sf(np.abs(ours.estimate / error), df)]
+    np.testing.assert_allclose(ours[["std_error", "df"]][terms], expected[terms, :2], rtol=rtol)
+    np.testing.assert_allclose(ours.p_value[terms], expected[terms, 2], rtol=rtol * 1000)
+
+
+X = ["a", "b", "job"]
+weighted_or_not = pytest.mark.parametrize("weights", [None, "w"])
+
+
+@weighted_or_not
+@pytest.mark.parametrize(
+    ("n", "clusters", "levels"), [(14, 0, 2), (300, 0, 3), (300, 0, 25), (90, 4, 3), (600, 30, 3), (700, 500, 25)]
+)
+def test_the_default_matches_brute_force(con, weights, n, clusters, levels):
+    data, cluster = workers(n, clusters or 9, levels=levels), "firm" if clusters else None
+    assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster)
+
+
+@pytest.mark.r
+@weighted_or_not
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_the_default_matches_clubsandwich(con, weights, cluster):
+    data = workers(120, 12)
+    theirs = r.run(
+        f"""fit <- lm(y ~ a + b + job, d, weights = {weights or "NULL"})
+        clubSandwich::coef_test(fit, "CR2", cluster = {"d$firm" if cluster else "seq_len(nrow(d))"})""",
+        data,
+    )
+    ours = regress(con, data, X, weights, cluster)
+    np.testing.assert_allclose(ours[["std_error", "df", "p_value"]], theirs[["SE", "df_Satt", "p_Satt"]], rtol=1e-8)
+
+
+@weighted_or_not
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_a_leverage_near_one_keeps_its_digits(con, weights, cluster):
+    data = workers(400, 60)
+    data.loc[0, "a"] = data.loc[1, "b"] = 30_000
+    assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster, rtol=1e-6)
+
+
+@weighted_or_not
+@pytest.mark.parametrize("se", ["NULL", "'hc1'"])
+def test_clusters_give_the_same_dealt_into_buckets_and_streamed(con, monkeypatch, weights, se):
+    data = workers(900, 25)
+    whole = regress(con, data, X, weights, "firm", f", se := {se}")
+    for module, name, value in [(gather, "_BUCKET_CELLS", 700), (gather, "_LARGE", 60), (tally, "MOST_CELLS", 0)]:
+        monkeypatch.setattr(module, name, value)
+    dealt = regress(con, data, X, weights, "firm", f", se := {se}")
+    pd.testing.assert_frame_equal(dealt, whole, rtol=1e-9)
+    shuffled = regress(con, data.sample(frac=1, random_state=1), X, weights, "firm", f", se := {se}")
+    pd.testing.assert_frame_equal(shuffled, dealt, check_exact=True)
+
+
+@weighted_or_not
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_the_bound_on_degrees_of_freedom_is_close_and_never_above(con, monkeypatch, weights, cluster):
+    data = workers(2000, 900)
+    exact = regress(con, data, X, weights, cluster).df
+    monkeypatch.setattr(satterthwaite, "_CHEAP_WORK", 0)
+    few, mixed = exact < 450, regress(con, data, X, weights, cluster).df
+    assert few.any()
+    np.testing.assert_allclose(mixed[few], exact[few], rtol=1e-10)
+    monkeypatch.setattr(satterthwaite, "_MOST_WORK", 0)
+    bound = regress(con, data, X, weights, cluster).df
+    assert (bound < exact).all()
+    assert (bound > 0.7 * exact).all()
+    assert weights or (bound[-2:] > 0.95 * exact[-2:]).all()
+
+
+@weighted_or_not
+def test_one_treated_cluster_has_no_test(con, weights):
+    data = workers(400, 30).assign(treated=lambda d: 1 * (d.firm == 3))
+    ours = regress(con, data, ["a", "treated"], weights, "firm")
+    assert ours.loc[2, "std_error":"conf_high"].isna().all()
+    assert ours.note[2] == "no valid test: it rests on one value of firm"
+    assert_exact(ours, data, ["a", "treated"], weights, "firm", slice(2))
+    textbook = regress(con, data, ["a", "treated"], weights, "firm", ", se := 'hc1'")
+    assert textbook.p_value.notna().all()
+    assert "rests on about 1 cluster" in textbook.note[2]
+
+
+@weighted_or_not
+def test_dummies_of_the_clusters_have_no_test_and_a_slope_within_them_has(con, weights):
+    data = workers(300, 20).assign(plant=lambda d: "p" + d.firm.astype(str))
+    ours = regress(con, data, ["a", "plant"], weights, "plant")
+    assert ours.term[ours.p_value.notna()].tolist() == ["a"]
+    assert_exact(ours, data, ["a", "plant"], weights, "plant", slice(1, 2))
+
+
+def test_a_row_that_only_a_difference_of_columns_singles_out(con):
+    data = workers(80, 9)
+    data["c"] = data.a + (data.index == 5)
+    ours = regress(con, data, ["a", "b", "c"])
+    assert ours.term[ours.p_value.isna()].tolist() == ["a", "c"]

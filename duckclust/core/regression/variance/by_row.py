@@ -16,7 +16,7 @@ from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, store, total_bits
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Columns, Diagonal, Hat
+from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Columns, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, Plan, between
 
@@ -31,17 +31,16 @@ class Remaining:
 
     taken: Diagonal
     leverage: Diagonal
-    absorbed: Callable[[Block], Floats] | None
     least: float = NO_RESIDUAL
 
     @classmethod
     def of(cls, hat: Hat) -> "Remaining":
-        return cls(hat.diagonal(hat.core), hat.leverage, hat.fit.absorbed.leverage)
+        return cls(hat.diagonal(hat.core), hat.leverage)
 
     def __call__(self, block: Block) -> Floats:
         left = 1 - self.taken(block)
-        if self.absorbed:  # Exact with equal weights. With others, it is still zero just where it should be.
-            left *= 1 - self.absorbed(block) / np.maximum(1 - self.leverage(block), NO_RESIDUAL)
+        if ABSORBED in block.tags:  # Exact with equal weights. With others, it is still zero just where it should be.
+            left *= 1 - block.tags[ABSORBED] / np.maximum(1 - self.leverage(block), NO_RESIDUAL)
         left[left < self.least] = 0.0
         return left
 
@@ -60,7 +59,7 @@ class _Sums(NamedTuple):
 
 def textbook(hat: Hat, directions: Floats, power: int) -> Robust:
     """Squared residuals over (1 - leverage)^power. Its `df` is the effective number of rows, 1 / sum(a^4)."""
-    remaining = Remaining(hat.leverage, hat.leverage, hat.fit.absorbed.leverage, NO_RESIDUAL if power else _ROUNDING)
+    remaining = Remaining(hat.leverage, hat.leverage, NO_RESIDUAL if power else _ROUNDING)
     moments, heaviest = _first_pass(hat, directions, remaining, power, lambda block, left: np.ones(block.n))
     return Robust(_sandwich(hat, directions, remaining, power, heaviest), moments.df, moments)
 
@@ -68,7 +67,7 @@ def textbook(hat: Hat, directions: Floats, power: int) -> Robust:
 def bell_mccaffrey(hat: Hat, directions: Floats) -> Robust:
     remaining, work = Remaining.of(hat), hat.width**2 * (hat.n * _SLOWER_THAN_BLAS + hat.width)
     plan = Plan(len(directions), hat.n, work, 4 * hat.width**2)
-    exact_sums = plan.all_exact and not remaining.absorbed
+    bound_only = hat.fit.absorbed.leverage is not None  # Of the effects' part of K, only the diagonal is known.
 
     def measure(chosen: Floats, exactly: bool) -> tuple[Moments, float]:
         if not exactly:
@@ -76,8 +75,8 @@ def bell_mccaffrey(hat: Hat, directions: Floats) -> Robust:
         moments, heaviest = _first_pass(hat, chosen, remaining, 1, _less_own_pair)
         return Moments(moments.trace, moments.squares + _pairs(hat, chosen, remaining), moments.lost), heaviest
 
-    moments, heaviest = measure(directions, exact_sums)
-    df = moments.df if remaining.absorbed else plan.df(moments, lambda few: measure(directions[few], True)[0])
+    moments, heaviest = measure(directions, plan.all_exact and not bound_only)
+    df = moments.df if bound_only else plan.df(moments, lambda few: measure(directions[few], True)[0])
     return Robust(_sandwich(hat, directions, remaining, 1, heaviest), df, moments)
 
 

@@ -15,7 +15,7 @@ from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance import by_row, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
 from duckclust.core.regression.variance.gather import CLUSTER
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat
+from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import Plan
 from duckclust.errors import DuckclustError
 
@@ -206,13 +206,12 @@ def _factor(hat: Hat, kind: str, clusters: int) -> float:
 
 def _tagged(hat: Hat, tags: tuple[str, ...], adjusted: bool) -> Rows:
     """The scaled rows, whose one tag is a code for these tags together."""
-    absorbed = hat.fit.absorbed.leverage if adjusted else None
 
     def tagged(block: Block) -> Block:
         code = block.tags[tags[0]].astype(np.int64, copy=False)
         code = code << 32 | block.tags[tags[1]] if len(tags) > 1 else code
-        if absorbed:
-            block = block.replace(y=block.y / np.sqrt(np.maximum(1 - absorbed(block), NO_RESIDUAL)))
+        if adjusted and ABSORBED in block.tags:
+            block = block.replace(y=block.y / np.sqrt(np.maximum(1 - block.tags[ABSORBED], NO_RESIDUAL)))
         return dataclasses.replace(block, tags={CLUSTER: code})
 
     return hat.rows.view(tagged)

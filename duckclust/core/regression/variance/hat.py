@@ -19,12 +19,13 @@ import numpy as np
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
-from duckclust.core.regression.fit import Bread, Fit
+from duckclust.core.regression.fit import Absorbed, Bread, Fit
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import ldl
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quadratic import Quadratic
 
+ABSORBED = "absorbed leverage"  # The tag that holds what absorbed effects add to it, if the fit says.
 NO_RESIDUAL = 1e-9  # A residual with less variance than this is zero but for rounding: its leverage is 1.
 
 
@@ -94,7 +95,7 @@ class Hat:
     @functools.cached_property
     def scaled(self) -> Callable[[Block], Block]:
         """Gives a block its scaled weights, and residuals of at most 1 for its outcome."""
-        return functools.partial(_scaled, residual=self.fit.residual, unit=self.residual_unit, heaviest=self.heaviest)
+        return functools.partial(_scaled, self.fit.residual, self.fit.absorbed, self.residual_unit, self.heaviest)
 
     @functools.cached_property
     def rows(self) -> Rows:
@@ -168,5 +169,8 @@ def _merge(a: _Survey, b: _Survey) -> _Survey:
     return _Survey(min(a.lightest, b.lightest), max(a.largest_residual, b.largest_residual), a.layout)
 
 
-def _scaled(block: Block, residual: Callable[[Block], Floats], unit: float, heaviest: float) -> Block:
-    return block.replace(w=None if heaviest == 1 else block.w / heaviest, y=residual(block) / unit)
+def _scaled(
+    residual: Callable[[Block], Floats], absorbed: Absorbed, unit: float, heaviest: float, block: Block
+) -> Block:
+    tags = {ABSORBED: absorbed.leverage(block)} if absorbed.leverage else {}
+    return block.replace(None, None if heaviest == 1 else block.w / heaviest, residual(block) / unit, **tags)

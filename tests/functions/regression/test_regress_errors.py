@@ -7,7 +7,15 @@ import r
 from scipy import stats
 from support import frame
 
-from duckclust.core.regression.variance import gather, satterthwaite, tally
+from duckclust.core.regression.variance import dense, gather, satterthwaite, tally
+
+
+@pytest.fixture(params=["dense", "streamed"], autouse=True)
+def path(request, monkeypatch):
+    """Fits of few rows have arithmetic of their own, so each test takes both ways."""
+    most = 450 if request.param == "dense" else 0
+    monkeypatch.setattr(dense, "MOST_ROWS", most)
+    monkeypatch.setattr(dense, "MOST_CLUSTERED_ROWS", most // 4)
 
 
 def workers(n, clusters, seed=0, levels=3):
@@ -121,7 +129,7 @@ def test_the_bound_on_degrees_of_freedom_is_close_and_never_above(con, monkeypat
 
 @weighted_or_not
 def test_one_treated_cluster_has_no_test(con, weights):
-    data = workers(400, 30).assign(treated=lambda d: 1 * (d.firm == 3))
+    data = workers(110, 30).assign(treated=lambda d: 1 * (d.firm == 3))
     ours = regress(con, data, ["a", "treated"], weights, "firm")
     assert ours.loc[2, "std_error":"conf_high"].isna().all()
     assert ours.note[2] == "no valid test: it rests on one value of firm"
@@ -133,7 +141,7 @@ def test_one_treated_cluster_has_no_test(con, weights):
 
 @weighted_or_not
 def test_dummies_of_the_clusters_have_no_test_and_a_slope_within_them_has(con, weights):
-    data = workers(300, 20).assign(plant=lambda d: "p" + d.firm.astype(str))
+    data = workers(110, 10).assign(plant=lambda d: "p" + d.firm.astype(str))
     ours = regress(con, data, ["a", "plant"], weights, "plant")
     assert ours.term[ours.p_value.notna()].tolist() == ["a"]
     assert_exact(ours, data, ["a", "plant"], weights, "plant", slice(1, 2))

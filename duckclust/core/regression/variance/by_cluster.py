@@ -15,7 +15,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
 from duckclust.core.regression.variance.gather import Batch, Large
@@ -91,13 +90,11 @@ class Clustered:
 
     def _stack(self, part: Batch | Large) -> _Stack:
         if isinstance(part, Large):
-            return _from_products(self._products(part.rows)[None])
-        block, clusters = part.block, len(part.codes)
-        stack = _Stack(functools.partial(_stacked, block=block, clusters=clusters), block.y.reshape(clusters, -1, 1))
-        if not self.adjusted or block.n <= clusters * (self.hat.width + 1):
+            return _from_root(_root(self._products(part.rows))[None])
+        stack = _Stack(lambda columns: part.stacked(columns(part.block)), part.stacked(part.block.y[None]))
+        if not self.adjusted or stack.residuals.shape[1] <= self.hat.width + 1:
             return stack
-        both = np.concatenate([stack.times(self.u), stack.residuals], axis=2)
-        return _from_products(both.mT @ both)
+        return _from_root(np.linalg.qr(np.concatenate([stack.times(self.u), stack.residuals], axis=2), mode="r"))
 
     def _products(self, rows: Rows) -> Floats:
         """[U, e]'[U, e], from exact sums."""
@@ -121,11 +118,10 @@ class Clustered:
             return self._totals(codes, _column_products(a, stack.residuals), moments)
         u = stack.times(self.u)
         k = (stack.times(self.uc) if self.uc else u) @ u.mT
-        root = _InverseRoot.of(k)
+        root = InverseRoot.of(k)
         t = root.matrix @ a
-        own, lost = _column_products(a, a), np.zeros(a.shape[2])
+        own, lost = _column_products(a, a), lost_share(root, u[:, :, : self.hat.rank], self.directions)
         if len(root.void_owners):
-            lost = self._lost(root, u)
             own[root.void_owners] = _column_products(t, t - k @ t)[root.void_owners]
         squares = (own**2).sum(axis=0)
         if self.squares == "bound":
@@ -143,36 +139,46 @@ class Clustered:
         totals = self._totals(codes, _column_products(t, stack.residuals), np.array([own.sum(axis=0), squares, lost]))
         return dataclasses.replace(totals, summed=summed, listed=listed)
 
-    def _lost(self, root: "_InverseRoot", u: Floats) -> Floats:
-        """A vector v in which no residual varies shows that the cluster alone determines the direction Q'v."""
-        determined = (root.voids.mT @ u[root.void_owners, :, : self.hat.rank])[root.voids.any(axis=1)]
-        determined /= np.linalg.norm(determined, axis=1, keepdims=True)
-        return ((determined @ self.directions.T) ** 2).sum(axis=0)
-
     def _totals(self, codes: Ints, influences: Floats, moments: Floats) -> Sums:
         kept = ((codes, influences),) if self.keeps_influences else ()
         return Sums(len(codes), influences.T @ influences, moments, kept)
 
 
-class _InverseRoot(NamedTuple):
+class InverseRoot(NamedTuple):
     matrix: Floats  # (I - K_gg)^(-1/2) for each cluster.
     slight: np.ndarray  # Those in which it is very large.
     void_owners: Ints  # Those in which I - K_gg is singular.
     voids: Floats  # Their eigenvectors as columns, with all zeroed but those of the null space.
 
     @classmethod
-    def of(cls, k: Floats) -> "_InverseRoot":
+    def of(cls, k: Floats) -> "InverseRoot":
         norms, slight = np.sqrt(np.einsum("gij,gij->g", k, k)), np.zeros(len(k), np.bool_)
         strong = np.flatnonzero(norms > _SERIES_NORM)
+        if len(strong) == len(k):
+            return cls.by_eigenvectors(k)
+        matrix = _series(k, min(norms.max(), _SERIES_NORM))
         if not len(strong):
-            return cls(_series(k, norms.max()), slight, strong, k[:0])
-        matrix = _series(k, _SERIES_NORM) if len(strong) < len(k) else np.empty_like(k)
-        taken, vectors = np.linalg.eigh(k[strong])
+            return cls(matrix, slight, strong, k[:0])
+        some = cls.by_eigenvectors(k[strong])
+        matrix[strong], slight[strong] = some.matrix, some.slight
+        return cls(matrix, slight, strong[some.void_owners], some.voids)
+
+    @classmethod
+    def by_eigenvectors(cls, k: Floats) -> "InverseRoot":
+        taken, vectors = np.linalg.eigh(k)
         void = 1 - taken < NO_RESIDUAL
-        left = np.where(void, np.inf, 1 - taken)
-        matrix[strong] = vectors / np.sqrt(left)[:, None] @ vectors.mT
-        slight[strong], singular = left.min(axis=1) < SLIGHT_RESIDUAL, void.any(axis=1)
-        return cls(matrix, slight, strong[singular], vectors[singular] * void[singular, None])
+        left, owners = np.where(void, np.inf, 1 - taken), np.flatnonzero(void[:, -1])
+        matrix = vectors / np.sqrt(left)[:, None] @ vectors.mT
+        return cls(matrix, left.min(axis=1) < SLIGHT_RESIDUAL, owners, vectors[owners] * void[owners, None])
+
+
+def lost_share(root: InverseRoot, q: Floats, directions: Floats) -> Floats:
+    """A vector v in which no residual varies shows that its cluster alone determines the direction Q'v."""
+    if not len(root.void_owners):
+        return np.zeros(len(directions))
+    determined = (root.voids.mT @ q[root.void_owners])[root.voids.any(axis=1)]
+    determined /= np.linalg.norm(determined, axis=1, keepdims=True)
+    return ((determined @ directions.T) ** 2).sum(axis=0)
 
 
 def _series(k: Floats, norm: float) -> Floats:
@@ -184,16 +190,16 @@ def _series(k: Floats, norm: float) -> Floats:
     return found
 
 
-def _stacked(columns: Columns, block: Block, clusters: int) -> Floats:
-    return np.ascontiguousarray(columns(block)[:, : block.n].T).reshape(clusters, block.n // clusters, -1)
-
-
-def _from_products(products: Floats) -> _Stack:
-    """Rows that have these cross-products of [U, e]."""
-    size = np.sqrt(np.diagonal(products, axis1=1, axis2=2))[:, None]
+def _root(products: Floats) -> Floats:
+    """Rows that have these cross-products."""
+    size = np.sqrt(np.diagonal(products))
     divisor = np.where(size > 0, size, 1.0)
-    values, vectors = np.linalg.eigh(products / divisor / divisor.mT)
-    rows = np.sqrt(np.maximum(values, 0.0))[:, :, None] * vectors.mT * size
+    values, vectors = np.linalg.eigh(products / divisor / divisor[:, None])
+    return (vectors * np.sqrt(np.maximum(values, 0.0))).T * size
+
+
+def _from_root(rows: Floats) -> _Stack:
+    """From rows of [U, e]."""
     return _Stack(lambda columns: rows[:, :, :-1] @ columns.matrix, rows[:, :, -1:])
 
 

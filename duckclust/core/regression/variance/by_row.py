@@ -21,7 +21,6 @@ from duckclust.core.regression.variance.powers import Powers
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, Plan, between
 
 _TILE = 256
-_ROUNDING = 1e-13  # HC0 and HC1 do not divide by 1 - leverage, so they can take a smaller one.
 _SLOWER_THAN_BLAS = 2  # An exact sum takes four operations for a product, over half of a symmetric matrix.
 
 
@@ -59,7 +58,7 @@ class _Sums(NamedTuple):
 
 def textbook(hat: Hat, directions: Floats, power: int) -> Robust:
     """Squared residuals over (1 - leverage)^power. Its `df` is the effective number of rows, 1 / sum(a^4)."""
-    remaining = Remaining(hat.leverage, hat.leverage, NO_RESIDUAL if power else _ROUNDING)
+    remaining = Remaining(hat.leverage, hat.leverage, least_left(power))
     moments, heaviest = _first_pass(hat, directions, remaining, power, lambda block, left: np.ones(block.n))
     return Robust(_sandwich(hat, directions, remaining, power, heaviest), moments.df, moments)
 
@@ -72,12 +71,17 @@ def bell_mccaffrey(hat: Hat, directions: Floats) -> Robust:
     def measure(chosen: Floats, exactly: bool) -> tuple[Moments, float]:
         if not exactly:
             return _first_pass(hat, chosen, remaining, 1, _Bound(hat.diagonal(hat.core_of_square), remaining))
-        moments, heaviest = _first_pass(hat, chosen, remaining, 1, _less_own_pair)
+        moments, heaviest = _first_pass(hat, chosen, remaining, 1, lambda block, left: less_own_pair(left))
         return Moments(moments.trace, moments.squares + _pairs(hat, chosen, remaining), moments.lost), heaviest
 
     moments, heaviest = measure(directions, plan.all_exact and not bound_only)
     df = moments.df if bound_only else plan.df(moments, lambda few: measure(directions[few], True)[0])
     return Robust(_sandwich(hat, directions, remaining, 1, heaviest), df, moments)
+
+
+def least_left(power: int) -> float:
+    """The least 1 - leverage that is not zero. HC0 and HC1 do not divide by it, so they can take a smaller one."""
+    return NO_RESIDUAL if power else 1e-13
 
 
 def over(values: Floats, left: Floats, power: float) -> Floats:
@@ -129,8 +133,8 @@ class _Bound:
         return over(left**2 + others, left, 2)
 
 
-def _less_own_pair(block: Block, left: Floats) -> Floats:
-    """`between` counts a summed row's pair with itself, (t^2 K_ii)^2."""
+def less_own_pair(left: Floats) -> Floats:
+    """What a row's a^4 is multiplied by, since `between` counts a summed row's pair with itself, (t^2 K_ii)^2."""
     return np.where(left < SLIGHT_RESIDUAL, left > 0, 1 - over(1 - left, left, 1) ** 2)
 
 

@@ -12,8 +12,9 @@ from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import blas
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.variance import by_row, tally
+from duckclust.core.regression.variance import by_row, dense, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
+from duckclust.core.regression.variance.by_row import Robust
 from duckclust.core.regression.variance.gather import CLUSTER
 from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import Plan
@@ -22,7 +23,7 @@ from duckclust.errors import DuckclustError
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3")
 MOST_INFLUENCES = 50_000_000
 
-_LEVERAGE_POWER = {"hc2": 1, "hc3": 2}
+_LEVERAGE_POWER = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class _Contrasts(NamedTuple):
         norm = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
         return cls(rows / norm, (size * norm)[:, 0])
 
-    def unit(self, hat: Hat) -> Floats:
+    def unit(self, fit: Fit, residual_unit: float) -> Floats:
         """That of an influence times a residual, when both are scaled."""
-        return self.length * (np.sqrt(hat.heaviest) * hat.residual_unit if hat.fit.sigma else 0.0)
+        return self.length * (fit.rows.extent.heaviest**0.5 * residual_unit if fit.sigma else 0.0)
 
 
 def variance(
@@ -77,10 +78,12 @@ def variance(
     with blas.serial():
         own = _Contrasts.of(fit, contrasts)
         if fit.df_residual == 0:
-            return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, fit.rows.n)
+            return _unknown(own, fit.rows.n)
         if kind == "classical":
             unit = own.length * (fit.sigma / fit.bread.outcome_unit)
             return _plain(own.directions @ own.directions.T, unit, fit.df_residual, fit.rows.n)
+        if dense.suits(fit, clusters):
+            return _dense(fit, own, kind, clusters)
         hat = Hat(fit)
         if not clusters:
             return _by_row(hat, own, kind)
@@ -119,7 +122,7 @@ def cluster_influences(
             sums = Clustered(hat, own.directions, adjusted, keeps_influences=True).sums(rows)
         else:
             sums = tally.sums(hat, rows, codes, own.directions)
-    root, unit = np.empty((len(own.length), len(codes))), own.unit(hat)
+    root, unit = np.empty((len(own.length), len(codes))), own.unit(hat.fit, hat.residual_unit)
     for some, influences in sums.influences:
         root[:, np.searchsorted(codes, some)] = (influences * unit).T
     return codes, root
@@ -130,28 +133,51 @@ def _plain(scaled: Floats, unit: Floats, df: float, units: int) -> Variance:
     return Variance(scaled, unit, np.full(m, float(df)), np.zeros(m, np.bool_), np.full(m, float(units)), units)
 
 
+def _unknown(own: _Contrasts, units: int) -> Variance:
+    return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, units)
+
+
+def _finished(fit: Fit, found: Robust, unit: Floats, kind: str | None, clusters: int = 0) -> Variance:
+    scaled, df = found.covariance, found.df
+    if kind:
+        scaled = scaled * _factor(fit, kind, clusters)
+        df = np.full(len(unit), clusters - 1.0 if clusters else float(fit.df_residual))
+    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.rows.n)
+
+
+def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
+    rows = dense.Dense(fit, own.directions, tags)
+    unit, clusters = own.unit(fit, rows.residual_unit), rows.members.shape[1] if tags else 0
+    if clusters == 1:
+        return _unknown(own, 1)
+    if clusters:
+        return _finished(fit, rows.cr0() if kind else rows.cr2(), unit, kind, clusters)
+    return _finished(fit, rows.textbook(_LEVERAGE_POWER[kind]) if kind else rows.bell_mccaffrey(), unit, kind)
+
+
 def _by_row(hat: Hat, own: _Contrasts, kind: str | None) -> Variance:
-    if kind is None:
-        covariance, df, moments = by_row.bell_mccaffrey(hat, own.directions)
-        return Variance(covariance, own.unit(hat), df, moments.alone, df, hat.n)
-    covariance, effective, moments = by_row.textbook(hat, own.directions, _LEVERAGE_POWER.get(kind, 0))
-    factor, df = hat.n / hat.fit.df_residual if kind == "hc1" else 1.0, np.full(len(effective), hat.fit.df_residual)
-    return Variance(covariance * factor, own.unit(hat), df * 1.0, moments.alone, effective, hat.n)
+    if kind:
+        found = by_row.textbook(hat, own.directions, _LEVERAGE_POWER[kind])
+    else:
+        found = by_row.bell_mccaffrey(hat, own.directions)
+    return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind)
 
 
 def _one_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
     rows = _tagged(hat, tags, kind is None)
     codes = rows.codes(CLUSTER)
     if len(codes) < 2:
-        return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, 1)
-    if kind is None:
-        return _cr2(hat, own, rows, len(codes))
-    sums = _unadjusted(hat, rows, codes, own.directions)
-    found = _plain(sums.covariance * _factor(hat, kind, len(codes)), own.unit(hat), len(codes) - 1, len(codes))
-    return dataclasses.replace(found, effective=sums.finish(hat).df)
+        return _unknown(own, 1)
+    if kind:
+        sums = _unadjusted(hat, rows, codes, own.directions)
+        moments = sums.finish(hat)
+        found = Robust(sums.covariance, moments.df, moments)
+    else:
+        found = _cr2(hat, own, rows, len(codes))
+    return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind, len(codes))
 
 
-def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int) -> Variance:
+def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int) -> Robust:
     width, listed = hat.width, min(clusters, hat.width)
     plan = Plan(len(own.length), clusters, width * (min(hat.n, clusters * width) + clusters * listed), width * listed)
 
@@ -161,7 +187,7 @@ def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int) -> Variance:
     first = sums(own.directions, "exact" if plan.all_exact else "bound")
     moments = first.finish(hat)
     df = plan.df(moments, lambda few: sums(own.directions[few], "exact").finish(hat))
-    return Variance(first.covariance, own.unit(hat), df, moments.alone, df, clusters)
+    return Robust(first.covariance, df, moments)
 
 
 def _two_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
@@ -178,7 +204,7 @@ def _two_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...])
         scaled = _at_least(scaled, np.maximum(np.diagonal(a.scaled), np.diagonal(b.scaled)), a.scaled + b.scaled)
     else:
         both = _unadjusted(hat, rows, rows.codes(CLUSTER), own.directions).covariance
-        scaled = (a.scaled + b.scaled - both) * _factor(hat, kind, units)
+        scaled = (a.scaled + b.scaled - both) * _factor(hat.fit, kind, units)
     df, effective = np.minimum(a.df, b.df), np.minimum(a.effective, b.effective)
     return Variance(scaled, a.unit, df, a.alone | b.alone, effective, units)
 
@@ -198,10 +224,13 @@ def _unadjusted(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
     return Clustered(hat, directions, adjusted=False).sums(rows)
 
 
-def _factor(hat: Hat, kind: str, clusters: int) -> float:
-    """CR1 is G / (G - 1) (n - 1) / (n - p) times CR0, as in Stata."""
-    left = hat.fit.df_residual + hat.fit.absorbed.nested
-    return clusters / (clusters - 1) * (hat.n - 1) / left if kind == "hc1" else 1.0
+def _factor(fit: Fit, kind: str, clusters: int) -> float:
+    """HC1 is n / (n - p) times HC0, and CR1 is G / (G - 1) (n - 1) / (n - p) times CR0, as in Stata."""
+    if kind != "hc1":
+        return 1.0
+    if not clusters:
+        return fit.rows.n / fit.df_residual
+    return clusters / (clusters - 1) * (fit.rows.n - 1) / (fit.df_residual + fit.absorbed.nested)
 
 
 def _tagged(hat: Hat, tags: tuple[str, ...], adjusted: bool) -> Rows:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from duckclust.core.arrays import Ints
+from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, concatenate
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
@@ -18,6 +18,7 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import mix
+from duckclust.core.kernels.simd import item
 
 R = TypeVar("R")
 
@@ -31,10 +32,15 @@ _LARGE = 4096  # Past this many rows a cluster is summed as it streams, so its r
 
 
 class Batch(NamedTuple):
-    """Clusters of one size, one after another."""
+    """Clusters of about one size, one after another."""
 
     codes: Ints
+    sizes: Ints
     block: Block
+
+    def stacked(self, columns: Floats) -> Floats:
+        """(clusters, rows, columns), with rows of zeros to fill the smaller clusters."""
+        return _stack(columns, self.sizes, self.sizes.max())
 
 
 class Large(NamedTuple):
@@ -84,13 +90,26 @@ def _batches(block: Block, d: int, most_rows: int) -> Iterator[Batch | Large]:
         yield Large(codes[g : g + 1], Rows(LocalParts.of([block.take(np.flatnonzero(cluster == g))]), int(sizes[g]), d))
     small = np.flatnonzero(sizes[cluster] <= _LARGE)
     order = small[_canonical(block, small, (sizes * len(codes) + np.arange(len(codes)))[cluster[small]])]
-    start = 0
-    for size, clusters in zip(*np.unique(sizes[sizes <= _LARGE], return_counts=True), strict=True):
-        own, step = order[start : start + size * clusters], max(most_rows // size, 1) * size
-        for piece in np.split(own, range(step, len(own), step)):
-            threads.checkpoint()
-            yield Batch(codes[cluster[piece[::size]]], block.take(piece))
-        start += len(own)
+    by_size = np.argsort(sizes, kind="stable")[: np.count_nonzero(sizes <= _LARGE)]
+    codes, sizes = codes[by_size], sizes[by_size]
+    starts, first = np.append(0, np.cumsum(sizes)), 0
+    while first < len(sizes):
+        threads.checkpoint()
+        largest = sizes[first] * 3 // 2
+        stop = min(np.searchsorted(sizes, largest, "right"), first + max(most_rows // largest, 1))
+        yield Batch(codes[first:stop], sizes[first:stop], block.take(order[starts[first] : starts[stop]]))
+        first = stop
+
+
+@kernel
+def _stack(columns: Floats, sizes: Ints, largest: int) -> Floats:
+    out, start = np.zeros((len(sizes), largest, len(columns))), 0
+    for g in range(len(sizes)):
+        for i in range(sizes[g]):
+            for c in range(len(columns)):
+                out[g, i, c] = item(columns, (c, start + i))
+        start += sizes[g]
+    return out
 
 
 def _canonical(block: Block, rows: Ints, keys: Ints) -> Ints:

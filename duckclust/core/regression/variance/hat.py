@@ -114,15 +114,15 @@ class Hat:
     @functools.cached_property
     def core(self) -> Floats:
         """C."""
-        one = np.eye(self.rank)
-        return np.block([[-self.heavy_moment, one], [one, 0 * one]]) if self.weighted else one
+        return core_of(self.heavy_moment) if self.weighted else np.eye(self.rank)
 
     @functools.cached_property
     def core_of_square(self) -> Floats:
         """C U'U C, which is to K^2 as C is to K."""
         one = np.eye(self.rank)
-        inner = np.block([[self.plain_moment, one], [one, self.heavy_moment]]) if self.weighted else one
-        return self.core @ inner @ self.core if self.weighted else one
+        if not self.weighted:
+            return one
+        return self.core @ np.block([[self.plain_moment, one], [one, self.heavy_moment]]) @ self.core
 
     def columns(self, matrix: Floats) -> Columns:
         return Columns(
@@ -159,6 +159,14 @@ class Diagonal:
     def __call__(self, block: Block) -> Floats:
         first, *others = (form(block) * block.w**power for power, form in self.forms.items())
         return sum(others, first)
+
+
+def core_of(heavy_moment: Floats) -> Floats:
+    """C for unequal weights, from Q'W^2 Q."""
+    rank = len(heavy_moment)
+    core = np.eye(2 * rank, k=rank) + np.eye(2 * rank, k=-rank)
+    core[:rank, :rank] = -heavy_moment
+    return core
 
 
 def _survey(block: Block, residual: Callable[[Block], Floats]) -> _Survey:

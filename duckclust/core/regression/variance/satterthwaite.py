@@ -34,7 +34,7 @@ class Moments:
 
     @property
     def df(self) -> Floats:
-        return np.maximum(self.trace**2 / self.squares, 1.0)
+        return np.fmax(self.trace**2 / self.squares, 1.0)
 
     @property
     def alone(self) -> Flags:

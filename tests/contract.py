@@ -93,6 +93,7 @@ class Subject:
             given["source"] = "t"
         if len(self.function.outputs) > 1:
             given["output"] = self.output
+        given |= self.function.output_examples.get(self.output, {})
         if self.output == "merges":
             given = without([given], "k")[0] | {"id": "id"}
         return given | changes

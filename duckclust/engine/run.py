@@ -100,6 +100,7 @@ class Run:
         for group in groups:
             threads.current().stage = group.code, total
             threads.checkpoint(0.0 if total > 1 else None)
+            group = self.call.function.select(group, self.call.args)
             yield group, attempt(fit, group, grouped=bool(self.design.groups.keys))
 
     def _batch(self, pieces: list[Piece], keys: Keys) -> pa.RecordBatch:

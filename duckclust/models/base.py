@@ -4,7 +4,7 @@ A kind is a subclass marked with `@kind`. Its fields are its part of the stored 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -73,6 +73,11 @@ class Model(msgspec.Struct, frozen=True, dict=True):
     def size(self) -> int:
         """How many clusters or axes it has. The models of one call agree on it."""
         return 1
+
+    @property
+    def shape(self) -> Hashable:
+        """All that they agree on, beside their kind and their columns."""
+        return self.size
 
     @property
     def json(self) -> str:

@@ -1,11 +1,15 @@
 """Models that are a linear map of the features: axes and regressions."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
+from duckclust.core.regression.absorb.effects import UNDETERMINED
 from duckclust.core.stats.linear import Linear
 from duckclust.models.base import Model, array, kind, kinds_of, need
 from duckclust.models.expressions import Expressions, double, less, number
@@ -33,13 +37,14 @@ class LinearModel(Model, frozen=True):
     def check(self, d: int) -> None:
         need(self.fit, "it has no weights")
 
-    def output_sql(self, x: Expressions, output: int) -> str:
-        center, weights = self.fit.center, self.fit.weights[output]
-        return x.sum(
-            lambda j, value: f"{less(value, center[j])} * {number(weights[j])}" if weights[j] else None,
-            lambda span: weights[span] - weights[span] @ center[span],
-            double(self.offset[output]),
-        )
+
+def _sql(linear: Linear, x: Expressions, output: int = 0) -> str:
+    center, weights = linear.center, linear.weights[output]
+    return x.sum(
+        lambda j, value: f"{less(value, center[j])} * {number(weights[j])}" if weights[j] else None,
+        lambda span: weights[span] - weights[span] @ center[span],
+        double(linear.offset[output]),
+    )
 
 
 class Projection(LinearModel, frozen=True):
@@ -49,7 +54,7 @@ class Projection(LinearModel, frozen=True):
     row_has: ClassVar[frozenset[str]]  # Columns of the model's row, by which a query knows that while it is bound.
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        return {f"{name or self.axis}{i + 1}": self.output_sql(x, i) for i in range(self.size)}
+        return {f"{name or self.axis}{i + 1}": _sql(self.fit, x, i) for i in range(self.size)}
 
 
 @kind("lda")
@@ -93,9 +98,36 @@ class Predictor(LinearModel, frozen=True):
         return self.mean(self.fit(block)[0])
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        return {f"{name}_fitted" if name else "fitted": self.mean_sql(self.output_sql(x, 0))}
+        return {f"{name}_fitted" if name else "fitted": self.mean_sql(_sql(self.fit, x))}
 
 
 @kind("regress")
 class Regress(Predictor, frozen=True):
-    pass
+    """With several absorbed factors, the fit determines a row's value only if `null` times its features is zero."""
+
+    null: list[float] | msgspec.UnsetType = msgspec.UNSET
+
+    @property
+    def shape(self) -> Hashable:
+        return self.null is msgspec.UNSET
+
+    @functools.cached_property
+    def null_map(self) -> Linear | None:
+        if self.null is msgspec.UNSET:
+            return None
+        d = self.design.width
+        return Linear(np.zeros(d), array("null", self.null, d)[None], np.zeros(1))
+
+    def check(self, d: int) -> None:
+        super().check(d)
+        need(self.null is msgspec.UNSET or self.null_map, "'null' must be a list of numbers")
+
+    def predict(self, block: Block) -> Floats:
+        fitted = super().predict(block)
+        return np.where(np.abs(self.null_map(block)[0]) < UNDETERMINED, fitted, np.nan) if self.null_map else fitted
+
+    def export(self, x: Expressions, name: str | None) -> dict[str, str]:
+        [(column, fitted)] = super().export(x, name).items()
+        if self.null_map:
+            fitted = f"CASE WHEN ABS({_sql(self.null_map, x)}) < {number(UNDETERMINED)} THEN {fitted} END"
+        return {column: fitted}

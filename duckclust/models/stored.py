@@ -20,7 +20,7 @@ def load_all(texts: list[str | None]) -> list[Model]:
         raise DuckclustError("there is no model: pass the rows of a call with output := 'model'.")
     if all(model.version == 1 for model in models):
         models = version_1.with_timestamps(models)
-    shapes = {(m.kind, m.size, m.features, tuple((own.column, own.domain) for own in m.per)) for m in models}
+    shapes = {(m.kind, m.shape, m.features, tuple((own.column, own.domain) for own in m.per)) for m in models}
     if len(shapes) > 1:
         raise DuckclustError("the models differ in kind, size or columns. Pass the rows of one call.")
     if len({tuple(own.domain.value(own.value) for own in model.per) for model in models}) < len(models):

@@ -12,6 +12,7 @@ from duckclust.design import formula
 from duckclust.design.formula import Columns, Formula
 from duckclust.errors import DuckclustError, listing, suggest
 from duckclust.spec.columns import Column
+from duckclust.spec.group import Group
 from duckclust.spec.outputs import Args, Output
 from duckclust.spec.params import Choice, Param
 from duckclust.spec.roles import Role
@@ -36,6 +37,8 @@ class Function:
     scalar: Callable[[Args], str] | None = None  # For a scalar function, in place of outputs.
     check: Callable[[Args], None] = lambda args: None  # For rules that span parameters.
     roles: Callable[[Args], Mapping[str, Role]] = lambda args: {}  # For roles that depend on them.
+    select: Callable[[Group, Args], Group] = lambda group, args: group  # For leaving out rows before the fit.
+    output_examples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Arguments that an output needs.
     most_features: int = 4_096  # Counting each level of a category.
     streams: bool = False  # Whether it works on rows that do not fit in memory.
     keeps_gaps: bool = False  # Whether each feature uses its own rows, by `Group.by_feature`.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ class Group:
     parts: Parts[Block] | None
     gaps: str = ""  # Which columns have missing values, for when no row is left.
     missing: Flags | None = None  # If the design keeps gaps: the terms that have any, in any group.
+    n_set_aside: int = 0  # The skipped rows that were usable, but that the function left out.
 
     @property
     def name(self) -> str:
@@ -51,6 +52,14 @@ class Group:
         if self.design.keeps_gaps:
             return np.zeros(self.design.width, np.bool_)
         return self.design.has_level & (self.rows.extent.low == 0) & (self.rows.extent.high == 0)
+
+    def keeping(self, rows: Rows | None, gaps: str) -> "Group":
+        """With just these of its rows. `gaps` ends the message for when there is none."""
+        if rows is self.rows:
+            return self
+        parts, n = (rows.parts, rows.n) if rows else (None, 0)
+        lost = self.n - n
+        return replace(self, n=n, n_skipped=self.n_skipped + lost, parts=parts, gaps=gaps, n_set_aside=lost)
 
     def contrasts(self, intercept: bool = True) -> contrasts.Contrasts:
         return contrasts.treatment(self.design, self.unseen, intercept)

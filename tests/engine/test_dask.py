@@ -17,6 +17,8 @@ CALLS = [
     "lda({}, 'wage', ['education', 'tenure', 'industry'], bins := 3, output := 'model'",
     "regress({}, 'wage', ['education', 'industry'], per := 'sex', se := 'hc3'",
     "regress({}, 'wage', ['education'], weights := 'weight', se_cluster := 'firm_size'",
+    "regress({}, 'wage', ['education', 'sex'], weights := 'weight', absorb := ['firm_size', 'industry']",
+    "regress({}, 'wage', ['education'], absorb := ['firm_size', 'sex'], se_cluster := 'industry'",
 ]
 
 

@@ -17,6 +17,7 @@ QUERIES = [
     "SELECT id, wage FROM standardize('wages', ['wage', 'tenure', 'weight', 'firm_size', 'id'], scale := 'robust')",
     f"SELECT term, estimate, std_error FROM regress('wages', 'tenure', {X}, per := 'industry', se := 'hc3')",
     f"WITH m AS (FROM regress('wages', 'tenure', {X}, output := 'model')) SELECT id, fitted FROM predict('wages', 'm')",
+    f"SELECT term, estimate, std_error, df FROM regress('wages', 'tenure', {X}, absorb := ['firm_size', 'industry'])",
 ]
 
 
@@ -40,7 +41,9 @@ def open_files(folder):
     ]
 
 
-@pytest.mark.parametrize("query", QUERIES, ids=["kmeans", "bounds", "lda", "pca", "standardize", "regress", "predict"])
+@pytest.mark.parametrize(
+    "query", QUERIES, ids=["kmeans", "bounds", "lda", "pca", "standardize", "regress", "predict", "absorb"]
+)
 def test_spilling_changes_no_bit(con, spills, query, tmp_path):
     digest = f"SELECT count(*), sum(hash(found)) FROM ({query}) AS found"
     expected = rows(con, digest)

@@ -18,6 +18,7 @@ WITH_UNITS = (
     "overall_mean",
     "conf_low",
     "conf_high",
+    "effect",
     "estimate",
     "std_error",
 )

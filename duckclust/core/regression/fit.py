@@ -5,7 +5,7 @@ White, 1980). Arrays over terms start with the intercept.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -64,8 +64,9 @@ class Absorbed:
 
     parameters: int = 0  # How many are free. `Fit.df_residual` is already less by these.
     nested: int = 0  # Those that CR1's factor does not count, since they are nested in the clusters (as in fixest).
-    # What they add to each row's leverage. With clustered errors, leave out those that are nested in the clusters.
-    leverage: Callable[[Block], Floats] | None = None
+    leverage: Callable[[Block], Floats] | None = None  # What they add to each row's, for errors that are not clustered.
+    # By the clusters' tag: scales the regressors, so that CR2 gives back the variance that the effects take.
+    stretch: Mapping[str, Callable[[Block], Block]] = field(default_factory=dict)
 
 
 NOTHING_ABSORBED = Absorbed()

@@ -9,6 +9,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression import vcov
+from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance import KINDS, Variance, variance
 from duckclust.core.regression.vcov import AMPLE_ROWS, Vcov
@@ -107,7 +108,7 @@ class Equation(Generic[F]):
 
     @property
     def shown(self) -> Flags:
-        return np.append(self.intercept, self.contrasts.shown)
+        return np.append(self.intercept and not isinstance(self.fit, Within), self.contrasts.shown)
 
     @property
     def rebased(self) -> Flags:
@@ -119,6 +120,8 @@ class Equation(Generic[F]):
         notes, unseen = np.full(len(self.fit.kept), None), self.group.unseen
         for j in np.flatnonzero(~self.fit.kept[1:]):
             cause = "constant" if self.group.rows.extent.constant[j] else "collinear with earlier terms"
+            if isinstance(self.fit, Within) and not self.group.rows.extent.constant[j]:
+                cause = "absorbed by the fixed effects" if self.fit.swallowed[j] else f"{cause} and the effects"
             notes[j + 1] = f"not estimated: {'no row has this level' if unseen[j] else cause}"
         said: set[str] = set()  # On the intercept's row.
         for span, absent, used in self.contrasts.stand_ins:

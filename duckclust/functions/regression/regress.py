@@ -1,9 +1,10 @@
 from duckclust.core.data.block import Block
 from duckclust.core.regression import ols
+from duckclust.core.regression.absorb.within import Within
 from duckclust.core.stats.ldl import MOST_COLUMNS
-from duckclust.errors import listing
+from duckclust.errors import DuckclustError, listing
 from duckclust.functions import common
-from duckclust.functions.regression import equation
+from duckclust.functions.regression import effects, equation
 from duckclust.models.linear import Regress
 from duckclust.spec import (
     BIGINT,
@@ -30,28 +31,45 @@ PREFIX = Param("name", Name(), "Call the added columns `name_fitted` and `name_r
 
 
 def _fit(group: Group, args: Args) -> equation.Equation[ols.Ols]:
-    return equation.estimate(group, ols.fit, args.intercept)
+    return equation.estimate(group, effects.estimator(args), args.intercept or bool(args.absorb))
 
 
 def _model(group: Group, args: Args) -> Values:
     found = _fit(group, args)
     fit, dropped = found.fit, found.names[found.shown & ~found.fit.kept]
-    assert group.design.outcome
+    unstored = args.absorb and effects.too_many_to_store(group.design, args)
     return {
         "r_squared": fit.r_squared,
         "adj_r_squared": fit.adj_r_squared,
         "rmse": fit.rmse,
         "df_residual": fit.df_residual,
-        "note": f"not estimated: {listing(dropped)}" if len(dropped) else None,
-        "model": group.store(Regress, **Regress.fields(fit.predictor), y=group.design.outcome.label).json,
+        "note": equation.join_notes(len(dropped) and f"not estimated: {listing(dropped)}", unstored),
+        "model": None if unstored else _stored(group, fit).json,
+        "within_r_squared": fit.within_r_squared if isinstance(fit, Within) else None,
     }
 
 
+def _stored(group: Group, fit: ols.Ols) -> Regress:
+    if isinstance(fit, Within):
+        return effects.model(group, fit)
+    assert group.design.outcome
+    return group.store(Regress, **Regress.fields(fit.predictor), y=group.design.outcome.label)
+
+
+def _check(args: Args) -> None:
+    equation.check(args)
+    if args.output == "effects" and not args.absorb:
+        raise DuckclustError("output := 'effects' needs absorb, the columns whose fixed effects it lists.")
+
+
 def _scorer(group: Group, args: Args) -> Scorer:
-    predict = _fit(group, args).fit.predictor
+    fit = _fit(group, args).fit
+    predictor, absorbed = fit.predictor, fit.effects.scorer() if isinstance(fit, Within) else None
 
     def score(block: Block) -> Values:
-        [fitted] = predict(block)
+        [fitted] = predictor(block)
+        if absorbed:
+            fitted += absorbed(block)
         return {FITTED.name: fitted, "{name_}residual": block.y - fitted}
 
     return score
@@ -66,7 +84,12 @@ REGRESS = Function(
     `se_cluster`, and each term's t test has Bell and McCaffrey's degrees of freedom, as in R's clubSandwich.
     A term that rests on one row or one cluster has no valid test, so its error is NULL, with a note.
     A value of `se` gives the textbook's errors, with the residual degrees of freedom or the number of
-    clusters less one, and a note on a term that rests on too few rows or clusters for them.""",
+    clusters less one, and a note on a term that rests on too few rows or clusters for them.
+
+    `absorb` fits a fixed effect for each level of some columns, in place of the intercept. Rows that are alone
+    in a level are skipped, repeatedly, and a term that the effects explain is NULL, with a note. Fitted values
+    include the effects. In a panel, cluster the errors by the unit. docs/methods.md has the
+    small-sample rules and the effects' normalisation.""",
     (
         common.SOURCE,
         equation.Y,
@@ -81,6 +104,7 @@ REGRESS = Function(
         common.ENGINE,
         OUTPUT,
         *common.CODING,
+        effects.ABSORB,
     ),
     "SELECT cluster, term, estimate, std_error "
     "FROM regress('segments', 'log_wage', ['education', 'sex'], per := 'cluster')",
@@ -99,12 +123,20 @@ REGRESS = Function(
                 Column("df_residual", BIGINT, "Rows less estimated terms."),
                 NOTE,
                 common.MODEL,
+                *effects.MODEL_COLUMNS,
             ),
             _model,
         ),
         "rows": Scored("", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that.")), _scorer),
+        "effects": Table(
+            "With `absorb`: a row for each level.",
+            effects.EFFECT_COLUMNS,
+            lambda group, args: effects.table(group, _fit(group, args).fit, args),
+        ),
     },
-    check=equation.check,
+    check=_check,
+    output_examples={"effects": {"absorb": ["regular", "sex"]}},
     most_features=MOST_COLUMNS,
+    select=effects.drop_singletons,
     streams=True,
 )

@@ -23,6 +23,7 @@ from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Mo
 
 Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
 
+_NEARLY_VOID = 0.05  # With stretched regressors K is approximate, and a leverage of 1 can come out this far below.
 _SERIES_NORM = 0.03  # Below this norm of K_gg, a power series is quicker than its eigenvectors.
 
 
@@ -118,7 +119,7 @@ class Clustered:
             return self._totals(codes, _column_products(a, stack.residuals), moments)
         u = stack.times(self.u)
         k = (stack.times(self.uc) if self.uc else u) @ u.mT
-        root = InverseRoot.of(k)
+        root = InverseRoot.of(k, _NEARLY_VOID if self.hat.fit.absorbed.stretch else NO_RESIDUAL)
         t = root.matrix @ a
         own, lost = _column_products(a, a), lost_share(root, u[:, :, : self.hat.rank], self.directions)
         if len(root.void_owners):
@@ -151,22 +152,22 @@ class InverseRoot(NamedTuple):
     voids: Floats  # Their eigenvectors as columns, with all zeroed but those of the null space.
 
     @classmethod
-    def of(cls, k: Floats) -> "InverseRoot":
+    def of(cls, k: Floats, least: float) -> "InverseRoot":
         norms, slight = np.sqrt(np.einsum("gij,gij->g", k, k)), np.zeros(len(k), np.bool_)
         strong = np.flatnonzero(norms > _SERIES_NORM)
         if len(strong) == len(k):
-            return cls.by_eigenvectors(k)
+            return cls.by_eigenvectors(k, least)
         matrix = _series(k, min(norms.max(), _SERIES_NORM))
         if not len(strong):
             return cls(matrix, slight, strong, k[:0])
-        some = cls.by_eigenvectors(k[strong])
+        some = cls.by_eigenvectors(k[strong], least)
         matrix[strong], slight[strong] = some.matrix, some.slight
         return cls(matrix, slight, strong[some.void_owners], some.voids)
 
     @classmethod
-    def by_eigenvectors(cls, k: Floats) -> "InverseRoot":
+    def by_eigenvectors(cls, k: Floats, least: float = NO_RESIDUAL) -> "InverseRoot":
         taken, vectors = np.linalg.eigh(k)
-        void = 1 - taken < NO_RESIDUAL
+        void = 1 - taken < least
         left, owners = np.where(void, np.inf, 1 - taken), np.flatnonzero(void[:, -1])
         matrix = vectors / np.sqrt(left)[:, None] @ vectors.mT
         return cls(matrix, left.min(axis=1) < SLIGHT_RESIDUAL, owners, vectors[owners] * void[owners, None])

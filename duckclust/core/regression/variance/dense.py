@@ -22,7 +22,7 @@ MOST_CLUSTERED_ROWS = 64  # All clusters then share one eigendecomposition, whos
 
 def suits(fit: Fit, tags: tuple[str, ...]) -> bool:
     most = MOST_CLUSTERED_ROWS if tags else MOST_ROWS
-    return fit.rows.n <= most and len(tags) < 2 and not fit.absorbed.leverage
+    return fit.rows.n <= most and len(tags) < 2 and not (fit.absorbed.leverage or fit.absorbed.stretch)
 
 
 class Dense:

@@ -16,7 +16,7 @@ from duckclust.core.regression.variance import by_row, dense, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
 from duckclust.core.regression.variance.by_row import Robust
 from duckclust.core.regression.variance.gather import CLUSTER
-from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Hat
+from duckclust.core.regression.variance.hat import Hat
 from duckclust.core.regression.variance.satterthwaite import Plan
 from duckclust.errors import DuckclustError
 
@@ -235,12 +235,11 @@ def _factor(fit: Fit, kind: str, clusters: int) -> float:
 
 def _tagged(hat: Hat, tags: tuple[str, ...], adjusted: bool) -> Rows:
     """The scaled rows, whose one tag is a code for these tags together."""
+    stretch = hat.fit.absorbed.stretch.get(tags[0]) if adjusted and len(tags) == 1 else None
 
     def tagged(block: Block) -> Block:
         code = block.tags[tags[0]].astype(np.int64, copy=False)
         code = code << 32 | block.tags[tags[1]] if len(tags) > 1 else code
-        if adjusted and ABSORBED in block.tags:
-            block = block.replace(y=block.y / np.sqrt(np.maximum(1 - block.tags[ABSORBED], NO_RESIDUAL)))
-        return dataclasses.replace(block, tags={CLUSTER: code})
+        return dataclasses.replace(stretch(block) if stretch else block, tags={CLUSTER: code})
 
     return hat.rows.view(tagged)

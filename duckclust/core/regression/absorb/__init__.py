@@ -1,0 +1,1 @@
+"""Least squares with fixed effects that are absorbed, and never made into columns."""

@@ -5,16 +5,16 @@ import functools
 import threading
 from collections.abc import Iterator
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _lock = threading.Lock()
-_limit = contextlib.ExitStack()
+_restore: list[tuple[LibController, int]] = []
 _users = 0
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _libraries() -> list[LibController]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextlib.contextmanager
@@ -23,7 +23,9 @@ def serial() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_libraries().limit(limits=1))
+            _restore[:] = [(library, library.get_num_threads()) for library in _libraries()]
+            for library, _ in _restore:
+                library.set_num_threads(1)
         _users += 1
     try:
         yield
@@ -31,4 +33,5 @@ def serial() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                _limit.close()
+                for library, threads in _restore:
+                    library.set_num_threads(threads)

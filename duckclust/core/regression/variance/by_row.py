@@ -18,7 +18,7 @@ from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, store, total_bits
 from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Columns, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
-from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, Plan, between
+from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, SLIGHT_RESIDUAL, Moments, Plan, between
 
 _TILE = 256
 _SLOWER_THAN_BLAS = 2  # An exact sum takes four operations for a product, over half of a symmetric matrix.
@@ -59,7 +59,13 @@ class _Sums(NamedTuple):
 def textbook(hat: Hat, directions: Floats, power: int) -> Robust:
     """Squared residuals over (1 - leverage)^power. Its `df` is the effective number of rows, 1 / sum(a^4)."""
     remaining = Remaining(hat.leverage, hat.leverage, least_left(power))
-    moments, heaviest = _first_pass(hat, directions, remaining, power, lambda block, left: np.ones(block.n))
+
+    def measure(left: Callable[[Block], Floats]) -> tuple[Moments, float]:
+        return _first_pass(hat, directions, left, power, _ones)
+
+    moments, heaviest = measure(remaining if power else _ones)
+    if not power and moments.df.min() < FEWEST_UNITS:  # Only then are leverages worth their cost.
+        moments, _ = measure(remaining)
     return Robust(_sandwich(hat, directions, remaining, power, heaviest), moments.df, moments)
 
 
@@ -86,7 +92,10 @@ def least_left(power: int) -> float:
 
 def over(values: Floats, left: Floats, power: float) -> Floats:
     """values / left^power, and zero for a row that has no residual."""
-    return values / np.where(left > 0, left, np.inf) ** power if power else values
+    if not power:
+        return values
+    divisor = np.where(left > 0, left, np.inf)
+    return values / (divisor if power == 1 else divisor**power)
 
 
 def _sandwich(hat: Hat, directions: Floats, remaining: Remaining, power: int, heaviest: float) -> Floats:
@@ -99,7 +108,11 @@ def _sandwich(hat: Hat, directions: Floats, remaining: Remaining, power: int, he
 
 
 def _first_pass(
-    hat: Hat, directions: Floats, remaining: Remaining, power: int, factor: Callable[[Block, Floats], Floats]
+    hat: Hat,
+    directions: Floats,
+    remaining: Callable[[Block], Floats],
+    power: int,
+    factor: Callable[[Block, Floats], Floats],
 ) -> tuple[Moments, float]:
     """The moments with sum(factor a^4) for their squares, and the greatest weight in the meat."""
     powers = Powers.of(hat, directions)
@@ -112,6 +125,10 @@ def _first_pass(
     found = hat.rows.reduce(sums, merge=_merge)
     lost = powers.value(found.lost)
     return Moments(1 - lost, powers.value(found.fourth), lost), found.heaviest
+
+
+def _ones(block: Block, left: Floats | None = None) -> Floats:
+    return np.ones(block.n)
 
 
 def _merge(a: _Sums, b: _Sums) -> _Sums:

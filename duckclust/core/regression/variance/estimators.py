@@ -17,7 +17,7 @@ from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Su
 from duckclust.core.regression.variance.by_row import Robust
 from duckclust.core.regression.variance.gather import CLUSTER
 from duckclust.core.regression.variance.hat import Hat
-from duckclust.core.regression.variance.satterthwaite import Plan
+from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, Plan
 from duckclust.errors import DuckclustError
 
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3")
@@ -44,6 +44,11 @@ class Variance:
         return np.sqrt(np.where(self.alone | (own < 0), np.nan, own)) * self.unit
 
     @property
+    def thin(self) -> Flags:
+        """Those with too few rows or clusters behind them for the textbook's robust tests."""
+        return self.effective < FEWEST_UNITS
+
+    @property
     def covariance(self) -> Floats:
         unit = np.where(np.isnan(self.std_error), np.nan, self.unit)
         return self.scaled * unit * unit[:, None]
@@ -57,10 +62,10 @@ class _Contrasts(NamedTuple):
     def of(cls, fit: Fit, contrasts: Floats | None) -> "_Contrasts":
         rows = fit.bread.to_terms(fit.bread.basis.T)
         rows = rows if contrasts is None else contrasts @ rows
-        size = np.abs(rows).max(axis=1, keepdims=True)  # Squares could overflow.
-        rows = np.divide(rows, size, out=np.ones_like(rows), where=size > 0)
-        norm = np.sqrt((rows * rows).sum(axis=1, keepdims=True))
-        return cls(rows / norm, (size * norm)[:, 0])
+        length = np.hypot.reduce(rows, axis=1, initial=0.0)  # Squares could overflow.
+        void = length == 0  # Such as a term that is not kept. Any direction will do.
+        rows[void, 0] = 1.0
+        return cls(rows / (length + void)[:, None], length)
 
     def unit(self, fit: Fit, residual_unit: float) -> Floats:
         """That of an influence times a residual, when both are scaled."""
@@ -84,7 +89,7 @@ def variance(
             return _plain(own.directions @ own.directions.T, unit, fit.df_residual, fit.rows.n)
         if dense.suits(fit, clusters):
             return _dense(fit, own, kind, clusters)
-        hat = Hat(fit)
+        hat = Hat(fit, bool(clusters))
         if not clusters:
             return _by_row(hat, own, kind)
         return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
@@ -94,11 +99,11 @@ def adjusted_residual(fit: Fit) -> Callable[[Block], Floats]:
     """Like `fit.residual`, but each is divided by its deviation under equal errors. It is zero at a leverage of 1."""
     with blas.serial():
         hat = Hat(fit)
-        remaining, scaled, unit = by_row.Remaining.of(hat), hat.scaled, hat.residual_unit
+        remaining, scaled = by_row.Remaining.of(hat), hat.scaled
 
     def residual(block: Block) -> Floats:
         own = scaled(block)
-        return by_row.over(own.y * unit, remaining(own), 0.5)
+        return by_row.over(own.y, remaining(own), 0.5)
 
     return residual
 
@@ -111,7 +116,7 @@ def cluster_influences(
     Without `adjusted`, A_g is the identity, and it is a root of CR0.
     """
     with blas.serial():
-        hat, own = Hat(fit), _Contrasts.of(fit, contrasts)
+        hat, own = Hat(fit, clustered=True), _Contrasts.of(fit, contrasts)
         rows = _tagged(hat, (tag,), adjusted)
         codes = rows.codes(CLUSTER)
         if len(codes) * len(own.length) > MOST_INFLUENCES:

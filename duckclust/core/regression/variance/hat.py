@@ -84,8 +84,9 @@ class Regressors:
 class Hat:
     """A fit's regressors, with their rows and the sums over them that K needs."""
 
-    def __init__(self, fit: Fit) -> None:
-        survey = fit.rows.reduce(_survey, fit.residual, merge=_merge)
+    def __init__(self, fit: Fit, clustered: bool = False) -> None:
+        """Exact sums within clusters need residuals of at most 1, which costs a pass."""
+        survey = fit.rows.reduce(_survey, fit.residual if clustered else None, merge=_merge)
         self.fit, self.n, self.rank, self.heaviest = fit, fit.rows.n, fit.rank, fit.rows.extent.heaviest
         self.q = Regressors(fit.bread, fit.rows.extent, survey.layout)
         self.weighted = survey.lightest < self.heaviest
@@ -94,7 +95,7 @@ class Hat:
 
     @functools.cached_property
     def scaled(self) -> Callable[[Block], Block]:
-        """Gives a block its scaled weights, and residuals of at most 1 for its outcome."""
+        """Gives a block its scaled weights, and its residuals for an outcome."""
         return functools.partial(_scaled, self.fit.residual, self.fit.absorbed, self.residual_unit, self.heaviest)
 
     @functools.cached_property
@@ -169,8 +170,8 @@ def core_of(heavy_moment: Floats) -> Floats:
     return core
 
 
-def _survey(block: Block, residual: Callable[[Block], Floats]) -> _Survey:
-    return _Survey(block.w.min(), np.abs(residual(block)).max(), block.layout)
+def _survey(block: Block, residual: Callable[[Block], Floats] | None) -> _Survey:
+    return _Survey(block.w.min(), np.abs(residual(block)).max() if residual else 1.0, block.layout)
 
 
 def _merge(a: _Survey, b: _Survey) -> _Survey:

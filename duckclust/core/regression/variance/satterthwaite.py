@@ -17,6 +17,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 
 AMPLE_DF = 500  # From here on, the 5% critical value is within a quarter of a percent of the normal one.
+FEWEST_UNITS = 15  # With fewer behind a contrast, the textbook's robust tests reject over 7% of true nulls.
 SLIGHT_RESIDUAL = 0.01  # A unit whose residual has less variance than this has a z that would swamp a sum.
 
 _ALONE = 1e-6  # The share of a contrast in directions of leverage 1 that is more than rounding.

@@ -74,13 +74,18 @@ def regress(data: Data, options: str, target: float, x: str = "{features}") -> C
     return Case("regress", data, f"regress('t', 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
 
 
+HC1 = ", se := 'hc1'"  # What the peers give. Our default does more, and its errors differ a little.
 SIZES = ((1_000, 1), (100_000, 2), (1_000_000, 2))
 CASES = [
     *(lda("blobs", n, target) for n, target in SIZES),
     lda("wages", 1_000_000, 2),
-    *(regress(Data(kind, 5_000_000, 12, 8, ("y", "g")), ", per := 'g'", 3) for kind in ("blobs", "wages")),
-    regress(Data("wages", 100_000, 32, 8, ("y",)), "", 2),
-    regress(Data("wages", 1_000_000, 2, 8, ("y", "w", "job")), ", weights := 'w'", 2, "['x0', 'x1', 'job']"),
+    *(
+        regress(Data(kind, 5_000_000, 12, 8, ("y", "g")), f", per := 'g'{se}", target)
+        for kind in ("blobs", "wages")
+        for se, target in ((HC1, 6), ("", 3))
+    ),
+    regress(Data("wages", 100_000, 32, 8, ("y",)), HC1, 2),
+    regress(Data("wages", 1_000_000, 2, 8, ("y", "w", "job")), f", weights := 'w'{HC1}", 2, "['x0', 'x1', 'job']"),
     *(
         Case(
             "regress",

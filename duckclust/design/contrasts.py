@@ -30,7 +30,8 @@ def treatment(design: Design, unseen: Flags, intercept: bool = True) -> Contrast
     found = Contrasts(wanted, shown, rebased, np.full(design.width, None), [])
     if not design.has_level.any():
         return found
-    margins = {frozenset(term.factors) for term in design.terms}
+    spans = {frozenset(term.factors): span for term, span in zip(design.terms, design.spans, strict=True)}
+    margins = set(spans)
     if intercept:
         margins.add(frozenset())
     first_seen = {category: int(np.argmin(unseen[span])) for category, span in design.categories}
@@ -39,7 +40,12 @@ def treatment(design: Design, unseen: Flags, intercept: bool = True) -> Contrast
         for factor, level in zip(term.factors, levels, strict=True):
             if factor.coded and _margin(term, factor) in margins:
                 seen = level[~unseen[span]]
-                _drop(found, span, factor.coded, level, first_seen.get(factor.coded, seen.min() if len(seen) else 0))
+                reference = first_seen.get(factor.coded, seen.min() if len(seen) else 0)
+                _drop(found, span, factor.coded, level, reference)
+                if reference:  # The term without this category is then the effect at the level that stands in.
+                    for moved in filter(None, (span, spans.get(_margin(term, factor)))):
+                        found.rebased[moved] = True
+                        found.stand_ins.append((moved, factor.coded.names[0], factor.coded.names[reference]))
         if term.coded:
             margins.add(frozenset())  # Its indicators add up to a constant.
     return found
@@ -54,6 +60,3 @@ def _drop(found: Contrasts, span: slice, category: Categorical, level: np.ndarra
     found.shown[span] &= (level != 0) | (category.width == 1)  # A lone level stands for its column.
     earlier, own = found.reference[span.start], category.levels[reference]
     found.reference[span] = own if earlier is None else f"{earlier}:{own}"
-    if reference:
-        found.rebased[span] = True
-        found.stand_ins.append((span, category.names[0], category.names[reference]))

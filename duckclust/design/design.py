@@ -12,6 +12,7 @@ from duckclust.design.keys import Grouping, Key
 from duckclust.design.terms import Categorical, Numeric, Term
 
 ROW = "row"  # The tag that holds each row's position in the source.
+WEIGHT = "row weight"  # The tag that holds a scored row's weight, which may be zero.
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from duckclust.core.arrays import Flags
 from duckclust.core.data.block import Block
 from duckclust.design import infer
 from duckclust.design.conform import Conformer
-from duckclust.design.design import Design
+from duckclust.design.design import WEIGHT, Design
 from duckclust.design.reading import Reading, Shard
 from duckclust.models.base import Model
 from duckclust.spec.columns import Column, Sheet, check
@@ -25,6 +25,8 @@ def score(
         if group not in scorers:
             continue
         scorer, block = scorers[group], reading.block(piece)
+        if reading.weights:
+            block.tags[WEIGHT] = reading.weights[0][piece]
         if scorer.unseen.any() and (unseen := _has_unseen(block, scorer.unseen)).any():
             known = np.flatnonzero(~unseen)
             if not len(known):

@@ -1,6 +1,6 @@
 """All that a function's author declares with."""
 
-from duckclust.design.design import ROW
+from duckclust.design.design import ROW, WEIGHT
 from duckclust.spec.columns import (
     BIGINT,
     BOOLEAN,

@@ -19,6 +19,9 @@ CALLS = [
     "regress({}, 'wage', ['education'], weights := 'weight', se_cluster := 'firm_size'",
     "regress({}, 'wage', ['education', 'sex'], weights := 'weight', absorb := ['firm_size', 'industry']",
     "regress({}, 'wage', ['education'], absorb := ['firm_size', 'sex'], se_cluster := 'industry'",
+    "regress({}, 'wage', ['education*sex', 'industry'], weights := 'weight'",
+    "regress({}, 'wage', ['education'], se_cluster := ['industry', 'tenure'], output := 'vcov'",
+    "regress({}, 'wage', ['education'], se := 'hc1', se_cluster := ['industry', 'tenure']",
 ]
 
 

@@ -16,6 +16,7 @@ QUERIES = [
     f"SELECT id, pc2 FROM pca('wages', 2, {X})",
     "SELECT id, wage FROM standardize('wages', ['wage', 'tenure', 'weight', 'firm_size', 'id'], scale := 'robust')",
     f"SELECT term, estimate, std_error FROM regress('wages', 'tenure', {X}, per := 'industry', se := 'hc3')",
+    f"SELECT term, std_error, df FROM regress('wages', 'tenure', {X}, se_cluster := 'id')",
     f"WITH m AS (FROM regress('wages', 'tenure', {X}, output := 'model')) SELECT id, fitted FROM predict('wages', 'm')",
     f"SELECT term, estimate, std_error, df FROM regress('wages', 'tenure', {X}, absorb := ['firm_size', 'industry'])",
 ]
@@ -42,7 +43,7 @@ def open_files(folder):
 
 
 @pytest.mark.parametrize(
-    "query", QUERIES, ids=["kmeans", "bounds", "lda", "pca", "standardize", "regress", "predict", "absorb"]
+    "query", QUERIES, ids=["kmeans", "bounds", "lda", "pca", "standardize", "regress", "cr2", "predict", "absorb"]
 )
 def test_spilling_changes_no_bit(con, spills, query, tmp_path):
     digest = f"SELECT count(*), sum(hash(found)) FROM ({query}) AS found"

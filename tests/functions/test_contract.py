@@ -17,6 +17,7 @@ WITH_UNITS = (
     "median",
     "overall_mean",
     "conf_low",
+    "covariance",
     "conf_high",
     "effect",
     "estimate",

@@ -38,7 +38,6 @@ from duckclust.spec import (
 F = TypeVar("F", bound=Fit)
 
 INTERCEPT = "(intercept)"
-_FEWEST_UNITS = 15  # With fewer rows or clusters behind a term, textbook robust tests reject over 7% of true nulls.
 
 Y = common.term("y", "The outcome.", Role.OUTCOME, required=True)
 X = common.FEATURES.replace(
@@ -75,6 +74,12 @@ TERM_COLUMNS = (
     N_SKIPPED,
     Column("df", DOUBLE, "The degrees of freedom of the test and the interval."),
     REFERENCE,
+)
+VCOV_COLUMNS = (
+    Column("term_a", TEXT, "A term."),
+    Column("term_b", TEXT, "Another, or the same."),
+    Column("covariance", DOUBLE, "That of their estimates. NULL if either has no standard error."),
+    N_SKIPPED,
 )
 
 
@@ -167,7 +172,7 @@ def tidy(equation: Equation[Any], args: Args, errors: Variance | None = None) ->
     """The values of `TERM_COLUMNS`. Left out, `errors` are those that the arguments ask for."""
     fit, errors, notes = equation.fit, errors or equation.variance(args), equation.notes
     coef, std_error = np.where(fit.kept, fit.coef, np.nan), np.where(fit.kept, errors.std_error, np.nan)
-    doubted = np.isnan(std_error) | (args.se not in (None, "classical")) & (errors.effective < _FEWEST_UNITS)
+    doubted = np.isnan(std_error) | (args.se not in (None, "classical")) & errors.thin
     for j in np.flatnonzero(fit.kept & doubted & (std_error != 0)).tolist():
         notes[j] = join_notes(notes[j], _doubt(fit, errors, j, args))
     tests = t_tests(coef, std_error, errors.df, args.level)
@@ -185,6 +190,14 @@ def tidy(equation: Equation[Any], args: Args, errors: Variance | None = None) ->
     }
     shown = equation.shown
     return {name: values[shown] for name, values in table.items()}
+
+
+def covariances(equation: Equation[Any], args: Args) -> Values:
+    """The values of `VCOV_COLUMNS`."""
+    shown = equation.shown
+    names, known = equation.names[shown], np.where(equation.fit.kept[shown], 1.0, np.nan)
+    covariance = equation.variance(args).covariance[np.ix_(shown, shown)] * known * known[:, None]
+    return {"term_a": names.repeat(len(names)), "term_b": np.tile(names, len(names)), "covariance": covariance.ravel()}
 
 
 def _doubt(fit: Fit, errors: Variance, j: int, args: Args) -> str:

@@ -1,10 +1,11 @@
 from duckclust.core.data.block import Block
 from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.within import Within
+from duckclust.core.regression.diagnostics import Diagnostics
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.errors import DuckclustError, listing
 from duckclust.functions import common
-from duckclust.functions.regression import effects, equation
+from duckclust.functions.regression import diagnostics, effects, equation
 from duckclust.models.linear import Regress
 from duckclust.spec import (
     BIGINT,
@@ -27,7 +28,7 @@ from duckclust.spec import (
 )
 
 FITTED = Column("{name_}fitted", DOUBLE, "The fitted value.")
-PREFIX = Param("name", Name(), "Call the added columns `name_fitted` and `name_residual`.")
+PREFIX = Param("name", Name(), "Call the added columns `name_fitted`, `name_residual` and so on.")
 
 
 def _fit(group: Group, args: Args) -> equation.Equation[ols.Ols]:
@@ -58,6 +59,7 @@ def _stored(group: Group, fit: ols.Ols) -> Regress:
 
 def _check(args: Args) -> None:
     equation.check(args)
+    diagnostics.check(args)
     if args.output == "effects" and not args.absorb:
         raise DuckclustError("output := 'effects' needs absorb, the columns whose fixed effects it lists.")
 
@@ -65,12 +67,17 @@ def _check(args: Args) -> None:
 def _scorer(group: Group, args: Args) -> Scorer:
     fit = _fit(group, args).fit
     predictor, absorbed = fit.predictor, fit.effects.scorer() if isinstance(fit, Within) else None
+    diagnosed = Diagnostics.of(fit, args.level) if args.diagnostics else None
 
     def score(block: Block) -> Values:
         [fitted] = predictor(block)
         if absorbed:
             fitted += absorbed(block)
-        return {FITTED.name: fitted, "{name_}residual": block.y - fitted}
+        return {
+            FITTED.name: fitted,
+            "{name_}residual": block.y - fitted,
+            **diagnostics.values(diagnosed, block, fitted),
+        }
 
     return score
 
@@ -85,6 +92,7 @@ REGRESS = Function(
     A term that rests on one row or one cluster has no valid test, so its error is NULL, with a note.
     A value of `se` gives the textbook's errors, with the residual degrees of freedom or the number of
     clusters less one, and a note on a term that rests on too few rows or clusters for them.
+    docs/standard-errors.md has the details, with those of two-way clustering.
 
     `absorb` fits a fixed effect for each level of some columns, in place of the intercept. Rows that are alone
     in a level are skipped, repeatedly, and a term that the effects explain is NULL, with a note. Fitted values
@@ -105,6 +113,7 @@ REGRESS = Function(
         OUTPUT,
         *common.CODING,
         effects.ABSORB,
+        diagnostics.DIAGNOSTICS,
     ),
     "SELECT cluster, term, estimate, std_error "
     "FROM regress('segments', 'log_wage', ['education', 'sex'], per := 'cluster')",
@@ -127,7 +136,14 @@ REGRESS = Function(
             ),
             _model,
         ),
-        "rows": Scored("", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that.")), _scorer),
+        "rows": Scored(
+            "", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that."), *diagnostics.COLUMNS), _scorer
+        ),
+        "vcov": Table(
+            "A row for each pair of terms, in both orders.",
+            equation.VCOV_COLUMNS,
+            lambda group, args: equation.covariances(_fit(group, args), args),
+        ),
         "effects": Table(
             "With `absorb`: a row for each level.",
             effects.EFFECT_COLUMNS,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import r
 from scipy import stats
-from support import frame
+from wage_panels import X, brute_force, regress, workers
 
 from duckclust.core.regression.variance import dense, gather, satterthwaite, tally
 
@@ -18,43 +18,6 @@ def path(request, monkeypatch):
     monkeypatch.setattr(dense, "MOST_CLUSTERED_ROWS", most // 4)
 
 
-def workers(n, clusters, seed=0, levels=3):
-    """Synthetic rows with unequal clusters, variances and weights."""
-    rng = np.random.default_rng(seed)
-    firm = (clusters * rng.random(n) ** 2).astype(int)
-    data = pd.DataFrame({"a": rng.lognormal(size=n), "b": rng.integers(0, 4, n) + firm % 3, "firm": firm})
-    data["job"] = [f"j{level:02}" for level in rng.permutation(n) % levels]
-    data["y"] = data.b + rng.normal(size=clusters)[firm] + rng.normal(size=n) * np.sqrt(data.a)
-    data["w"] = rng.lognormal(5, 0.8, n)
-    return data
-
-
-def matrix(data, x):
-    columns = [pd.get_dummies(data[c], drop_first=True) if isinstance(data[c].iloc[0], str) else data[c] for c in x]
-    return np.column_stack([np.ones(len(data)), *columns]).astype(float)
-
-
-def brute_force(data, x, weights=None, cluster=None):
-    """The covariance and the degrees of freedom, from n by n matrices."""
-    design, n = matrix(data, x), len(data)
-    w = data[weights].to_numpy() if weights else np.ones(n)
-    lever = np.linalg.pinv(design * np.sqrt(w)[:, None]) * np.sqrt(w)
-    maker, influences, spreads = np.eye(n) - design @ lever, [], []
-    for own in data.groupby(cluster or np.arange(n)).indices.values():
-        values, vectors = np.linalg.eigh(maker[own] @ maker[own].T)
-        spread = lever[:, own] @ vectors / np.sqrt(np.where(values > 1e-11, values, np.inf)) @ vectors.T @ maker[own]
-        spreads.append(spread)
-        influences.append(spread @ data.y.to_numpy())
-    products = [own @ own.T for own in np.stack(spreads, axis=1)]
-    return np.transpose(influences) @ influences, np.array([own.trace() ** 2 / (own**2).sum() for own in products])
-
-
-def regress(con, data, x, weights=None, cluster=None, more=""):
-    con.register("t", data)
-    options = (f", weights := '{weights}'" if weights else "") + (f", se_cluster := {cluster!r}" if cluster else "")
-    return frame(con, f"FROM regress('t', 'y', {x}{options}{more})")
-
-
 def assert_exact(ours, data, x, weights, cluster, terms=slice(None), rtol=1e-8):
     covariance, df = brute_force(data, x, weights, cluster)
     error = np.sqrt(np.diag(covariance))
@@ -63,13 +26,12 @@ def assert_exact(ours, data, x, weights, cluster, terms=slice(None), rtol=1e-8):
     np.testing.assert_allclose(ours.p_value[terms], expected[terms, 2], rtol=rtol * 1000)
 
 
-X = ["a", "b", "job"]
 weighted_or_not = pytest.mark.parametrize("weights", [None, "w"])
 
 
 @weighted_or_not
 @pytest.mark.parametrize(
-    ("n", "clusters", "levels"), [(14, 0, 2), (300, 0, 3), (300, 0, 25), (90, 4, 3), (600, 30, 3), (700, 500, 25)]
+    ("n", "clusters", "levels"), [(14, 0, 2), (300, 0, 3), (300, 0, 25), (90, 4, 3), (400, 20, 3), (330, 250, 25)]
 )
 def test_the_default_matches_brute_force(con, weights, n, clusters, levels):
     data, cluster = workers(n, clusters or 9, levels=levels), "firm" if clusters else None

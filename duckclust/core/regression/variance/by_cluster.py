@@ -95,7 +95,8 @@ class Clustered:
         stack = _Stack(lambda columns: part.stacked(columns(part.block)), part.stacked(part.block.y[None]))
         if not self.adjusted or stack.residuals.shape[1] <= self.hat.width + 1:
             return stack
-        return _from_root(np.linalg.qr(np.concatenate([stack.times(self.u), stack.residuals], axis=2), mode="r"))
+        both = np.concatenate([stack.times(self.u), stack.residuals], axis=2)
+        return _from_root(np.asarray(np.linalg.qr(both, mode="r")))
 
     def _products(self, rows: Rows) -> Floats:
         """[U, e]'[U, e], from exact sums."""

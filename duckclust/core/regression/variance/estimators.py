@@ -51,7 +51,7 @@ class Variance:
     @property
     def covariance(self) -> Floats:
         unit = np.where(np.isnan(self.std_error), np.nan, self.unit)
-        return self.scaled * unit * unit[:, None]
+        return self.scaled * np.outer(unit, unit)
 
 
 class _Contrasts(NamedTuple):
@@ -220,7 +220,7 @@ def _at_least(covariance: Floats, least: Floats, fallback: Floats) -> Floats:
     source = covariance if np.linalg.eigvalsh(covariance)[0] > 0 else fallback
     size = np.sqrt(np.diagonal(source))
     ratio = np.divide(deviation, size, out=np.zeros_like(size), where=size > 0)
-    return source * ratio * ratio[:, None]
+    return source * np.outer(ratio, ratio)
 
 
 def _unadjusted(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:

@@ -1,0 +1,99 @@
+"""Synthetic tables. Each maker takes a generator and the true effect, which is 0 under the null, and gives columns."""
+
+import numpy as np
+from scipy import special
+
+ERRORS = {  # Each has mean 0 and variance 1.
+    "normal": lambda rng, n: rng.normal(size=n),
+    "skewed": lambda rng, n: rng.exponential(size=n) - 1,
+    "fat": lambda rng, n: rng.standard_t(3, n) / np.sqrt(3),
+}
+
+
+def unequal(rng, n: int, k: int, spread: float) -> np.ndarray:
+    """Codes below k whose shares are log-normal. With a spread of 1, the sizes are like those of the US states."""
+    shares = np.exp(spread * special.ndtri((np.arange(k) + 0.5) / k))
+    return rng.choice(k, n, p=shares / shares.sum())
+
+
+def named(prefix: str, codes: np.ndarray) -> np.ndarray:
+    return np.char.add(prefix, codes.astype(str))
+
+
+def job(rng, effect: float, women: int, men: int, errors="normal", spread=1.0, weights=0.0) -> dict:
+    """Pay in one job. `spread` is the women's deviation over the men's, and `weights` that of the log weights."""
+    n = women + men
+    female, x = np.arange(n) < women, rng.normal(size=n)
+    y = 0.5 * x + effect * female + ERRORS[errors](rng, n) * np.where(female, spread, 1.0)
+    return {"y": y, "x": x, "female": female, "w": rng.lognormal(0, weights, n)}
+
+
+def states(rng, effect: float, treated: int, k=30, n=600, spread=0.0) -> dict:
+    """A policy in some states, each of which has a shock of its own."""
+    state = np.r_[np.arange(k), unequal(rng, n - k, k, spread)]
+    policy, x = rng.permutation(k)[state] < treated, rng.normal(size=n)
+    y = 0.5 * x + effect * policy + 0.5 * rng.normal(size=k)[state] + rng.normal(size=n)
+    return {"y": y, "x": x, "policy": policy, "female": rng.random(n) < 0.2 + 0.6 * rng.random(k)[state], "c": state}
+
+
+def plants(rng, effect: float) -> dict:
+    plant, x = np.arange(200) % 10, rng.normal(size=200)
+    y = 0.5 * x + effect * (plant == 1) + rng.normal(size=200)
+    return {"y": y, "x": x, "plant": named("p", plant), "c": plant}
+
+
+def slopes(rng, effect: float, sizes, p=3, errors="normal", fan=False, noisy=1.0, weights=0.0) -> dict:
+    """Groups with one equation, but for the slope of x0 in the first, whose noise is `noisy` times the others'.
+
+    With `fan`, the regressors are log-normal and the noise grows with x0.
+    """
+    g = np.repeat(np.arange(len(sizes)), sizes)
+    x = rng.lognormal(0, 0.5, (p, len(g))) if fan else rng.normal(size=(p, len(g)))
+    noise = ERRORS[errors](rng, len(g)) * np.where(g == 0, noisy, 1.0) * (x[0] if fan else 1.0)
+    y = g + 0.3 * x.sum(axis=0) + effect * x[0] * (g == 0) + noise
+    return {"y": y, "g": g, "w": rng.lognormal(0, weights, len(g))} | {f"x{j}": x[j] for j in range(p)}
+
+
+def levels(rng, effect: float, k: int, rarity=0.0, **options) -> dict:
+    """`slopes`, with an occupation of k levels. `c` makes each row a cluster."""
+    table = slopes(rng, effect, p=1, **options)
+    level = unequal(rng, len(table["y"]), k, rarity)
+    return table | {"y": table["y"] + level / k, "job": named("j", level), "c": np.arange(len(level))}
+
+
+def clustered(rng, effect: float, k: int, spread=0.0, nested=False, **options) -> dict:
+    """`slopes` in k clusters, which shift the regressors, the outcome and the last slope. Groups share them unless
+    they are `nested`."""
+    table = slopes(rng, 0.0, **options)
+    g, names = table["g"], [name for name in table if name.startswith("x")]
+    c = unequal(rng, len(g), k, spread) + (k * g if nested else 0)
+    shifts = 0.5 * rng.normal(size=(len(names), c.max() + 1))[:, c]
+    table |= {name: table[name] + shift for name, shift in zip(names, shifts, strict=True)}
+    common, own, tilt = 0.4 * rng.normal(size=(3, c.max() + 1, g.max() + 1))
+    shocks = common[c, 0] + own[c, g] + 0.5 * tilt[c, g] * table[names[-1]]
+    return table | {"y": table["y"] + 0.3 * shifts.sum(axis=0) + shocks + effect * table["x0"] * (g == 0), "c": c}
+
+
+def survey(rng, effect: float, n=6000) -> dict:
+    """Like a labour force survey: 51 unequal states, with minorities that live mostly in a few, and weights by state."""
+    state = unequal(rng, n, 51, 0.7)
+    odds = (np.array([0.68, 0.14, 0.1, 0.08]) * rng.lognormal(0, [0, 1.1, 1.1, 0.9], (51, 4)))[state]
+    g = (rng.random((n, 1)) * odds.sum(axis=1, keepdims=True) > odds.cumsum(axis=1)).sum(axis=1)
+    education, female = rng.choice(5, n, p=[0.08, 0.27, 0.27, 0.24, 0.14]), rng.random(n) < 0.49
+    level, tilt = rng.normal(0, [[0.1], [0.02]], (2, 51))[:, state]
+    noise = ERRORS["fat"](rng, n) * (0.4 + 0.05 * education)
+    y = level + (0.2 + tilt) * education - female * (0.2 + effect * (g == 1)) + noise
+    w = np.exp(0.7 * special.ndtri((state + 0.5) / 51)) * rng.lognormal(0, 0.3, n)
+    return {"y": y, "g": g, "education": named("e", education), "female": female, "w": w, "c": state}
+
+
+def workers(rng, effect: float, n=5000) -> dict:
+    """One log-wage equation, with noise that grows with education. `effect` adds to the return past 14 years."""
+    education = np.clip(np.rint(rng.normal(13.5, 2.5, n)), 6, 21)
+    experience = np.clip(np.rint(rng.gamma(3, 6, n)), 0, 48)
+    tenure = np.rint(experience * rng.beta(1.5, 2.5, n))
+    male, regular = rng.random(n) < 0.52, rng.random(n) < 0.7
+    y = 1.2 + 0.1 * education + 0.012 * experience + 0.005 * tenure + 0.2 * male + 0.1 * regular
+    y += effect * np.maximum(education - 14, 0) + rng.normal(0, 0.3 + 0.015 * education)
+    table = {"y": y, "wage": np.exp(y), "education": education, "experience": experience, "tenure": tenure}
+    return table | {"sex": np.where(male, "male", "female"), "regular": regular, "w": rng.lognormal(7, 0.5, n)}

@@ -23,7 +23,7 @@ def main() -> int:
     for design in DESIGNS:
         if not all(word in f"`{design.function}` {design.name}" for word in args.words):
             continue
-        if heading != (heading := f"| `{design.function}` | {' | '.join(map(str.capitalize, design.tests))} |"):
+        if heading != (heading := f"| `{design.function}` | {' | '.join(design.tests)} |"):
             print(f"\n{heading}\n|---|{'--:|' * len(design.tests)}")
         found = rates(con, design, args.runs, args.power_runs, args.seed).values()
         print(f"| {design.name} | {' | '.join(map(cell, found))} |", flush=True)

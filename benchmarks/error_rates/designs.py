@@ -1,6 +1,6 @@
 """The designs. To add one, add a line to `DESIGNS`, and a maker to `draws` if none fits."""
 
-from benchmarks.error_rates.draws import clustered, job, levels, plants, slopes, states, survey, workers
+from benchmarks.error_rates.draws import clustered, job, levels, plants, rare, slopes, states, survey, workers
 from benchmarks.error_rates.simulation import Design, drawn, p_of
 
 WEIGHTED, CLUSTERED = ", weights := 'w'", ", se_cluster := 'c'"
@@ -11,12 +11,7 @@ FEATURES = ["education", "experience", "tenure", "sex", "regular"]
 
 def regress(name: str, draw, effect: float, x=("female", "x"), options="", term="") -> Design:
     query = f"FROM regress('t', 'y', {list(x)}, per := 'run'{options})"
-    return Design("regress", name, query, {"one term": p_of(term or x[0])}, draw, effect)
-
-
-def oaxaca(name: str, draw, effect: float, options="") -> Design:
-    query = f"FROM oaxaca('t', 'y', ['x'], 'female', per := 'run'{options})"
-    return Design("oaxaca", name, query, {"unexplained": p_of("(total)", "component = 'unexplained'")}, draw, effect)
+    return Design("regress", name, query, {"One term": p_of(term or x[0])}, draw, effect)
 
 
 def compare(name: str, draw, effect: float, x, options="", term="x0") -> Design:
@@ -36,7 +31,7 @@ def pipeline(name: str, options="") -> Design:
 
 
 def _comparisons(term: str) -> dict[str, str]:
-    return {"joint": p_of(JOINT), "one term": p_of(term), "any slope, after Holm": ANY_SLOPE}
+    return {"Joint": p_of(JOINT), "One term": p_of(term), "Any slope, after Holm": ANY_SLOPE}
 
 
 POLICY, JOBS = ("policy", "x"), ["x0", "job"]
@@ -52,13 +47,9 @@ DESIGNS = [
     regress("3 treated states of 30", drawn(states, 3), 1.5, POLICY, CLUSTERED),
     regress("10 treated of 30 very unequal states", drawn(states, 10, spread=1.5), 1.2, POLICY, CLUSTERED),
     regress("Plant dummies, clustered by plant", plants, 1, ("plant", "x"), CLUSTERED, "plant=p1"),
-    oaxaca("2 women, 12 men", drawn(job, 2, 12), 4),
-    oaxaca("3 women, 15 men", drawn(job, 3, 15), 3),
-    oaxaca("7 women, 100 men", drawn(job, 7, 100), 1.3),
-    oaxaca("30 women, 70 men, heavy weights", drawn(job, 30, 70, weights=1.5), 1.5, WEIGHTED),
     compare("3 groups of 50, 5 slopes", drawn(slopes, [50] * 3, 5), 0.8, 5),
     compare("2 groups of 12", drawn(slopes, [12] * 2, 2), 2, 2),
-    compare("30 groups of 8", drawn(slopes, [8] * 30, 2), 4, 2),
+    compare("30 groups of 8", drawn(slopes, [8] * 30, 2), 2, 2),
     compare("Groups of 15, 50 and 200; the least is 4 times as noisy", drawn(slopes, [15, 50, 200], noisy=4), 5, 3),
     compare("3 groups of 50, skewed errors", drawn(slopes, [50] * 3, errors="skewed"), 0.7, 3),
     compare("3 groups of 50, fat tails", drawn(slopes, [50] * 3, errors="fat"), 0.7, 3),
@@ -67,14 +58,15 @@ DESIGNS = [
     compare("3 groups of 700", drawn(slopes, [700] * 3), 0.2, 3),
     compare("20 levels, many rare, weights", drawn(levels, 20, 1.2, sizes=[150] * 3, weights=1), 0.8, JOBS, WEIGHTED),
     compare("20 levels, many rare, skewed", drawn(levels, 20, 1.2, sizes=[150] * 3, errors="skewed"), 0.6, JOBS),
+    compare("A level of 2 rows with 10 times the noise", drawn(rare, 2, 10), 1, 2),
     compare("40 levels, 900 rows, each its own cluster", drawn(levels, 40, sizes=[300] * 3), 0.5, JOBS, CLUSTERED),
-    compare("16 restrictions, 20 equal clusters", drawn(clustered, 20, sizes=[200] * 3, p=8), 0.7, 8, CLUSTERED),
-    compare("16 restrictions, 50 equal clusters", drawn(clustered, 50, sizes=[200] * 3, p=8), 0.6, 8, CLUSTERED),
-    compare("16 restrictions, 50 very unequal", drawn(clustered, 50, 1.5, sizes=[200] * 3, p=8), 0.9, 8, CLUSTERED),
-    compare("8 unequal clusters", drawn(clustered, 8, 0.7, sizes=[150] * 2, p=2), 1.2, 2, CLUSTERED),
-    compare("3 groups, 8 clusters each", drawn(clustered, 8, 0.5, True, sizes=[150] * 3), 0.9, 3, CLUSTERED),
+    compare("16 restrictions, 20 equal clusters", drawn(clustered, 20, sizes=[200] * 3, p=8), 0.45, 8, CLUSTERED),
+    compare("16 restrictions, 50 equal clusters", drawn(clustered, 50, sizes=[200] * 3, p=8), 0.4, 8, CLUSTERED),
+    compare("16 restrictions, 50 very unequal", drawn(clustered, 50, 1.5, sizes=[200] * 3, p=8), 0.5, 8, CLUSTERED),
+    compare("8 unequal clusters", drawn(clustered, 8, 0.7, sizes=[150] * 2, p=2), 0.6, 2, CLUSTERED),
+    compare("3 groups, 8 clusters each", drawn(clustered, 8, 0.5, True, sizes=[150] * 3), 0.6, 3, CLUSTERED),
     compare("500 clusters", drawn(clustered, 500, sizes=[1000] * 2), 0.2, 3, CLUSTERED),
-    compare("A weighted survey, by state", survey, 0.3, ["education", "female"], WEIGHTED + CLUSTERED, "female"),
+    compare("A weighted survey, by state", survey, 0.2, ["education", "female"], WEIGHTED + CLUSTERED, "female"),
     pipeline("Segments from `lda` and `kmeans`"),
     pipeline("Segments from `lda` and `kmeans`, weights", WEIGHTED),
 ]

@@ -43,14 +43,15 @@ def plants(rng, effect: float) -> dict:
 
 
 def slopes(rng, effect: float, sizes, p=3, errors="normal", fan=False, noisy=1.0, weights=0.0) -> dict:
-    """Groups with one equation, but for the slope of x0 in the first, whose noise is `noisy` times the others'.
+    """Groups with one equation, but for the slope of x0 in every third from the first, whose noise is `noisy` times
+    the others'.
 
     With `fan`, the regressors are log-normal and the noise grows with x0.
     """
     g = np.repeat(np.arange(len(sizes)), sizes)
     x = rng.lognormal(0, 0.5, (p, len(g))) if fan else rng.normal(size=(p, len(g)))
-    noise = ERRORS[errors](rng, len(g)) * np.where(g == 0, noisy, 1.0) * (x[0] if fan else 1.0)
-    y = g + 0.3 * x.sum(axis=0) + effect * x[0] * (g == 0) + noise
+    noise = ERRORS[errors](rng, len(g)) * np.where(g % 3 == 0, noisy, 1.0) * (x[0] if fan else 1.0)
+    y = g + 0.3 * x.sum(axis=0) + effect * x[0] * (g % 3 == 0) + noise
     return {"y": y, "g": g, "w": rng.lognormal(0, weights, len(g))} | {f"x{j}": x[j] for j in range(p)}
 
 
@@ -59,6 +60,13 @@ def levels(rng, effect: float, k: int, rarity=0.0, **options) -> dict:
     table = slopes(rng, effect, p=1, **options)
     level = unequal(rng, len(table["y"]), k, rarity)
     return table | {"y": table["y"] + level / k, "job": named("j", level), "c": np.arange(len(level))}
+
+
+def rare(rng, effect: float, rows: int, noisy: float) -> dict:
+    """`slopes`, with a flag that half of one group has, and a few noisy rows of the other."""
+    table, place = slopes(rng, effect, [100, 100], p=1), np.arange(200)
+    few = place < rows
+    return table | {"y": table["y"] + noisy * few * rng.normal(size=200), "x1": few | (place >= 150)}
 
 
 def clustered(rng, effect: float, k: int, spread=0.0, nested=False, **options) -> dict:
@@ -75,7 +83,7 @@ def clustered(rng, effect: float, k: int, spread=0.0, nested=False, **options) -
 
 
 def survey(rng, effect: float, n=6000) -> dict:
-    """Like a labour force survey: 51 unequal states, with minorities that live mostly in a few, and weights by state."""
+    """Like a labour force survey: 51 unequal states, minorities that live mostly in a few, and weights by state."""
     state = unequal(rng, n, 51, 0.7)
     odds = (np.array([0.68, 0.14, 0.1, 0.08]) * rng.lognormal(0, [0, 1.1, 1.1, 0.9], (51, 4)))[state]
     g = (rng.random((n, 1)) * odds.sum(axis=1, keepdims=True) > odds.cumsum(axis=1)).sum(axis=1)

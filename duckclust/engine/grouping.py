@@ -30,6 +30,7 @@ _GROUP = "group"  # The tag that holds each row's group, inside a batch.
 
 class Census(NamedTuple):
     shards: int
+    rows: int
     total: Ints  # Rows in each group.
     fitted: Ints
     gaps: Ints  # For each term: the rows that miss it.
@@ -58,7 +59,7 @@ def _groups(
         if batch >= design.groups.size and batch in batches:
             waiting = _parted(batches.pop(batch), design)
         parts = waiting.pop(code, None) or batches.pop(code, None)
-        yield Group(design, code, n, total - n, parts, gaps, census.gaps > 0)
+        yield Group(design, code, n, total - n, parts, gaps, census.gaps > 0, source_rows=census.rows)
 
 
 def _batches(census: Census, design: Design) -> Ints:
@@ -108,7 +109,7 @@ def _census(shard: Shard, design: Design) -> Census:
     gaps = np.array([0 if usable is None else shard.n - np.count_nonzero(usable) for _, usable in reading.terms])
     read = dict(zip(design.terms, reading.terms, strict=True)) if design.categories else {}
     levels = [_counts((read.get(own) or own.read(shard))[0][chosen], own.width) for own in _categories(design)]
-    return Census(1, total, fitted, gaps, np.concatenate([total[:0], *levels]))
+    return Census(1, shard.n, total, fitted, gaps, np.concatenate([total[:0], *levels]))
 
 
 def _counts(codes: Ints, size: int) -> Ints:

@@ -33,6 +33,7 @@ class Group:
     gaps: str = ""  # Which columns have missing values, for when no row is left.
     missing: Flags | None = None  # If the design keeps gaps: the terms that have any, in any group.
     n_set_aside: int = 0  # The skipped rows that were usable, but that the function left out.
+    source_rows: int = 0  # In all groups or none.
 
     @property
     def name(self) -> str:

@@ -76,6 +76,16 @@ def tally(sums: Ints, labels: Ints, a: Floats, b: Floats, anchors: Floats) -> No
         sums[labels[i], 1] += low
 
 
+@kernel
+def dot(a: Floats, b: Floats, anchors: Floats) -> Ints:
+    """The limbs of sum(a * b)."""
+    high = low = 0
+    for i in range(len(a)):
+        limbs = split(a[i], b[i], anchors[0], anchors[1])
+        high, low = high + limbs[0], low + limbs[1]
+    return np.array([high, low])
+
+
 def sums_by(labels: Ints, values: Floats, k: int) -> Floats:
     """`np.bincount(labels, values)`, free of the order of its input."""
     anchors, sums = grid(np.abs(values).max(initial=0), len(values)), np.zeros((k, 2), np.int64)

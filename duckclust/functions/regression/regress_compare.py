@@ -2,14 +2,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.regression import ols, wald
-from duckclust.core.regression.vcov import FEWEST_ROWS, Vcov
+from duckclust.core.arrays import Flags
+from duckclust.core.kernels import blas
+from duckclust.core.regression import compare, ols
+from duckclust.core.regression.compare import Side, Test
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.errors import NotEstimable, count, listing
 from duckclust.functions import common
 from duckclust.functions.regression import equation
 from duckclust.spec import (
+    BIGINT,
     DOUBLE,
     INTEGER,
     N_SKIPPED,
@@ -28,28 +30,26 @@ JOINT = "(all slopes)"
 
 @dataclass(frozen=True)
 class _Fitted:
-    names: np.ndarray
-    shown: Flags
-    rebased: Flags
-    estimate: Floats
-    errors: Vcov
-    support: Ints
-    flaws: dict[str, Flags]  # Why terms of this group cannot be compared.
-    reference: np.ndarray
+    found: equation.Equation[ols.Ols]
+    side: Side
+    flaws: dict[str, Flags]  # Why terms of this group cannot be compared one by one.
 
 
 def _fit(group: Group, args: Args) -> _Fitted:
     found = equation.estimate(group, ols.fit)
-    errors, support = found.vcov(args), found.support(args)
-    flaws = {
-        "not estimated": ~found.fit.kept,
-        "confounded with a dropped term": found.fit.aliased,
-        "no standard error": ~(errors.std_error > 0),
-        f"rests on under {FEWEST_ROWS} rows": support < FEWEST_ROWS,
-    }
-    return _Fitted(
-        found.names, found.shown, found.rebased, found.fit.coef, errors, support, flaws, found.contrasts.reference
-    )
+    side = Side(found.fit, found.shown, args.se, next(iter(equation.cluster_tags(args)), None))
+    with blas.serial():
+        rebased = found.rebased
+        if rebased.any():  # An interaction's other factor is then measured at another level too.
+            rebased = rebased | side.moved_by(np.append(False, ~found.contrasts.wanted))
+        flaws = {
+            "the reference level is absent": rebased,
+            "not estimated": ~found.fit.kept,
+            "confounded with a dropped term": found.fit.aliased,
+            "no standard error": side.errorless,
+            f"rests on one {f'value of {args.se_cluster}' if side.tag else 'row'}": side.alone,
+        }
+    return _Fitted(found, side, flaws)
 
 
 def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
@@ -58,69 +58,79 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
         raise NotEstimable(
             f"a comparison needs 2 groups, and {len(fits)} of the {count(len(outcomes), 'group')} can be fitted."
         )
-    labels = np.array([group.name for group, found in outcomes if isinstance(found, _Fitted)], object)
+    sides = [fit.side for fit in fits]
+    n_skipped = outcomes[0][0].source_rows - sum(side.fit.rows.n for side in sides)
     unfit = [group.name for group, found in outcomes if isinstance(found, NotEstimable)]
-    names, shown = fits[0].names, np.flatnonzero(fits[0].shown)
-    used, notes = _comparable(fits, labels)
-    estimates, errors = np.array([fit.estimate for fit in fits]), [fit.errors for fit in fits]
-    support = None if args.se == "classical" else np.array([fit.support for fit in fits])
-    masks = [np.arange(len(names)) == j for j in shown] + [np.arange(len(names)) > 0]
-    tests = [wald.equality(estimates, errors, used & mask, support) for mask in masks]
-    p_holm = [*wald.holm(np.array([test.p_value for test in tests[:-1]])), np.nan]
-    left_out = [names[j] for j in shown[1:] if not used[:, j].all()]
-    joint_note = f"leaves out, in some or all groups: {listing(left_out)}" if left_out else None
-    references = dict(zip(names[1:], min(fits, key=lambda fit: fit.rebased.sum()).reference, strict=True))
-    table: list[Values] = []
-    for name, test, mask, adjusted, note in zip(
-        [*names[shown], JOINT], tests, masks, p_holm, [*notes[shown], joint_note], strict=True
-    ):
-        starved = test.df is None and (used & mask).sum(axis=0).max() > 1
-        others = (
-            unfit and f"too small to fit: {listing(unfit)}",
-            starved and f"too few values of {args.se_cluster}",
-            test.corrected and "p is corrected for small samples",
+    shown, (used, term_notes) = np.flatnonzero(sides[0].shown), _comparable(fits)
+    slopes = shown[shown > 0]
+    with blas.serial():
+        tests = compare.each_term(sides, used)
+        joint = tests[slopes[0]] if len(slopes) == 1 else compare.all_slopes(sides)
+    tests = [*(tests[j] for j in shown), joint]
+    notes = [*term_notes[shown], _joint_note(joint, (len(fits) - 1) * len(slopes))]
+    too_small = unfit and f"too small to fit: {listing(unfit)}"
+    nearest = min(fits, key=lambda fit: fit.found.rebased.sum()).found
+    references = np.append(np.array(None), nearest.contrasts.reference)
+    p_holm = [*compare.holm(np.array([test.p_value for test in tests[:-1]])), np.nan]
+    return [
+        {
+            "term": term,
+            "statistic": test.statistic,
+            "df": test.df,
+            "p_value": test.p_value,
+            "p_holm": adjusted,
+            "note": equation.join_notes(note, too_small, _test_note(test, args)),
+            "n_skipped": n_skipped,
+            "reference": reference,
+        }
+        for term, test, adjusted, note, reference in zip(
+            [*nearest.names[shown], JOINT], tests, p_holm, notes, [*references[shown], None], strict=True
         )
-        table.append(
-            {
-                "term": name,
-                "statistic": test.statistic,
-                "df": test.df,
-                "p_value": test.p_value,
-                "p_holm": adjusted,
-                "note": equation.join_notes(note, *others),
-                "n_skipped": sum(group.n_skipped for group, _ in outcomes),
-                "reference": references.get(name),
-            }
-        )
-    return table
+    ]
 
 
-def _comparable(fits: list[_Fitted], labels: np.ndarray) -> tuple[Flags, np.ndarray]:
+def _comparable(fits: list[_Fitted]) -> tuple[Flags, np.ndarray]:
     """Which groups' estimates enter each term's test, and a note on those that do not."""
-    rebased = np.array([fit.rebased for fit in fits])
-    used = np.tile(fits[0].shown & ~rebased.any(axis=0), (len(fits), 1))
+    used = np.tile(fits[0].side.shown, (len(fits), 1))
     notes = np.full(used.shape[1], None)
-    for j in np.flatnonzero(rebased.any(axis=0)):
-        notes[j] = f"not compared: the reference level is absent in {listing(labels[rebased[:, j]])}"
     for cause in fits[0].flaws:
         flawed = used & np.array([fit.flaws[cause] for fit in fits])
         for j in np.flatnonzero(flawed.any(axis=0)):
-            notes[j] = equation.join_notes(notes[j], f"left out of {listing(labels[flawed[:, j]])}: {cause}")
+            names = [fits[g].found.group.name for g in np.flatnonzero(flawed[:, j])]
+            notes[j] = equation.join_notes(notes[j], f"left out of {listing(names)}: {cause}")
         used &= ~flawed
     return used, notes
+
+
+def _joint_note(test: Test, possible: int) -> str | None:
+    if (test.df or 0) == possible:
+        return None
+    return f"the groups can test {test.df or 'none'} of the {count(possible, 'difference')} in slopes"
+
+
+def _test_note(test: Test, args: Args) -> str | None:
+    units = f"values of {args.se_cluster}" if args.se_cluster else "rows"
+    if test.df and np.isnan(test.p_value):
+        return f"too few {units}"
+    if test.df and np.isnan(test.statistic):
+        return f"too few {units} for a Wald statistic, which p does not need"
+    if test.unreliable:
+        return f"this test is unreliable with so few {units}, so leave se out"
+    return "p is corrected for small samples" if test.corrected else None
 
 
 REGRESS_COMPARE = Function(
     "regress_compare",
     "Explain",
     "Tests whether regression coefficients are equal across groups.",
-    f"""Each group is fitted as by `regress`, with its own errors. The Wald statistic is referred to
-    the chi-squared distribution, unless groups or levels are so small or so many that this would reject
-    too often: then `p_value` has the correction of Welch and Johansen, and a note. With `se_cluster`,
-    groups may share clusters, and `statistic / df` is
-    referred to F, with the number of clusters less one. A group is left out of a term's test, with a
-    note, if it cannot estimate the term or, under robust errors, if the term rests on fewer than
-    {FEWEST_ROWS} of its rows. Terms of a category whose reference level some group lacks are not compared.""",
+    """Each group is fitted as by `regress`, with its own errors, and groups may share clusters. The joint
+    test takes in every difference in slopes that two or more groups can estimate, so it does not depend on the
+    reference levels. A group is left out of one term's test, with a note, if it lacks the term or its reference
+    level. What rests on one row or one cluster is not tested. By default `p_value` allows for small groups, rare
+    levels and few or unequal clusters, so it is not a function of `statistic` alone; [the guide](guide.md#error-rates)
+    gives the method. With a value of `se`, `statistic` is referred to chi-squared or, with `se_cluster`,
+    `statistic / df` to F with the number of clusters less one, and a note says where that is unreliable.
+    Classical tests of small groups get the correction of Welch and Johansen.""",
     (
         common.SOURCE,
         equation.Y,
@@ -142,7 +152,7 @@ REGRESS_COMPARE = Function(
                 Column("p_value", DOUBLE, "Small when the coefficients differ."),
                 Column("p_holm", DOUBLE, "Holm's correction over the terms. NULL for the joint test."),
                 NOTE,
-                N_SKIPPED,
+                Column(N_SKIPPED.name, BIGINT, "Rows of the source that are in no fitted group."),
                 equation.REFERENCE,
             ),
             _fit,

@@ -1,0 +1,145 @@
+"""One group's side of a comparison. Each part is computed only if a test asks for it."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Layout
+from duckclust.core.regression.compare import units
+from duckclust.core.regression.ols import Ols
+from duckclust.core.regression.variance import Variance, cluster_influences, variance
+from duckclust.core.stats.gram import gram
+from duckclust.core.stats.ldl import COLLINEAR
+
+_SLIGHT_LEVERAGE = 0.05  # With no row above it, Bell and McCaffrey's degrees of freedom are the effective rows.
+_ALONE = 1e-3  # A contrast's length in the lone directions that is more than rounding.
+_NO_ERROR = 1e-26  # A variance this far below the greatest squared residual is rounding.
+_ILL_CONDITIONED = 100  # A change of basis loses the square of this from a covariance's digits.
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """All that a group can say of the source's slopes, as k contrasts with classical errors of 1 and no correlation.
+
+    They span the same space whatever the reference levels, and whichever of two collinear terms was dropped.
+    """
+
+    directions: Floats  # (k, rank): orthonormal rows over Q.
+    contrasts: Floats  # (k, terms): over the coefficients, with zeros for the intercept and terms that are not shown.
+
+
+@dataclass(frozen=True)
+class Side:
+    fit: Ols
+    shown: Flags  # The source's terms, the intercept first. The fit keeps none but these.
+    kind: str | None  # Of errors, as for `variance`.
+    tag: str | None  # Of the clusters.
+
+    @property
+    def has_errors(self) -> bool:
+        return self.fit.sigma > 0 and (self.tag is None or len(self.codes) > 1)
+
+    @functools.cached_property
+    def layout(self) -> Layout | None:
+        return self.fit.rows.reduce(lambda block: block.layout, merge=lambda a, b: a)
+
+    @functools.cached_property
+    def codes(self) -> Ints:
+        assert self.tag
+        return self.fit.rows.codes(self.tag)
+
+    @functools.cached_property
+    def leverage(self) -> units.Leverage:
+        if self.tag:
+            return units.of_clusters(self.fit, self.layout, self.tag, self.codes, finds_lone=self.kind is None)
+        if self.kind == "classical":
+            return units.Leverage(0.0, 0.0, np.empty((0, self.fit.rank)))
+        return units.of_rows(self.fit, self.layout)
+
+    @functools.cached_property
+    def errors(self) -> Variance:
+        return self.variance()
+
+    @functools.cached_property
+    def influences(self) -> Floats:
+        """What each cluster adds to each coefficient's error: a root of `errors`."""
+        assert self.tag
+        _, root = cluster_influences(self.fit, self.tag, adjusted=self.kind is None)
+        if self.kind != "hc1":
+            return root
+        j = np.argmax(np.diagonal(self.errors.scaled) * self.fit.kept)
+        return root / np.linalg.norm(root[j] / self.errors.std_error[j])
+
+    @functools.cached_property
+    def terms(self) -> tuple[Floats, Floats]:
+        """Each coefficient as a unit row over Q, and its classical error. Both are zero if it is not kept."""
+        bread = self.fit.bread
+        rows = bread.to_terms(bread.basis.T) * (self.fit.sigma / bread.outcome_unit)
+        length = np.hypot.reduce(np.abs(rows), axis=1)
+        return rows / np.where(length > 0, length, 1.0)[:, None], length
+
+    @property
+    def errorless(self) -> Flags:
+        """The terms in which no residual varies."""
+        if not self.has_errors:
+            return np.ones(len(self.shown), np.bool_)
+        if self.tag:
+            return ~self.influences.any(axis=1) & ~self.alone
+        return ~(np.diagonal(self.errors.scaled) > _NO_ERROR) & ~self.alone
+
+    @functools.cached_property
+    def alone(self) -> Flags:
+        """The terms that rest on one unit."""
+        if not self.has_errors or not len(self.leverage.lone):
+            return np.zeros(len(self.shown), np.bool_)
+        return np.linalg.norm(self.terms[0] @ self.leverage.lone.T, axis=1) > _ALONE
+
+    def moved_by(self, left_out: Flags) -> Flags:
+        """The slopes whose estimates also carry the effects of these terms, which were left out of the fit."""
+        relations = self.fit.bread.basis[self._first :].T @ self._coordinates[:, left_out]
+        return np.append(False, (np.abs(relations[1:]) > COLLINEAR).any(axis=1))
+
+    @functools.cached_property
+    def slopes(self) -> Slopes:
+        directions, lone = np.eye(self.fit.rank)[self._first :], self.leverage.lone[:, self._first :]
+        contrasts = self._coordinates * np.append(0.0, self.fit.bread.unit / self.fit.sigma)
+        if not lone.size:
+            return Slopes(directions, contrasts)
+        _, lengths, turn = np.linalg.svd(lone)
+        rest = turn[np.count_nonzero(lengths > COLLINEAR) :]
+        left = rest @ contrasts
+        left[:, np.abs(left).max(axis=0, initial=0) < COLLINEAR * np.abs(contrasts).max(axis=0)] = 0.0
+        return Slopes(rest @ directions, left)
+
+    @property
+    def slope_covariance(self) -> Floats:
+        """That of the contrasts of `slopes`."""
+        contrasts, errors = self.slopes.contrasts * self.fit.kept, self.errors
+        if np.abs(contrasts * self.terms[1]).max(initial=0) > _ILL_CONDITIONED:
+            contrasts, errors = np.eye(len(contrasts)), self.variance(contrasts)
+        turn = contrasts * errors.unit
+        return turn @ errors.scaled @ turn.T
+
+    def variance(self, contrasts: Floats | None = None) -> Variance:
+        if self.tag:
+            return variance(self.fit, self.kind, (self.tag,), contrasts)
+        quick = self.kind is None and self.leverage.greatest < _SLIGHT_LEVERAGE and not self.fit.absorbed.parameters
+        return variance(self.fit, "hc2" if quick else self.kind, (), contrasts)
+
+    @property
+    def _first(self) -> int:
+        """Q's first column that is no constant."""
+        return int(self.fit.kept[0])
+
+    @functools.cached_property
+    def _coordinates(self) -> Floats:
+        """Each of the source's working columns, less its mean, over the columns of Q from `_first`."""
+        fit, basis = self.fit, self.fit.bread.basis[self._first :]
+        varying = self.shown & np.append(False, ~fit.rows.extent.constant)
+        found, kept, left_out = np.zeros(basis.shape), varying & fit.kept, varying & ~fit.kept
+        found[:, kept] = np.linalg.inv(basis[:, kept]).T
+        if left_out.any():
+            found[:, left_out] = basis @ gram(fit.rows).high[:, left_out]
+        return found

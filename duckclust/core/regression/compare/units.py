@@ -1,0 +1,80 @@
+"""How much of a fit each unit determines. A unit is a row or, when errors are clustered, a cluster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.kernels import exact
+from duckclust.core.kernels.distinct import ascending
+from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.variance.hat import NO_RESIDUAL, Regressors
+from duckclust.core.stats import moments
+from duckclust.core.stats.quadratic import Quadratic
+
+
+@dataclass(frozen=True)
+class Leverage:
+    """A cluster's leverage is the sum of its rows'."""
+
+    squares: float
+    greatest: float
+    lone: Floats  # Rows over Q: the directions that one unit alone determines, so that no residual shows their error.
+    by_cluster: Floats | None = None
+
+
+def form(fit: Fit, layout: Layout | None, matrix: Floats | None = None) -> Callable[[Block], Floats]:
+    """w q' matrix q for each row. With no matrix, that is its leverage."""
+    quadratic = Quadratic.of(fit.bread.orthonormal, matrix, layout)
+    return lambda block: block.w * quadratic(block)
+
+
+def meat(fit: Fit, layout: Layout | None, rows: Rows) -> Floats:
+    """sum(w q q') over some of the fit's rows, which may have other weights."""
+    heaviest, extent = rows.reduce(lambda block: block.w.max(), merge=max), fit.rows.extent
+    root = Regressors(fit.bread, extent, layout).root(rows, lambda block: block.w, heaviest)
+    return root @ root.T / extent.heaviest
+
+
+def of_rows(fit: Fit, layout: Layout | None) -> Leverage:
+    leverage, q, absorbed = form(fit, layout), fit.bread.orthonormal, fit.absorbed.leverage
+    anchors = exact.grid(1.5, fit.rows.n)
+
+    def measure(block: Block) -> tuple[Ints, float, Floats]:
+        own = leverage(block)
+        lone = np.flatnonzero((own + absorbed(block) if absorbed else own) > 1 - NO_RESIDUAL)
+        directions = q(block.take(lone)).T if len(lone) else np.empty((0, len(q.offset)))
+        return exact.dot(own, own, anchors), own.max(), directions
+
+    squares, greatest, lone = fit.rows.reduce(
+        measure, merge=lambda a, b: (a[0] + b[0], max(a[1], b[1]), np.vstack([a[2], b[2]]))
+    )
+    if len(lone):
+        lone = lone[ascending(np.ascontiguousarray(lone))]
+        lone /= np.linalg.norm(lone, axis=1, keepdims=True)
+    return Leverage(float(exact.value(squares, anchors)), greatest, lone)
+
+
+def of_clusters(fit: Fit, layout: Layout | None, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
+    leverage = form(fit, layout)
+    totals = cluster_sums(fit.rows, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
+    lone, suspects = [np.empty((0, fit.rank))], codes[totals > 1 - NO_RESIDUAL]
+    if finds_lone and len(suspects) and (rows := fit.rows.where(lambda block: np.isin(block.tags[tag], suspects))):
+        for cluster in rows.split(tag).values():
+            shares, directions = np.linalg.eigh(meat(fit, layout, cluster))
+            lone.append(directions.T[shares > 1 - NO_RESIDUAL])
+    return Leverage(float(totals @ totals), totals.max(), np.vstack(lone), totals)
+
+
+def cluster_sums(rows: Rows, tag: str, codes: Ints, shares: Callable[[Block], Floats], width: int) -> Floats:
+    """A row for each cluster, from `width` numbers between 0 and 1 for each of its rows."""
+
+    def placed(block: Block) -> Block:
+        return block.replace(shares(block), np.ones(block.n), place=np.searchsorted(codes, block.tags[tag]))
+
+    extent = Extent(np.zeros(width), np.full(width, 1.5), 1.0)
+    found = moments.by_class(rows.view(placed, width, extent), "place", len(codes))
+    return found.mean * found.weight[:, None]

@@ -5,11 +5,12 @@ import numpy as np
 from duckclust.core.arrays import Flags
 from duckclust.core.kernels import blas
 from duckclust.core.regression import compare, ols
+from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.compare import Side, Test
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.errors import NotEstimable, count, listing
 from duckclust.functions import common
-from duckclust.functions.regression import equation
+from duckclust.functions.regression import effects, equation
 from duckclust.spec import (
     BIGINT,
     DOUBLE,
@@ -36,11 +37,12 @@ class _Fitted:
 
 
 def _fit(group: Group, args: Args) -> _Fitted:
-    found = equation.estimate(group, ols.fit)
-    side = Side(found.fit, found.shown, args.se, next(iter(equation.cluster_tags(args)), None))
+    found = equation.estimate(group, effects.estimator(args))
+    varying = np.append(True, ~found.fit.swallowed) if isinstance(found.fit, Within) else True
+    side = Side(found.fit, found.shown & varying, args.se, next(iter(equation.cluster_tags(args)), None))
     with blas.serial():
         rebased = found.rebased
-        if rebased.any():  # An interaction's other factor is then measured at another level too.
+        if rebased.any() and side.has_errors:  # An interaction's other factor is then measured at another level too.
             rebased = rebased | side.moved_by(np.append(False, ~found.contrasts.wanted))
         flaws = {
             "the reference level is absent": rebased,
@@ -61,7 +63,7 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
     sides = [fit.side for fit in fits]
     n_skipped = outcomes[0][0].source_rows - sum(side.fit.rows.n for side in sides)
     unfit = [group.name for group, found in outcomes if isinstance(found, NotEstimable)]
-    shown, (used, term_notes) = np.flatnonzero(sides[0].shown), _comparable(fits)
+    shown, (used, term_notes) = np.flatnonzero(fits[0].found.shown), _comparable(fits)
     slopes = shown[shown > 0]
     with blas.serial():
         tests = compare.each_term(sides, used)
@@ -91,7 +93,7 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
 
 def _comparable(fits: list[_Fitted]) -> tuple[Flags, np.ndarray]:
     """Which groups' estimates enter each term's test, and a note on those that do not."""
-    used = np.tile(fits[0].side.shown, (len(fits), 1))
+    used = np.tile(fits[0].found.shown, (len(fits), 1))
     notes = np.full(used.shape[1], None)
     for cause in fits[0].flaws:
         flawed = used & np.array([fit.flaws[cause] for fit in fits])
@@ -140,6 +142,7 @@ REGRESS_COMPARE = Function(
         equation.SE,
         equation.SE_CLUSTER,
         *common.CODING,
+        effects.ABSORB,
     ),
     "FROM regress_compare('segments', 'log_wage', ['education', 'experience', 'sex'], per := 'cluster')",
     {
@@ -161,5 +164,6 @@ REGRESS_COMPARE = Function(
     },
     check=equation.check,
     most_features=MOST_COLUMNS,
+    select=effects.drop_singletons,
     streams=True,
 )

@@ -136,6 +136,7 @@ def test_the_joint_test_does_not_depend_on_spelling(con, x, options):
     np.testing.assert_allclose(found[1:], found[:1] * 3, rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 @pytest.mark.parametrize("x", FORMULAS)
 def test_the_joint_test_takes_in_all_that_groups_share(con, x):
     """A classical Wald statistic is the rise in squared residuals, each over its group's variance."""
@@ -244,6 +245,19 @@ def test_a_textbook_test_says_when_it_is_unreliable(con):
     assert "unreliable with so few values of c" in joint(con, names, ", se := 'hc1', se_cluster := 'c'")["note"]
     con.execute("DELETE FROM t WHERE rowid >= 30")
     assert frame(con, f"FROM regress_compare('t', 'y', {names}, 'g', se := 'hc1')").note.str.contains("few rows").all()
+
+
+@pytest.mark.parametrize("options", ["", ", se := 'hc2'", ", se := 'classical'", ", weights := 'w', se_cluster := 'c'"])
+def test_absorbed_effects_are_each_groups_own(con, options):
+    """So are dummies whose names hold the group's."""
+    table = gappy(n=600)
+    firm = np.random.default_rng(1).integers(6, size=600)
+    spelled(con, table | {"firm": np.char.add("f", (firm * 4 + table["g"]).astype(str)), "size": firm**2}, 0)
+    absorbed = joint(con, ["x", "job", "size"], f", absorb := ['firm']{options}")
+    dummies = joint(con, ["firm", "x", "job"], options)
+    assert absorbed["df"] == dummies["df"]
+    assert absorbed["statistic"] == pytest.approx(dummies["statistic"], rel=1e-7)
+    assert absorbed["p_value"] == pytest.approx(dummies["p_value"], rel=0.1)
 
 
 def test_every_row_outside_the_fits_is_counted(con, real):

@@ -33,13 +33,13 @@ class Slopes:
 @dataclass(frozen=True)
 class Side:
     fit: Ols
-    shown: Flags  # The source's terms, the intercept first. The fit keeps none but these.
+    shown: Flags  # The source's terms, the intercept first, less those that fixed effects absorb.
     kind: str | None  # Of errors, as for `variance`.
     tag: str | None  # Of the clusters.
 
     @property
     def has_errors(self) -> bool:
-        return self.fit.sigma > 0 and (self.tag is None or len(self.codes) > 1)
+        return self.fit.sigma > 0 and bool(self.fit.kept.any()) and (self.tag is None or len(self.codes) > 1)
 
     @functools.cached_property
     def layout(self) -> Layout | None:
@@ -98,13 +98,13 @@ class Side:
 
     def moved_by(self, left_out: Flags) -> Flags:
         """The slopes whose estimates also carry the effects of these terms, which were left out of the fit."""
-        relations = self.fit.bread.basis[self._first :].T @ self._coordinates[:, left_out]
+        relations = self._basis.T @ self._coordinates[:, left_out]
         return np.append(False, (np.abs(relations[1:]) > COLLINEAR).any(axis=1))
 
     @functools.cached_property
     def slopes(self) -> Slopes:
-        directions, lone = np.eye(self.fit.rank)[self._first :], self.leverage.lone[:, self._first :]
-        contrasts = self._coordinates * np.append(0.0, self.fit.bread.unit / self.fit.sigma)
+        directions, lone = np.eye(self.fit.rank)[self._span], self.leverage.lone[:, self._span]
+        contrasts = self._coordinates * np.append(0.0, self.fit.bread.unit / self.fit.sigma)[: len(self.shown)]
         if not lone.size:
             return Slopes(directions, contrasts)
         _, lengths, turn = np.linalg.svd(lone)
@@ -129,17 +129,23 @@ class Side:
         return variance(self.fit, "hc2" if quick else self.kind, (), contrasts)
 
     @property
-    def _first(self) -> int:
-        """Q's first column that is no constant."""
-        return int(self.fit.kept[0])
+    def _span(self) -> slice:
+        """The slopes' columns of Q. The intercept's comes before them, and any for fixed effects after."""
+        return slice(int(self.fit.kept[0]), np.count_nonzero(self.fit.kept))
+
+    @property
+    def _basis(self) -> Floats:
+        return self.fit.bread.basis[self._span, : len(self.shown)]
 
     @functools.cached_property
     def _coordinates(self) -> Floats:
-        """Each of the source's working columns, less its mean, over the columns of Q from `_first`."""
-        fit, basis = self.fit, self.fit.bread.basis[self._first :]
-        varying = self.shown & np.append(False, ~fit.rows.extent.constant)
-        found, kept, left_out = np.zeros(basis.shape), varying & fit.kept, varying & ~fit.kept
-        found[:, kept] = np.linalg.inv(basis[:, kept]).T
-        if left_out.any():
-            found[:, left_out] = basis @ gram(fit.rows).high[:, left_out]
+        """Each of the source's working columns, less its mean, over the slopes' columns of Q."""
+        fit, terms = self.fit, len(self.shown)
+        varying = self.shown & np.append(False, ~fit.rows.extent.constant)[:terms]
+        found, kept = np.zeros(self._basis.shape), np.append(False, fit.kept[1:])
+        found[:, kept] = np.linalg.inv(self._basis[:, kept]).T
+        if (left_out := varying & ~kept).any():
+            products = gram(fit.rows)
+            unit = np.append(1.0, products.unit / fit.bread.unit)[:terms]
+            found[:, left_out] = self._basis @ (products.high[:terms, :terms] * np.outer(unit, unit))[:, left_out]
         return found

@@ -12,7 +12,7 @@ from duckclust.core.regression.compare.hypothesis import Hypothesis
 from duckclust.core.regression.compare.metric import Correlated
 from duckclust.core.regression.compare.side import Side
 from duckclust.core.regression.compare.wald import Test
-from duckclust.core.regression.variance import FEWEST_UNITS
+from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS
 
 _STARTS = 16  # Estimates that are tried for the common value, since the likelihood can have several peaks.
 _STEPS = 100

@@ -305,3 +305,14 @@ def test_refusals(con, panel, monkeypatch):
     refused(con, call(["worker", "firm"]), "limit is 99 for absorbing several")
     monkeypatch.setattr(projection, "MOST_EFFECTS", 35)
     refused(con, call(["firm"]), "12 levels", "3 columns", "35")
+
+
+def test_cr2_with_crossing_effects_does_not_depend_on_a_regressors_unit(con):
+    rng, n = np.random.default_rng(0), 6000
+    x, others = rng.normal(size=n), {"f": rng.integers(300, size=n), "c": rng.integers(40, size=n)}
+    others |= {"y": rng.normal(size=n), "w": rng.lognormal(size=n)}
+    query, found = "FROM regress('t', 'y', ['x0'], absorb := ['f'], se_cluster := 'c', weights := 'w')", []
+    for unit in (1, 1.2, 1.45, 1.7):
+        load(con, x * unit, **others)
+        found.append(frame(con, query).loc[0, ["statistic", "df"]].tolist())
+    np.testing.assert_allclose(found[1:], found[:1] * 3, rtol=1e-9)

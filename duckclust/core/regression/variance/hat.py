@@ -78,6 +78,7 @@ class Regressors:
         products = gram(weighted, Extent(-np.ones(1), np.ones(1), heaviest) if outcome else None)
         terms, factors = self.basis.shape[1], ldl(products, np.ones(len(products.high), np.bool_), tolerance=1e-12)
         root = (factors.l * np.sqrt(factors.d))[:, factors.kept]
+        root[1:terms] *= (products.unit[: terms - 1] / self.bread.unit)[:, None]  # The extent may have been widened.
         return np.vstack([self.basis @ root[:terms], root[terms:] * products.unit[-1]])
 
 

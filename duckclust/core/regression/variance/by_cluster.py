@@ -17,8 +17,9 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
+from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.gather import Batch, Large
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Columns, Hat
+from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
 
 Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
@@ -77,7 +78,7 @@ class Clustered:
     def __post_init__(self) -> None:
         hat, directions, adjusted, squares = self.hat, self.directions, self.adjusted, self.squares
         self.u = hat.columns(np.eye(hat.width))
-        self.a = hat.columns(np.vstack([np.zeros((hat.width - hat.rank, len(directions))), directions.T]))
+        self.a = hat.influences(directions)
         self.uc = hat.columns(hat.core) if hat.weighted and adjusted else None
         self.uc_of_square = hat.columns(hat.core_of_square) if hat.weighted and squares == "bound" else None
 
@@ -92,7 +93,7 @@ class Clustered:
     def _stack(self, part: Batch | Large) -> _Stack:
         if isinstance(part, Large):
             return _from_root(_root(self._products(part.rows))[None])
-        stack = _Stack(lambda columns: part.stacked(columns(part.block)), part.stacked(part.block.y[None]))
+        stack = _Stack(lambda columns: columns(part.block, part.sizes), part.outcomes)
         if not self.adjusted or stack.residuals.shape[1] <= self.hat.width + 1:
             return stack
         both = np.concatenate([stack.times(self.u), stack.residuals], axis=2)

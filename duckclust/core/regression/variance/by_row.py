@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block
+from duckclust.core.data.block import Block, pad
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, store, total_bits
-from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Columns, Diagonal, Hat
+from duckclust.core.regression.variance.columns import Columns
+from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
 from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, SLIGHT_RESIDUAL, Moments, Plan, between
 
@@ -156,25 +157,25 @@ def less_own_pair(left: Floats) -> Floats:
 
 
 def _pairs(hat: Hat, directions: Floats, remaining: Remaining) -> Floats:
-    u, powers = hat.columns(np.eye(hat.width)), Powers.of(hat, directions)
-    anchors = exact.grid(2 * float(powers.scale.max()) ** 2 / SLIGHT_RESIDUAL, hat.n)  # Since w q'q is at most 1.
-    limbs, listed = hat.rows.reduce(_block_pairs, u, powers, remaining, anchors, merge=_merge_pairs)
+    directions = Powers.of(hat, directions).directions
+    u, a = hat.columns(np.eye(hat.width)), hat.influences(directions)
+    anchors = exact.grid(2 * (directions**2).sum(axis=1).max() / SLIGHT_RESIDUAL, hat.n)  # Since w q'q is at most 1.
+    limbs, listed = hat.rows.reduce(_block_pairs, u, a, remaining, anchors, merge=_merge_pairs)
     lower = exact.value(limbs, anchors)
     t, z = np.hsplit(listed[ascending(listed)], [len(directions)])
     return between(hat.core if hat.weighted else None, lower + np.tril(lower, -1).mT, t.T[:, :, None] * z)
 
 
-def _block_pairs(
-    block: Block, u: Columns, powers: Powers, remaining: Remaining, anchors: Floats
-) -> tuple[Ints, Floats]:
+def _block_pairs(block: Block, u: Columns, a: Columns, remaining: Remaining, anchors: Floats) -> tuple[Ints, Floats]:
     """The limbs of sum(t^2 u u') for each contrast; and, one a row, the t and u of rows too great to be in it."""
-    left, columns, t = remaining(block), u(block), powers.lever.padded(block)
-    t *= block.padded_w
-    t[:, : block.n] = over(t[:, : block.n], left, 0.5)
-    apart = np.flatnonzero((left < SLIGHT_RESIDUAL) & (left > 0))
-    listed = np.hstack([t[:, apart].T, columns[:, apart].T])
-    t[:, apart] = 0.0
-    return _outer_sums(t * t, columns, anchors), listed
+    left, sizes = remaining(block), np.array([block.n])
+    [columns], t = u(block, sizes), over(a(block, sizes)[0], left[:, None], 0.5)
+    apart = (left < SLIGHT_RESIDUAL) & (left > 0)
+    listed = np.hstack([t[apart], columns[apart]])
+    t[apart] = 0.0
+    squares = pad((t * t).T)
+    squares[:, block.n :] = 0.0
+    return _outer_sums(squares, pad(columns.T), anchors), listed
 
 
 def _merge_pairs(a: tuple[Ints, Floats], b: tuple[Ints, Floats]) -> tuple[Ints, Floats]:

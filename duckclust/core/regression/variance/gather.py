@@ -18,7 +18,6 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import mix
-from duckclust.core.kernels.simd import item
 
 R = TypeVar("R")
 
@@ -38,9 +37,13 @@ class Batch(NamedTuple):
     sizes: Ints
     block: Block
 
-    def stacked(self, columns: Floats) -> Floats:
-        """(clusters, rows, columns), with rows of zeros to fill the smaller clusters."""
-        return _stack(columns, self.sizes, self.sizes.max())
+    @property
+    def outcomes(self) -> Floats:
+        """(clusters, rows, 1), with zeros to fill the smaller clusters."""
+        filled = np.arange(self.sizes.max()) < self.sizes[:, None]
+        stacked = np.zeros(filled.shape)
+        stacked[filled] = self.block.y
+        return stacked[:, :, None]
 
 
 class Large(NamedTuple):
@@ -55,7 +58,9 @@ def each_bucket(rows: Rows, dense: int, width: int, function: Callable[[Iterator
     def run(bucket: Rows) -> R:
         if bucket.n > most_rows:
             return function(iter([Large(bucket.codes(CLUSTER), bucket)]))
-        return function(_batches(concatenate(bucket.map(Block.replace)), bucket.d, _BATCH_CELLS // width))
+        return function(
+            _batches(concatenate(bucket.map(Block.replace)), bucket.d, max(_BATCH_CELLS // width, 2 * width))
+        )
 
     buckets = _buckets(rows, most_rows, 0)
     while wave := list(itertools.islice(buckets, threads.current().threads)):
@@ -99,17 +104,6 @@ def _batches(block: Block, d: int, most_rows: int) -> Iterator[Batch | Large]:
         stop = min(np.searchsorted(sizes, largest, "right"), first + max(most_rows // largest, 1))
         yield Batch(codes[first:stop], sizes[first:stop], block.take(order[starts[first] : starts[stop]]))
         first = stop
-
-
-@kernel
-def _stack(columns: Floats, sizes: Ints, largest: int) -> Floats:
-    out, start = np.zeros((len(sizes), largest, len(columns))), 0
-    for g in range(len(sizes)):
-        for i in range(sizes[g]):
-            for c in range(len(columns)):
-                out[g, i, c] = item(columns, (c, start + i))
-        start += sizes[g]
-    return out
 
 
 def _canonical(block: Block, rows: Ints, keys: Ints) -> Ints:

@@ -20,6 +20,7 @@ from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.regression.fit import Absorbed, Bread, Fit
+from duckclust.core.regression.variance.columns import Columns, Table
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import ldl
 from duckclust.core.stats.linear import Linear
@@ -33,22 +34,6 @@ class _Survey(NamedTuple):
     lightest: float
     largest_residual: float
     layout: Layout | None
-
-
-@dataclass(frozen=True)
-class Columns:
-    """U @ matrix, for any rows."""
-
-    matrix: Floats
-    plain: Linear  # The part from Q.
-    weighted: Linear | None  # The part from WQ, before each row's weight.
-
-    def __call__(self, block: Block) -> Floats:
-        """(columns, padded rows)."""
-        found = self.plain.padded(block)
-        if self.weighted:
-            found += self.weighted.padded(block) * block.padded_w
-        return found
 
 
 @dataclass(frozen=True)
@@ -66,6 +51,9 @@ class Regressors:
 
     def times(self, matrix: Floats) -> Linear:
         return self.bread.combination(matrix.T @ self.basis)
+
+    def table(self, matrix: Floats) -> Table:
+        return Table.of(self.times(matrix), self.layout)
 
     def form(self, matrix: Floats | None = None) -> Quadratic:
         """q' matrix q for each row; q'q if there is no matrix."""
@@ -127,9 +115,12 @@ class Hat:
         return self.core @ np.block([[self.plain_moment, one], [one, self.heavy_moment]]) @ self.core
 
     def columns(self, matrix: Floats) -> Columns:
-        return Columns(
-            matrix, self.q.times(matrix[: self.rank]), self.q.times(matrix[self.rank :]) if self.weighted else None
-        )
+        weighted = self.q.table(matrix[self.rank :]) if self.weighted else None
+        return Columns(matrix, self.q.table(matrix[: self.rank]), weighted)
+
+    def influences(self, directions: Floats) -> Columns:
+        """W Q directions'."""
+        return self.columns(np.vstack([np.zeros((self.width - self.rank, len(directions))), directions.T]))
 
     def diagonal(self, core: Floats) -> "Diagonal":
         """The diagonal of U core U'."""

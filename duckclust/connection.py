@@ -1,16 +1,22 @@
 """Adds the functions to a DuckDB connection."""
 
 import contextlib
+import threading
 from typing import Any
 
 import duckdb
 
+from duckclust.core import forks
+
+_lock = threading.RLock()  # Cursors of one database would race to create the same entries.
+forks.wait_for(_lock)  # A child must not inherit a module that is half imported.
+
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
     """`duckdb.connect`, with the functions registered and, in a terminal or a notebook, their progress bar on."""
+    con = register(duckdb.connect(*args, **kwargs))
     from duckclust.transport import progress
 
-    con = register(duckdb.connect(*args, **kwargs))
     if progress.is_watched():
         _turn_on_progress_bar(con)
     return con
@@ -26,10 +32,11 @@ def register(
     Call it again after `USE` of another database, or a rollback of the transaction that it was called in.
     `dask_client` is the cluster that `engine := 'dask'` uses on this connection.
     """
-    from duckclust.functions import FUNCTIONS
-    from duckclust.transport import catalog  # These import numba, which `import duckclust` must not pay for.
+    with _lock:
+        from duckclust.functions import FUNCTIONS
+        from duckclust.transport import catalog  # `import duckclust` must not pay for numba.
 
-    catalog.install(con, FUNCTIONS, persist)
+        catalog.install(con, FUNCTIONS, persist)
     if dask_client is not None:
         catalog.use_cluster(con, dask_client)
     return con

@@ -36,6 +36,11 @@ def default(value: Any) -> str:
     return repr(value) if isinstance(value, float) else literal(value)
 
 
+def is_quantity(kind: str) -> bool:
+    """Whether a type holds numbers other than booleans."""
+    return bool(NUMERIC.fullmatch(kind)) and kind != "BOOLEAN"
+
+
 def fold(name: str) -> bytes:
     """A name as DuckDB compares it: without regard to the case of ASCII letters."""
     return name.encode().lower()

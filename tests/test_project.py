@@ -61,3 +61,8 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), (page, target)
+
+
+def test_no_property_holds_a_lock_for_its_whole_class():
+    """`core/lazy.py` says why."""
+    assert not [path for path in (ROOT / "duckclust").rglob("*.py") if "cached_property" in path.read_text("utf-8")]

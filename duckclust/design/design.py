@@ -1,6 +1,5 @@
 """The design of a call: its terms, outcome, weights, groups and keys, and where each term lies in the matrix."""
 
-import functools
 import itertools
 from dataclasses import dataclass, field
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from duckclust.core.arrays import Flags
 from duckclust.core.data.block import Layout
+from duckclust.core.lazy import lazy
 from duckclust.design.keys import Grouping, Key
 from duckclust.design.terms import Categorical, Numeric, Term
 
@@ -26,35 +26,35 @@ class Design:
     optional: frozenset[str] = frozenset()  # The numbers that a row may miss, with NaN, and still take part.
     keeps_gaps: bool = False  # Whether the same holds for the terms.
 
-    @functools.cached_property
+    @lazy
     def spans(self) -> list[slice]:
         """Each term's columns."""
         ends = [0, *itertools.accumulate(term.width for term in self.terms)]
         return [slice(*pair) for pair in itertools.pairwise(ends)]
 
-    @functools.cached_property
+    @lazy
     def width(self) -> int:
         return sum(term.width for term in self.terms)
 
-    @functools.cached_property
+    @lazy
     def names(self) -> list[str]:
         return [name for term in self.terms for name in term.names]
 
-    @functools.cached_property
+    @lazy
     def categories(self) -> list[tuple[Categorical, slice]]:
         return [(term.coded, span) for term, span in zip(self.terms, self.spans, strict=True) if term.coded]
 
-    @functools.cached_property
+    @lazy
     def indicator(self) -> Flags:
         """The columns that are a level of a category."""
         return self._by_column([term.coded is not None for term in self.terms])
 
-    @functools.cached_property
+    @lazy
     def has_level(self) -> Flags:
         """Those, and the columns of interactions that have such a factor."""
         return self._by_column([any(factor.coded for factor in term.factors) for term in self.terms])
 
-    @functools.cached_property
+    @lazy
     def layout(self) -> Layout:
         return Layout(self.width, np.flatnonzero(~self.indicator), tuple(span for _, span in self.categories))
 

@@ -63,6 +63,7 @@ class Formula:
     keys: dict[str, str] = field(default_factory=dict)  # By tag.
     categorical: list[str] = field(default_factory=list)
     reference: dict[str, str] = field(default_factory=dict)
+    takes_categories: bool = True  # Whether a feature could be one without being in `categorical`.
     named: dict[str, str] = field(default_factory=dict)  # For every column above: the parameter that names it.
 
     def in_roles(self) -> set[str | None]:

@@ -31,6 +31,7 @@ class Source:
     types: Mapping[str, pa.DataType]
     collations: Mapping[str, tuple[Collation, ...]] = field(default_factory=dict)
     suspected: tuple[Collation, ...] = ()  # A collation that the other columns may have.
+    spellings: dict[str, text_numbers.Spelling] = field(default_factory=dict)  # Those that were asked for so far.
 
     def domain(self, column: str) -> Domain:
         return Domain.of(self.types[column], self.collations.get(column, ()))
@@ -118,7 +119,9 @@ def spelling(source: Source, column: str) -> text_numbers.Spelling:
         array = shard.columns[column]
         return text_numbers.inspect(array.dictionary if pa.types.is_dictionary(array.type) else array)
 
-    return source.shards.reduce(look, operator.or_)
+    if column not in source.spellings:
+        source.spellings[column] = source.shards.reduce(look, operator.or_)
+    return source.spellings[column]
 
 
 def _refined(source: Source, groups: Grouping, further: Key) -> Grouping:
@@ -151,7 +154,7 @@ def _factor(source: Source, factor: Factor, formula: Formula) -> Numeric | Trans
         if arrow.is_vector(kind):
             return vector(source, column)
         if _is_numeric(source, column) or arrow.is_moment(kind) or pa.types.is_null(kind):
-            if arrow.is_text(kind):
+            if arrow.is_text(kind) and formula.takes_categories:
                 spelling(source, column).require_quantities(column)
             return numeric(source, column)
         if not arrow.is_category(kind):

@@ -1,6 +1,5 @@
 """Columns whose values name things: groups, labels, ids and levels. They compare as SQL values do."""
 
-import functools
 import re
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckclust.core.arrays import Flags, Ints
+from duckclust.core.lazy import lazy
 from duckclust.design import arrow
 from duckclust.sqltext import identifier, literal
 
@@ -112,14 +112,14 @@ class Key:
     def __len__(self) -> int:
         return len(self.values)
 
-    @functools.cached_property
+    @lazy
     def values(self) -> pa.Array:
         """One for each code: the first of its spellings."""
         if self.codes is None:
             return self.spellings
         return self.spellings.take(arrow.from_numpy(np.unique(self.codes, return_index=True)[1]))
 
-    @functools.cached_property
+    @lazy
     def texts(self) -> list[str]:
         return arrow.texts(self.values)
 
@@ -150,7 +150,7 @@ class Key:
         may_be_infinite = pa.types.is_floating(array.type) or arrow.is_moment(array.type)
         return self.read(array) >= 0 if array.null_count or may_be_infinite else None
 
-    @functools.cached_property
+    @lazy
     def _by_integer(self) -> tuple[int, Ints] | None:
         """For integers that lie close together: the least, and the code of each from there on."""
         if not pa.types.is_signed_integer(self.spellings.type) or not len(self):

@@ -1,6 +1,5 @@
 """The one routine that turns a source's rows into blocks of a design matrix."""
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -11,6 +10,7 @@ import pyarrow as pa
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import NO_LEVEL, Block, block_rows, fill_padding, pad, padded_weights
 from duckclust.core.kernels.simd import padded
+from duckclust.core.lazy import lazy
 from duckclust.design.design import ROW, Design
 from duckclust.design.terms import Read, Term, all_of
 
@@ -42,14 +42,14 @@ class Reading:
         self.numbers = {tag: term.read(shard) for tag, term in design.numbers.items()}
         self.groups = design.groups.read(shard.columns) if design.groups.keys else None
 
-    @functools.cached_property
+    @lazy
     def keys(self) -> dict[str, Ints]:
         """A column that has several tags is read once."""
         by_column = {key.column: key for key in self.design.keys.values()}
         codes = {column: key.read(self.shard.columns[column]) for column, key in by_column.items()}
         return {tag: codes[key.column] for tag, key in self.design.keys.items()}
 
-    @functools.cached_property
+    @lazy
     def required(self) -> dict[str, Flags | None]:
         """For each thing that a row must have, by its label: the rows that have it."""
         design = self.design
@@ -62,11 +62,11 @@ class Reading:
             usable[key.column] = all_of([usable.get(key.column), key.usable(self.shard.columns[key.column])])
         return usable
 
-    @functools.cached_property
+    @lazy
     def complete(self) -> Flags | None:
         return all_of([*self.required.values(), None if self.groups is None else self.groups >= 0])
 
-    @functools.cached_property
+    @lazy
     def fitted(self) -> Flags | None:
         """The rows that take part in a fit."""
         return all_of([self.complete, self.weights[0] > 0]) if self.weights else self.complete

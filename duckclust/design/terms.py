@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Floats
+from duckclust.core.lazy import lazy
 from duckclust.design import arrow, text_numbers
 from duckclust.design.formula import MOST_POWER
 from duckclust.design.keys import Domain
@@ -120,10 +121,10 @@ class Numeric(Base, frozen=True, tag="number"):
 
     def sql(self) -> list[str]:
         column = identifier(self.column)
-        if self.decimal_mark:  # With a point, a column of numbers reads the same as its text does.
-            return [
-                text_numbers.sql(f"CAST({column} AS TEXT)" if self.decimal_mark == "." else column, self.decimal_mark)
-            ]
+        if self.decimal_mark:  # Another table may hold them as numbers. Only text keeps both zeros.
+            is_text = f"CAST(COALESCE(NULLIF({column}, {column}), '00') AS TEXT) = '00'"
+            parsed = text_numbers.sql(f"CAST({column} AS TEXT)", self.decimal_mark)
+            return [f"CASE WHEN {is_text} THEN {parsed} ELSE CAST({column} AS DOUBLE) END"]
         if self.holds.startswith("timestamp"):
             kind = self.holds.upper()
             epoch = f"CAST('1970-01-01 00:00:00{'+00:00' if self.holds == 'timestamptz' else ''}' AS {kind})"
@@ -246,7 +247,7 @@ class Categorical(Base, frozen=True, tag="category"):
     def subject_sql(self) -> str:
         return self.domain.column_sql(self.column)
 
-    @functools.cached_property
+    @lazy
     def levels_sql(self) -> list[str]:
         return [self.domain.value_sql(level) for level in self.levels]
 

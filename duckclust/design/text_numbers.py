@@ -212,8 +212,10 @@ def sql(expression: str, mark: str) -> str:
 
 def inspect_all(texts: pa.Array) -> Spelling:
     values = pc.utf8_trim(pc.unique(texts).drop_null(), grammar.PADDING)
-    numbers, rest = _partition(values, _NUMBER)
-    markers, rest = _partition(rest, grammar.MISSING)
+    markers, rest = _partition(values, grammar.MISSING)
+    if not len(_partition(rest, "[0-9]")[0]):  # Compiling the patterns below takes longer than a small fit does.
+        return Spelling(words=_least(rest), markers=_least(markers) - {""})
+    numbers, rest = _partition(rest, _NUMBER)
     dates, rest = _partition(rest, grammar.DATE)
     measures, words = _partition(rest, _MEASURE)
     misfits = {style: _partition(numbers, pattern)[1] for style, pattern in _STYLES.items()}

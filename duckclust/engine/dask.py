@@ -18,7 +18,7 @@ import pyarrow as pa
 from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.spill import Budget
-from duckclust.core.kernels import threads
+from duckclust.core.kernels import blas, threads
 from duckclust.design import infer
 from duckclust.design.formula import Formula
 from duckclust.design.reading import Shard
@@ -118,5 +118,5 @@ class _Opaque:
 
 
 def _run(value: Any, task: _Opaque) -> Any:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), blas.serial():
         return task.task(value)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from duckclust.core.arrays import Ints
 from duckclust.core.data.spill import Budget
+from duckclust.core.kernels import blas
 from duckclust.core.kernels.jit import kernel_with_gil
 from duckclust.core.kernels.threads import Work
 from duckclust.design import arrow, infer
@@ -35,7 +36,7 @@ class Job:
             self.call.refuse_clashes(received)
         else:
             self.call.require(formula, received)
-        with np.errstate(all="ignore"):  # Undefined statistics are NaN on purpose.
+        with np.errstate(all="ignore"), blas.serial():  # Undefined statistics are NaN on purpose.
             if source := self.read():
                 run = Run(self.call, source, formula, self.models, self._sizes)
                 self.call.output.produce(run, self.call.args)

@@ -14,6 +14,7 @@ from duckclust.sqltext import identifier
 
 _BATCH_CELLS = 2**19
 _MOST_ENUM_LEVELS = 1_000
+_FEW_NUMBERS = 20  # Fewer, such as `2.400` alone, may not show how a batch is spelled.
 _CODE = re.compile(r"\d+([eE]\d+)?")  # As `10E1` is, more often than it is 100.
 _TIDY = Shape.WORDS | Shape.YES_NO | Shape.TRUE_FALSE
 _LOSSLESS = {
@@ -85,12 +86,20 @@ class Columns:
         return identifier(name) if self._is_within(name, _TIDY) else levels.tidy(name, seen.values)
 
     def _numbers(self, name: str, seen: Spelling, need: Need) -> str:
+        if self._is_for_the_engine(name, seen):
+            return identifier(name)
         self.respelled.append(name)
         if self._are_integers(seen):
             return f"TRY_CAST({trimmed(name)} AS BIGINT)"
         if need < Need.ANY and all(map(_CODE.fullmatch, seen.numbers)):  # It may only be passing through.
             return identifier(name)
         return text_numbers.sql(identifier(name), marks.choose(self.look, self.cells, name, seen, self.request))
+
+    def _is_for_the_engine(self, name: str, seen: Spelling) -> bool:
+        """Whether numbers stay text, so that a model stores their decimal comma, or reads them by the one it stored."""
+        if self.request.need(name) is Need.MAYBE:
+            return seen.doubtful_separator == "." and len(seen.numbers) < _FEW_NUMBERS and self.cells.delimiter != ";"
+        return self.request.for_a_model and seen.marks == [","]
 
     def _is_category(self, seen: Spelling) -> bool:
         """As in the engine, but that a text file has no other way to write an integer than as digits."""
@@ -119,6 +128,8 @@ class Columns:
         """Whether its points may separate thousands, or the parts of a grade."""
         shapes = self.shapes[name]
         if Shape.DECIMAL in shapes and Shape.SURE_POINT not in shapes:
+            if self._is_for_the_engine(name, self._spelling(name)):
+                return True
             try:
                 return marks.choose(self.look, self.cells, name, self._spelling(name), self.request) != "."
             except DuckclustError:

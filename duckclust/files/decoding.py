@@ -23,6 +23,19 @@ def decode(contents: Any, options: Any) -> Any:
     return pa.LargeListArray.from_arrays(ends, pa.concat_arrays(tables)) if tables else pa.nulls(0)
 
 
+def decode_once(contents: Any, options: Any) -> Any:
+    try:
+        return decode(contents, options)
+    finally:
+        forget()
+
+
+def forget() -> None:
+    """Let go of the last file, which is kept while the reader looks at it."""
+    sheets.texts.cache_clear()
+    labelled.parsed_columns.cache_clear()
+
+
 def install(con: duckdb.DuckDBPyConnection) -> None:
     """On a connection that `register` has not seen."""
     options: Any = {"type": "arrow", "null_handling": "special"}

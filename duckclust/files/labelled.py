@@ -41,7 +41,9 @@ def cells(look: Look, suffix: str, request: Request) -> Cells:
     with blobs.as_damage(look.title, FORMATS[suffix][1], request.cures.name_label_encoding()):
         meta = look.remember(("meta", encoding), lambda: _metadata(blobs.content(look), suffix, encoding))
         names = tuple(filter(request.reads, meta.column_names)) or (meta.column_names[0],)
-        types = look.remember((names, encoding), lambda: _types(_columns(blobs.content(look), suffix, encoding, names)))
+        types = look.remember(
+            (names, encoding), lambda: _types(parsed_columns(blobs.content(look), suffix, encoding, names))
+        )
         labels = _catalog_labels(look, meta, request) if suffix == ".sas7bdat" else meta.variable_value_labels
     rows = blobs.rows(look, suffix=suffix, encoding=encoding, names=names)
     values = dict.fromkeys(meta.column_names, "NULL")
@@ -61,12 +63,12 @@ def cells(look: Look, suffix: str, request: Request) -> Cells:
 
 def texts(content: bytes, suffix: str, encoding: str | None, names: list[str]) -> list[pa.Array]:
     """An empty text is how these programs write a missing one."""
-    columns = (column.cast(pa.large_string()) for column in _columns(content, suffix, encoding, tuple(names)))
+    columns = (column.cast(pa.large_string()) for column in parsed_columns(content, suffix, encoding, tuple(names)))
     return [pc.if_else(pc.equal(pc.binary_length(column), 0), None, column) for column in columns]
 
 
 @functools.lru_cache(1)  # A file is read once for its types and again for its rows.
-def _columns(content: bytes, suffix: str, encoding: str | None, names: tuple[str, ...]) -> list[pa.Array]:
+def parsed_columns(content: bytes, suffix: str, encoding: str | None, names: tuple[str, ...]) -> list[pa.Array]:
     values, _ = _parse(content, FORMATS[suffix][0], encoding, usecols=list(names))
     return [pa.array(values.pop(name), from_pandas=True) for name in names]
 

@@ -12,14 +12,13 @@ from duckclust.files.census import Shape
 from duckclust.files.columns import Columns
 from duckclust.files.look import Cells, Look, select
 from duckclust.files.request import Need, Request
-from duckclust.sqltext import identifier, literal
+from duckclust.sqltext import identifier, is_quantity, literal
 
 TEXT = (".csv", ".tsv", ".txt")
 JSON = (".json", ".jsonl", ".ndjson")
 SHEETS = (".xlsx", ".xlsm")
 DECODED = (*SHEETS, *labelled.FORMATS)
 _UNREAD = (".xls", ".ods", ".zip", ".numbers", ".rds", ".rdata")
-_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 
 
 def suffix(path: str) -> str:
@@ -95,5 +94,5 @@ def _typed(columns: Columns, request: Request) -> str:
 def _refuse_a_total(look: Look, sql: str, request: Request) -> None:
     types = look.typed(sql).types
     sure = [name for name in types if request.need(name) not in (Need.NONE, Need.MAYBE)]
-    if numbers := [name for name in sure if _NUMERIC.fullmatch(types[name])]:
+    if numbers := [name for name in sure if is_quantity(types[name])]:
         totals.refuse_a_total(look, sql, numbers, request)

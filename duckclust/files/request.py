@@ -63,6 +63,7 @@ class Request:
     others: Others = Others.TYPED
     cures: Cures = field(default_factory=Cures)
     settle: bool = False  # Whether a used column must leave with its last type. If not, the engine judges its text.
+    for_a_model: bool = False  # Whether the result is a model that will score other rows.
     missing: Mapping[str | None, list[str]] = field(default_factory=dict)  # Codes by column; None is every used one.
     decimal: str | None = None
     day_first: bool | None = None

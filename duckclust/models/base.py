@@ -3,7 +3,6 @@
 A kind is a subclass marked with `@kind`. Its fields are its part of the stored format (docs/models.md).
 """
 
-import functools
 from collections.abc import Callable, Hashable
 from typing import Any, Literal, TypeVar
 
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
+from duckclust.core.lazy import lazy
 from duckclust.design.design import Design
 from duckclust.design.keys import Domain
 from duckclust.design.terms import Term
@@ -59,11 +59,11 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         [name] = (name for name, own in KINDS.items() if own is cls)
         return cls(FORMAT, VERSION, name, per, tuple(design.terms), tuple(np.flatnonzero(unseen).tolist()), **fields)
 
-    @functools.cached_property
+    @lazy
     def design(self) -> Design:
         return Design(list(self.features))
 
-    @functools.cached_property
+    @lazy
     def unseen_flags(self) -> Flags:
         flags = np.zeros(self.design.width, np.bool_)
         flags[list(self.unseen)] = True

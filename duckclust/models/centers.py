@@ -1,6 +1,5 @@
 """Models that give a row the nearest of their centres."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from duckclust.core.arrays import Floats
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.kernels.distance import METRICS, TIE
+from duckclust.core.lazy import lazy
 from duckclust.core.stats.scaling import Scaling
 from duckclust.errors import listing
 from duckclust.models.base import Model, array, kind, need
@@ -33,7 +33,7 @@ class Clustering(Model, frozen=True):
     def size(self) -> int:
         return len(self.centers)
 
-    @functools.cached_property
+    @lazy
     def fit(self) -> Centers:
         d = self.design.width
         scaling = Scaling(array("shift", self.shift, d), array("divisor", self.divisor, d), METRICS[self.metric])

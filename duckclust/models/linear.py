@@ -1,6 +1,5 @@
 """Models that are a linear map of the features: axes and regressions."""
 
-import functools
 from collections.abc import Collection, Hashable
 from typing import Any, ClassVar
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.effects import UNDETERMINED
 from duckclust.core.stats.linear import Linear
 from duckclust.models.base import Model, array, kind, kinds_of, need
@@ -28,7 +28,7 @@ class LinearModel(Model, frozen=True):
     def size(self) -> int:
         return len(self.offset)
 
-    @functools.cached_property
+    @lazy
     def fit(self) -> Linear:
         d = self.design.width
         weights = array("weights", self.weights, -1, d)
@@ -111,7 +111,7 @@ class Regress(Predictor, frozen=True):
     def shape(self) -> Hashable:
         return self.null is msgspec.UNSET
 
-    @functools.cached_property
+    @lazy
     def null_map(self) -> Linear | None:
         if self.null is msgspec.UNSET:
             return None

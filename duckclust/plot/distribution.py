@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from duckclust.errors import count
 from duckclust.plot import canvas
@@ -62,7 +62,7 @@ def histogram(
     canvas.name_rows(ax, (floors + 0.4).tolist(), names(rows, codes))
     off = int(counts["n"][~inside].sum())
     notes = [note, f"Off the axis: {count(off, 'row')} of {found['n'].sum():,}." if off else ""]
-    return canvas.finish(ax, rows.names["x"] + " (log scale)" * log, rows.names["code"], notes)
+    return canvas.finish(ax, rows.names["x"] + (" (log scale)" if log else ""), rows.names["code"], notes)
 
 
 def _summary(rows: Rows, used: str, log: bool) -> dict[str, np.ndarray]:
@@ -108,6 +108,9 @@ def _count(rows: Rows, used: str, edges: np.ndarray, log: bool) -> dict[str, np.
 def _log_axis(ax: Axes, edges: np.ndarray) -> None:
     ax.set_xscale("log")
     decades = np.log10(edges[-1] / edges[0])
-    ax.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 2, 5) if decades > 0.8 else range(1, 10)))
+    if decades > 0.5:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 3 else (1, 3) if decades > 2 else (1, 2, 5)))
+    else:  # So short a log axis is nearly linear.
+        ax.xaxis.set_major_locator(MaxNLocator(4))
     ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.12g}"))

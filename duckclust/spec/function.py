@@ -1,13 +1,13 @@
 """What a SQL function declares. Its macro, checks, reference page and contract tests follow from it."""
 
 import dataclasses
-import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from duckclust.core.lazy import lazy
 from duckclust.design import formula
 from duckclust.design.formula import Columns, Formula
 from duckclust.errors import DuckclustError, listing, suggest
@@ -43,7 +43,7 @@ class Function:
     streams: bool = False  # Whether it works on rows that do not fit in memory.
     keeps_gaps: bool = False  # Whether each feature uses its own rows, by `Group.by_feature`.
 
-    @functools.cached_property
+    @lazy
     def all_params(self) -> tuple[Param, ...]:
         if len(self.outputs) < 2:
             return self.params
@@ -69,7 +69,7 @@ class Call:
     function: Function
     args: Args
 
-    @functools.cached_property
+    @lazy
     def text(self) -> str:
         """The form in which a call travels through SQL."""
         return json.dumps([self.function.name, {k: v for k, v in vars(self.args).items() if v is not None}])
@@ -96,7 +96,7 @@ class Call:
         """The columns that a table by group starts with."""
         return getattr(self.args, "per", None) or [] if self.output.by_group else []
 
-    @functools.cached_property
+    @lazy
     def mentioned(self) -> dict[str, tuple[Role, list[str]]]:
         """For each parameter that names columns or terms: its role, and their texts."""
         roles = {p.name: p.role for p in self.function.params if p.role} | dict(self.function.roles(self.args))
@@ -108,7 +108,7 @@ class Call:
     def texts(self, *roles: Role) -> list[str]:
         return [text for role, own in self.mentioned.values() if role in roles for text in own]
 
-    @functools.cached_property
+    @lazy
     def default_features(self) -> bool:
         return not self.texts(Role.FEATURES) and any(param.role is Role.FEATURES for param in self.function.params)
 
@@ -121,7 +121,7 @@ class Call:
 
     def formula(self, names: Iterable[str]) -> Formula:
         """What the call asks of a source with these columns. `require` says whether that can be had."""
-        columns, found = Columns(names), Formula()
+        columns, found = Columns(names), Formula(takes_categories=not (self.default_features or self.output.replaces))
         for param, (role, texts) in self.mentioned.items():
             for column in role.assign(found, param, getattr(self.args, param), texts, columns):
                 found.named.setdefault(column, param)
@@ -148,7 +148,7 @@ class Call:
         name = column.name.format(name=given, name_=given and given + "_")
         return [f"{name}{i + 1}" for i in range(self.args.components)] if column.numbered else [name]
 
-    @functools.cached_property
+    @lazy
     def shown(self) -> list[Column]:
         """The result's own columns."""
         shown = [column for column in self.output.columns if column.shown(self.args)]

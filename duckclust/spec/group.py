@@ -12,6 +12,7 @@ from duckclust.core.data.block import NO_LEVEL, Block
 from duckclust.core.data.parts import Parts
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels.distance import METRICS
+from duckclust.core.lazy import lazy
 from duckclust.core.stats import scaling
 from duckclust.design import contrasts
 from duckclust.design.design import Design
@@ -40,14 +41,14 @@ class Group:
         """Its values of `per`."""
         return ", ".join(self.design.groups.texts(self.code))
 
-    @functools.cached_property
+    @lazy
     def rows(self) -> Rows:
         rows = _within_limits(self._all_rows(), self.design.names)
         if self.design.outcome:
             _within_limits(rows.outcome, self.design.outcome.names)
         return rows
 
-    @functools.cached_property
+    @lazy
     def unseen(self) -> Flags:
         """The columns of levels that none of this group's rows has."""
         if self.design.keeps_gaps:

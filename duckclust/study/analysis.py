@@ -8,7 +8,7 @@ import textwrap
 import duckdb
 
 from duckclust.errors import DuckclustError
-from duckclust.sqltext import NUMERIC, identifier, literal
+from duckclust.sqltext import identifier, is_quantity, literal
 from duckclust.study import findings, sections
 from duckclust.study.records import Design, Names, Row, Study
 
@@ -216,7 +216,7 @@ class _Analysis:
         return f"{column} IS NULL" + (f" OR NOT isfinite({column})" if self.types[name] in ("DOUBLE", "FLOAT") else "")
 
     def _is_number(self, name: str) -> bool:
-        return bool(NUMERIC.fullmatch(self.types[name])) and self.types[name] != "BOOLEAN"
+        return is_quantity(self.types[name])
 
     def _require_numbers(self, name: str) -> None:
         if not self._is_number(name):

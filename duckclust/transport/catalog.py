@@ -1,7 +1,5 @@
 """Puts the Python functions and the macros into a database's catalog."""
 
-import os
-import threading
 import warnings
 from typing import Any, NamedTuple
 
@@ -11,8 +9,6 @@ from duckclust.errors import DuckclustError
 from duckclust.spec.function import Function
 from duckclust.sqltext import identifier, literal
 from duckclust.transport import jobs, macros, python_host, settings, udfs
-
-_lock = threading.Lock()  # Cursors of one database would race to create the same entries.
 
 _ENTRIES = f"""
     SELECT DISTINCT lower(function_name) AS name, function_type IN ('table', 'table_macro'), database_name,
@@ -33,24 +29,13 @@ class _Entry(NamedTuple):
     own: bool
 
 
-def _replace_lock() -> None:
-    """A forked child would wait for ever on a lock that another thread held."""
-    global _lock
-    _lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_lock)
-
-
 def install(con: duckdb.DuckDBPyConnection, functions: tuple[Function, ...], persist: bool) -> None:
     try:
-        with _lock:
-            entries = _entries(con, functions)
-            declared = list(udfs.declare(functions))
-            python_host.install(con, declared, _names(entries), lambda asked: _names(_entries(asked, functions)))
-            if statements := _macro_statements(con, functions, entries, persist):
-                con.execute(";\n".join(statements)).fetchall()
+        entries = _entries(con, functions)
+        declared = list(udfs.declare(functions))
+        python_host.install(con, declared, _names(entries), lambda asked: _names(_entries(asked, functions)))
+        if statements := _macro_statements(con, functions, entries, persist):
+            con.execute(";\n".join(statements)).fetchall()
     except duckdb.TransactionException as error:
         if "conflict" not in str(error):
             raise

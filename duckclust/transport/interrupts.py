@@ -36,19 +36,24 @@ class _Relay:
             raise
 
 
-def listen() -> int | None:
-    """Relay Ctrl-C until the query ends. Returns a ticket for `enrol`, but only to the main thread, which gets it."""
+def listen() -> int:
+    """Say who asks for a query. For the main thread, relay Ctrl-C until it ends.
+
+    Another thread is known by its id, and the main one by a ticket of zero or less.
+    """
     if not _on_main_thread():
-        return None
+        return threading.get_native_id()
     handler = signal.getsignal(signal.SIGINT)
     if callable(handler) and not isinstance(handler, _Relay):
         signal.signal(signal.SIGINT, _Relay(handler))
-    return _interrupts
+    return -_interrupts
 
 
-def enrol(work: Work, ticket: int) -> None:
+def enrol(work: Work, asker: int) -> None:
+    if asker > 0:
+        return
     _foreground.add(work)
-    if ticket != _interrupts:  # DuckDB's threads carry on with a query that the main thread has given up.
+    if asker != -_interrupts:  # DuckDB's threads carry on with a query that the main thread has given up.
         dismiss(work)
 
 

@@ -1,8 +1,10 @@
 """The jobs of the queries under way. A row's number says which job has it, in its high bits."""
 
+import atexit
 import functools
 import glob
 import itertools
+import threading
 import time
 import weakref
 from collections.abc import Iterator
@@ -29,6 +31,8 @@ _CORRELATED = (
     "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
     "Call it in a CTE of the outer query, or use per."
 )
+
+_LAST_WAIT = 2.0  # Seconds.
 
 _open: dict[int, "Running"] = {}
 _numbers = itertools.count()
@@ -59,8 +63,7 @@ class Running:
 def open_job(call: Call, given: Settings) -> int:
     """Returns the job's number, which must be given to `close` when the query is over."""
     job = _remote_job(call, given) if call.remote else _local_job(call, given)
-    if given.foreground is not None:
-        interrupts.enrol(job.work, given.foreground)
+    interrupts.enrol(job.work, given.asker)
     number = next(_numbers) % 2 ** (63 - ROW_BITS)
     _open[number] = Running(job, given, number << ROW_BITS, time.monotonic())
     return number
@@ -81,6 +84,17 @@ def holding(row: int) -> Running:
 def stop_all() -> None:
     for running in _open.copy().values():
         running.job.work.stop[0] = True
+
+
+@atexit.register
+def _wind_down() -> None:
+    """End the queries of daemon threads. A thread that asks for the GIL from inside DuckDB later aborts the process."""
+    askers = {running.settings.asker for running in _open.copy().values()}
+    stop_all()
+    deadline = time.monotonic() + _LAST_WAIT
+    for thread in threading.enumerate():
+        if thread.native_id in askers and thread.daemon:
+            thread.join(max(deadline - time.monotonic(), 0))
 
 
 def _local_job(call: Call, given: Settings) -> Job:

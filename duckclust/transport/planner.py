@@ -89,7 +89,9 @@ class _Plan:
         zero, used = f"lag(0, 0) OVER () AS {self.zero}", f"struct_pack(*{columns}) AS {self.used}"
         in_order = f"(SELECT *, {zero}, {used} FROM {self._source()})"
         keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
-        ticket = f"{self.job} + {self.zero} + {traits.sql(self.used, keys)}"
+        ticket = (
+            f"{self.job} + {self.zero} + {traits.sql(self.used, keys, self.call.texts(Role.FEATURES, Role.REGRESSORS))}"
+        )
         return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {in_order}, {opened}"
 
     def _source(self) -> str:

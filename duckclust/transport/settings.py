@@ -23,7 +23,7 @@ EXPRESSIONS = {
     "enable_progress_bar": SHOWS_PROGRESS,
     # The optimizer evaluates this, on the caller's thread and only for a query that will run. Its argument
     # makes DuckDB plan a prepared statement again each time, where it would keep the last run's job.
-    "foreground": f"{PREFIX}listen(current_database())",
+    "asker": f"{PREFIX}listen(current_database())",
 }
 
 _MEMORY_SHARE = 0.25  # Of memory_limit. DuckDB may use all of that limit for itself at the same time.
@@ -39,7 +39,7 @@ class Settings:
     temp_file_encryption: bool
     enable_progress_bar: bool
     progress_bar_time: int
-    foreground: int | None  # From `interrupts.listen`, if the main thread runs the query.
+    asker: int  # From `interrupts.listen`.
     max_execution_time: int = 0
     models: list[str | None] | None = None
     axis_name: str | None = None  # What the query calls a model's axes, if the call does not say.

@@ -35,7 +35,8 @@ def request_for(call: Call) -> Request:
             return Need.NONE
         return Need.IF_NUMERIC if call.default_features else Need.MAYBE
 
-    return Request(functools.cache(need), named, Others.TYPED if call.output.adds_to_rows else Others.UNREAD)
+    others = Others.TYPED if call.output.adds_to_rows else Others.UNREAD
+    return Request(functools.cache(need), named, others, for_a_model=call.output_name == "model")
 
 
 def is_file(source: str) -> bool:
@@ -70,6 +71,8 @@ def relation(source: str, access: Mapping[str, Any] | None, request: Request) ->
             return reading.relation(look.Look(con, source, source), request)
     except duckdb.Error as error:
         raise DuckclustError(f"{source} cannot be read. {str(error).partition('LINE 1:')[0].strip()}") from None
+    finally:
+        decoding.forget()
 
 
 def _names(term: str, column: str) -> bool:

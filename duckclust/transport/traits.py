@@ -1,12 +1,13 @@
 """What DuckDB knows of the sent columns, and Arrow's types do not say: collations, and which integers are unsigned.
 
 DuckDB works them out once, while it plans. They reach the sink as a small number, which costs nothing for each row.
-Each probe takes time to bind, so keys have their own, and all other columns share one.
+Each probe takes time to bind, so keys have their own, and the features share one.
 """
 
 import itertools
 import re
 
+from duckclust.design import formula
 from duckclust.design.keys import Collation
 from duckclust.engine.ingest import Traits
 from duckclust.sqltext import identifier, literal
@@ -20,9 +21,12 @@ _numbers = {Traits(): 0}
 _next = itertools.count(1)
 
 
-def sql(used: str, keys: list[str]) -> str:
-    """The call of `number`, for the struct of sent columns and the keys among them."""
-    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce(UNPACK(COLUMNS({used}.*)::VARCHAR))))"
+def sql(used: str, keys: list[str], features: list[str]) -> str:
+    """The call of `number`, for the struct of sent columns, the keys among them, and the features as they are named."""
+    texts = [f"{identifier(name)}::VARCHAR" for name in features] or ["''"]
+    if any(map(formula.is_compound, features)):  # Only the struct knows which columns they read.
+        texts = [f"UNPACK(COLUMNS({used}.*)::VARCHAR)"]
+    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce({', '.join(texts)})))"
     typed = {key: f"cast_to_type('\u00e9', {identifier(key)}::VARCHAR)" for key in keys}
     own = "".join(f", {literal(key)}, instr('{_SPELLINGS}', {e}), {e} = 'e\u0301'" for key, e in typed.items())
     return f"{PREFIX}traits(row(typeof({used}), {shared}{own}))"

@@ -51,7 +51,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
     yield Udf(PREFIX + "sink", sink, "BIGINT")
     yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False)
     yield Udf(PREFIX + "places", places, "MAP(VARCHAR, INTEGER[])", arrow=False)
-    yield Udf(blobs.DECODER, decoding.decode, decoding.RETURNS)
+    yield Udf(blobs.DECODER, decoding.decode_once, decoding.RETURNS)
     for function in functions:
         for name, output in function.outputs.items():
             fetcher, kind = planner.fetcher(function, name), wire.sql_type(output)

@@ -65,9 +65,23 @@ def test_a_read_only_install_works_with_or_without_a_home(core, tmp_path):
 def test_the_core_imports_only_in_the_form_that_the_digest_follows():
     for path in (ROOT / "duckclust/core").rglob("*.py"):
         tree = ast.parse(path.read_text(encoding="utf-8"))
-        assert path.name != "__init__.py" or len(tree.body) == 1, path  # A docstring: it is not hashed.
         for node in ast.walk(tree):
             if isinstance(node, ast.Import):
                 assert not any(alias.name.startswith("duckclust") for alias in node.names), path
             elif isinstance(node, ast.ImportFrom) and (node.level or node.module.startswith("duckclust")):
                 assert node.col_offset == 0 and node.module.startswith(("duckclust.core", "duckclust.errors")), path
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("keep", [0, 40])
+def test_a_damaged_cache_file_is_written_again(core, suffix, keep):
+    run(core, ASK)
+    [cached] = core.rglob(f"probe.answer*.{suffix}")
+    cached.write_bytes(cached.read_bytes()[:keep])
+    assert [run(core, ASK).stdout for _ in range(2)] == ["1 0\n", "1 1\n"]
+
+
+def test_a_failed_write_to_the_cache_costs_only_time(core):
+    no_room = "import resource, signal; signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(1, (99, 99))"
+    assert run(core, f"{no_room}; {ASK}").stdout == "1 0\n"
+    assert run(core, ASK).stdout == "1 0\n"

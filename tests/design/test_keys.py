@@ -122,6 +122,19 @@ def test_a_model_keeps_the_decimal_mark_of_its_fit(con):
                    CREATE TABLE other AS SELECT 0 AS id, '2.5' AS g""")
     assert scored(con, "one") == scored(con)[2:3]
     refused(con, "FROM predict('other', 'fit')", "'g'", "'2.5'")
+    assert scored(con.execute("CREATE TABLE numbers AS SELECT 2 AS id, 2400.0 AS g"), "numbers") == scored(con)[2:3]
+
+
+@pytest.mark.parametrize("delimiter", [",", "\t", "|"])
+def test_a_file_of_one_row_is_scored_with_the_mark_of_the_fits_file(con, tmp_path, delimiter):
+    table(con, "['850,5', '1.200', '2.400'][i + 1]")
+    for name, chosen in {"all": "true", "one": "id = 2"}.items():
+        con.execute(f"COPY (FROM t WHERE {chosen}) TO '{tmp_path}/{name}.csv' (DELIMITER '{delimiter}')")
+    con.execute(f"CREATE TABLE fit AS FROM regress('{tmp_path}/all.csv', 'y', ['g'], output := 'model')")
+    whole, alone = (
+        column(con, f"SELECT fitted FROM predict('{tmp_path}/{name}.csv', 'fit')") for name in ("all", "one")
+    )
+    assert alone == whole[2:3] == pytest.approx(scored(con)[2:3])
 
 
 def test_a_level_of_digits_is_a_level_in_any_batch(con):

@@ -106,6 +106,12 @@ def test_mistakes_in_terms_are_named(staff, arguments, words):
     refused(staff, f"FROM regress('staff', 'ln(wage)', {arguments})", *words)
 
 
+def test_digits_and_na_are_numbers_where_no_category_could_be_meant(con):
+    con.execute("CREATE TABLE t AS SELECT unnest(['12', 'NA', '14']) AS v")
+    assert column(con, "FROM standardize('t', ['v'], 'none')") == [12, None, 14]
+    assert one(con, "FROM kmeans('t', 1, output := 'centers')")["center"] == 13
+
+
 def test_an_overflow_is_refused_and_not_skipped(con):
     con.execute("CREATE TABLE t AS SELECT unnest([1, 2, 1e200]) AS a")
     refused(con, "FROM kmeans('t', 1, ['a^2'])", "'a^2' has values beyond")

@@ -73,3 +73,12 @@ def test_refusals(con, files, tmp_path):
     refused(con, call, "'tenure' has another type", "9.parquet")
     con.execute("SET enable_external_access = false")
     refused(con, call, "disabled")
+
+
+def test_each_file_is_read_once_whatever_its_name_and_the_time_zone(con, client, tmp_path):
+    duckclust.register(con, dask_client=client).execute("SET TimeZone = 'Asia/Seoul'")
+    for seed, name in enumerate(["p[1]", "p1", "p?"]):
+        source = f"SELECT wage, tenure, to_timestamp(id % 2) AS wave FROM sample_wages(99, {seed})"
+        con.execute(f"COPY ({source}) TO '{tmp_path}/{name}.parquet'")
+    call = f"SELECT model FROM regress('{tmp_path}/*.parquet', 'ln(wage)', ['tenure'], per := 'wave', output := 'model'"
+    assert rows(con, f"{call}, engine := 'dask')") == rows(con, f"{call})")

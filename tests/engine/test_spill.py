@@ -1,11 +1,15 @@
 """Rows that do not fit in memory_limit."""
 
+import errno
+import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from support import column, refused, rows
 
+from duckclust.core.data import spill
 from duckclust.core.data.spill import SpillFile
 
 X = "['education', 'experience', 'wage', 'sex']"
@@ -28,8 +32,8 @@ def spills(con, tmp_path, monkeypatch):
     con.execute(
         f"COPY (FROM sample_wages(400000)) TO '{tmp_path}/w.parquet'; CREATE VIEW wages AS FROM '{tmp_path}/w.parquet'"
     )
-    spill, seen = SpillFile._spill, []
-    monkeypatch.setattr(SpillFile, "_spill", lambda spool, value: seen.append(1) or spill(spool, value))
+    write, seen = SpillFile._spill, []
+    monkeypatch.setattr(SpillFile, "_spill", lambda spool, value: seen.append(1) or write(spool, value))
     return seen
 
 
@@ -67,3 +71,32 @@ def test_a_failed_query_leaves_no_file(con, spills, tmp_path):
 def test_without_a_folder_the_limit_is_named(con, spills):
     con.execute("SET memory_limit = '40MB'; SET temp_directory = ''")
     refused(con, f"FROM regress('wages', 'tenure', {X})", "regress", "memory_limit", "temp_directory")
+
+
+def test_a_full_disk_is_named_and_leaves_no_file(con, spills, tmp_path, monkeypatch):
+    def full(file, alignment):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(spill, "_seek_end", full)
+    gc.disable()
+    try:
+        refused(con.execute("SET memory_limit = '40MB'"), f"FROM regress('wages', 'tenure', {X})", "No space left")
+        assert open_files(tmp_path) == []
+    finally:
+        gc.enable()
+
+
+def test_a_tilde_stands_for_the_home_folder(con, spills, tmp_path, monkeypatch):
+    folders, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: folders.append(dir) or make(dir=dir))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    rows(
+        con.execute("SET memory_limit = '40MB'; SET temp_directory = '~/spill'"),
+        f"FROM regress('wages', 'tenure', {X})",
+    )
+    assert set(folders) == {tmp_path}
+
+
+def test_nothing_is_spilled_in_the_clear(con, spills):
+    con.execute("SET memory_limit = '40MB'; SET temp_file_encryption = true")
+    refused(con, f"FROM regress('wages', 'tenure', {X})", "memory_limit", "temp_file_encryption")

@@ -14,6 +14,7 @@ from duckclust.core.data.block import Block, block_rows
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser, load
+from duckclust.core.lazy import lazy
 
 R = TypeVar("R")
 
@@ -36,17 +37,17 @@ class Extent:
         """With the other's columns after its own."""
         return Extent(np.append(self.low, other.low), np.append(self.high, other.high), self.heaviest)
 
-    @functools.cached_property
+    @lazy
     def origin(self) -> Floats:
         """The point of each range that is nearest zero. Subtracting it removes an offset and no digits."""
         return np.minimum(np.maximum(self.low, 0.0), self.high)
 
-    @functools.cached_property
+    @lazy
     def reach(self) -> Floats:
         """How far each column goes from `origin`."""
         return np.maximum(self.high - self.origin, self.origin - self.low)
 
-    @functools.cached_property
+    @lazy
     def constant(self) -> Flags:
         """The columns that vary by no more than rounding, such as (hours * 15.3) / hours."""
         return self.high - self.low <= ROUNDING * np.abs(self.origin)
@@ -121,12 +122,12 @@ class Rows:
         """A numeric tag as the only feature."""
         return self.view(lambda block: block.replace(block.tags[role][None]), 1)
 
-    @functools.cached_property
+    @lazy
     def outcome(self) -> "Rows":
         """The outcome as the only feature."""
         return self.view(_outcome, 1)
 
-    @functools.cached_property
+    @lazy
     def extent(self) -> Extent:
         return self.known_extent or self.reduce(_extent, merge=operator.or_)
 

@@ -7,7 +7,6 @@ distance from the mean, where small clusters hide (Bachem, Lucic and Krause, 201
 corrected for both.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from duckclust.core.kernels.distinct import collapse, distinct
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.rng import mix
 from duckclust.core.kernels.simd import bits, item
+from duckclust.core.lazy import lazy
 from duckclust.core.stats.moments import Spread
 
 _BUCKETS = 1 << 15
@@ -40,7 +40,7 @@ class Sample:
     w: Floats
     complete: bool  # Whether every distinct row is here.
 
-    @functools.cached_property
+    @lazy
     def block(self) -> Block:
         return Block.of(self.x, self.w)
 

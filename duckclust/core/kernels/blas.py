@@ -4,17 +4,15 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
+from typing import Any
 
-from threadpoolctl import LibController, ThreadpoolController
+from threadpoolctl import ThreadpoolController
+
+from duckclust.core import forks
 
 _lock = threading.Lock()
-_restore: list[tuple[LibController, int]] = []
+_before: list[int] = []  # Each library's threads, as the program had them.
 _users = 0
-
-
-@functools.cache
-def _libraries() -> list[LibController]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 @contextlib.contextmanager
@@ -23,9 +21,9 @@ def serial() -> Iterator[None]:
     global _users
     with _lock:
         if not _users:
-            _restore[:] = [(library, library.get_num_threads()) for library in _libraries()]
-            for library, _ in _restore:
-                library.set_num_threads(1)
+            _before[:] = [library.get_num_threads() for library in _libraries()]
+            for library in _libraries():
+                _set_threads(library, 1)
         _users += 1
     try:
         yield
@@ -33,5 +31,27 @@ def serial() -> Iterator[None]:
         with _lock:
             _users -= 1
             if not _users:
-                for library, threads in _restore:
-                    library.set_num_threads(threads)
+                _restore()
+
+
+@functools.cache
+def _libraries() -> list[Any]:
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """From threadpoolctl 3.8 on, `set_num_threads` heeds only the first thread to call it, and fits start on any."""
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def _restore() -> None:
+    global _users
+    for library, count in zip(_libraries() if _before else [], _before, strict=True):
+        if library.get_num_threads() == 1:  # Or the program has set it since.
+            _set_threads(library, count)
+    _before.clear()
+    _users = 0
+
+
+forks.wait_for(_lock)
+forks.in_child(_restore)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import pkgutil
 import re
 from collections.abc import Callable
@@ -10,12 +11,34 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+from duckclust.core import forks
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[3]
 _IMPORT = re.compile(r"^from (duckclust\.core[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+forks.wait_for(global_compiler_lock)
+
+
+class _Cache(FunctionCache):
+    """A damaged file or a full disk costs a compilation, and nothing more."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(sig, data)
 
 
 def kernel(function: F) -> F:
@@ -39,8 +62,8 @@ def _cached(function: F, nogil: bool) -> F:
     place = f"{function.__module__}:{function.__qualname__}"
     function.__qualname__ += "_" + _digest(function.__module__)
     compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError, AttributeError):  # No writable folder, or NUMBA_DISABLE_JIT.
-        compiled.enable_caching()
+    with contextlib.suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = _Cache(function)
     compiled.__reduce_ex__ = lambda _: (pkgutil.resolve_name, (place,))  # A copy on a worker would miss the cache.
     return cast(F, compiled)
 
@@ -66,5 +89,6 @@ def _imports(module: str) -> set[str]:
 
 @functools.cache
 def _source(module: str) -> str:
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    place = _ROOT.joinpath(*module.split("."))
+    path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
     return path.read_text(encoding="utf-8") if path.is_file() else ""

@@ -5,21 +5,22 @@ numba's own `parallel=True` aborts when two threads call at once and does not su
 
 import contextlib
 import contextvars
+import functools
 import itertools
-import os
+import queue
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 
+from duckclust.core import forks
 from duckclust.core.arrays import Flags
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-_MOST_THREADS = 256  # They start on demand, so this is a ceiling only.
 
 
 class Cancelled(Exception):
@@ -36,18 +37,27 @@ class Work:
     stage: tuple[int, int] = (0, 1)  # Which of how many equal stages, such as groups, is under way.
 
 
+class _Pool:
+    """Daemon threads that start on demand. Python would wait at exit for the standard pool's, however long a fit."""
+
+    def __init__(self) -> None:
+        self.tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self.idle = threading.Semaphore(0)
+
+    def submit(self, task: Callable[[], None]) -> None:
+        if not self.idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="duckclust", daemon=True).start()
+        self.tasks.put(task)
+
+    def _serve(self) -> None:
+        while True:
+            self.tasks.get()()
+            self.idle.release()
+
+
 _work: contextvars.ContextVar[Work] = contextvars.ContextVar("work")
-_pool = ThreadPoolExecutor(_MOST_THREADS, "duckclust")
-
-
-def _replace_pool() -> None:
-    """A forked child inherits the pool's bookkeeping but none of its threads."""
-    global _pool
-    _pool = ThreadPoolExecutor(_MOST_THREADS, "duckclust")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_pool)
+_pool = _Pool()
+forks.in_child(_pool.__init__)  # type: ignore[misc]  # It inherits the pool's bookkeeping but none of its threads.
 
 
 @contextlib.contextmanager
@@ -73,15 +83,21 @@ def checkpoint(progress: float | None = None) -> None:
 
 
 def background(function: Callable[..., R], *args: Any) -> Future[R]:
+    future: Future[R] = Future()
+    task = functools.partial(contextvars.copy_context().run, functools.partial(_settle, [future], function, args))
     try:
-        return _pool.submit(contextvars.copy_context().run, function, *args)
-    except RuntimeError as error:
-        if "shutdown" not in str(error):
-            raise
-    # Pools close when the main thread ends, but other threads and exit handlers may still query.
-    done: Future[R] = Future()
-    done.set_result(function(*args))
-    return done
+        _pool.submit(task)
+    except RuntimeError:  # No thread can start, as in an exit handler from Python 3.12 on.
+        task()
+    return future
+
+
+def _settle(box: list[Future[R]], function: Callable[..., R], args: tuple[Any, ...]) -> None:
+    """The future is in a box, since an error whose frames held it would form a cycle."""
+    try:
+        box[0].set_result(function(*args))
+    except BaseException as error:
+        box.pop().set_exception(error)
 
 
 def share(consume: Callable[[Iterator[T]], R], items: list[T]) -> list[R]:

@@ -4,7 +4,6 @@ An estimator solves sum(w x u) = 0 for some residual u, and its covariance is br
 White, 1980). Arrays over terms start with the intercept.
 """
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -13,6 +12,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
+from duckclust.core.lazy import lazy
 from duckclust.core.stats.ldl import Ldl
 from duckclust.core.stats.linear import Linear
 
@@ -37,7 +37,7 @@ class Bread:
         basis = factors.l_inverse[terms, terms][kept] / np.sqrt(factors.d[terms][kept])[:, None]
         return cls(basis, origin, unit, outcome_unit)
 
-    @functools.cached_property
+    @lazy
     def orthonormal(self) -> Linear:
         """From a row to its q, where sum(w q q') is the identity."""
         return self.combination(self.basis)
@@ -97,7 +97,7 @@ class Fit:
         """What each row adds to the error of each coefficient: (terms, rows)."""
         return self._lever(block) * (block.w * self.residual(block))
 
-    @functools.cached_property
+    @lazy
     def _lever(self) -> Linear:
         bread = self.bread
         return bread.combination(bread.to_terms(bread.basis.T @ bread.basis))

@@ -5,7 +5,6 @@ With many centres it also remembers how safe each label is (Hamerly, 2010) and s
 Neither changes the result, so it is the same when the memory is lost between sweeps.
 """
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +17,7 @@ from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import nearest
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import item
+from duckclust.core.lazy import lazy
 from duckclust.core.stats import moments
 from duckclust.core.stats.moments import shift_row
 
@@ -35,7 +35,7 @@ class Polisher:
         span = rows.extent.high - rows.extent.low
         self.loss_bound = float(span @ span) * rows.extent.heaviest * 2
 
-    @functools.cached_property
+    @lazy
     def weight(self) -> float:
         return moments.spread(self.rows).weight
 

@@ -13,6 +13,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.kernels import exact, rng
 from duckclust.core.kernels.simd import LANES
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.factors import Factor
 from duckclust.core.regression.absorb.schur import Schur
 
@@ -26,16 +27,16 @@ class Effects:
     raw: Sequence[Floats]  # One solution among many.
     schur: Schur | None  # For several factors.
 
-    @functools.cached_property
+    @lazy
     def values(self) -> list[Floats]:
         return self._normalised(self.raw)
 
-    @functools.cached_property
+    @lazy
     def components(self) -> list[Ints]:
         """Each level's connected set with the largest factor; for that one, with the next."""
         return [self._sets[0][0], *(own for _, own in self._sets)] if self._sets else [0 * self.factors[0].codes]
 
-    @functools.cached_property
+    @lazy
     def null(self) -> list[Floats]:
         """Random effects that sum to zero in every row of the fit, or nothing for one factor.
 
@@ -60,7 +61,7 @@ class Effects:
         """From rows to their sums of effects. It holds nothing but numbers for each level."""
         return functools.partial(_totals, factors=self.factors, effects=self.raw, null=self.null)
 
-    @functools.cached_property
+    @lazy
     def _sets(self) -> list[list[Ints]]:
         """For each other factor: the sets of the largest factor's levels and of its own, from the most rows down."""
         found = []

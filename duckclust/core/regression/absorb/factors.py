@@ -1,6 +1,5 @@
 """The columns whose levels have fixed effects, and the singletons among those levels."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels.jit import kernel
+from duckclust.core.lazy import lazy
 from duckclust.errors import DuckclustError
 
 MOST_LINKED_ROWS = 100_000_000  # With several factors, each row's levels and weight are held in memory.
@@ -53,7 +53,7 @@ class Factor:
         mean = totals // self.n
         return all(rows.map(lambda block: np.array_equal(mean.take(self.places(block)), block.tags[tag])))
 
-    @functools.cached_property
+    @lazy
     def _table(self) -> Ints:
         table = np.full(self.codes[-1] + 2, -1)
         table[self.codes] = np.arange(len(self))

@@ -5,7 +5,6 @@ other indicators less their means in that level. With many levels S cannot be in
 That keeps the leverages' sum, and is close where each level has many links.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.cells import Cells
 from duckclust.core.regression.absorb.schur import Schur, spread_weight
 
@@ -30,14 +30,14 @@ class Hat:
     def is_exact(self) -> bool:
         return self.schur.cells.size <= MOST_INVERTED
 
-    @functools.cached_property
+    @lazy
     def rank(self) -> int:
         cells = self.schur.cells
         if len(cells.factors) > 2 and self.is_exact:
             return len(cells.factors[0]) + int(np.count_nonzero(np.diag(self._inverse)))
         return rank_bound(cells, range(len(cells.factors)))
 
-    @functools.cached_property
+    @lazy
     def by_cell(self) -> Floats:
         """The leverage of a row of weight 1 in each cell."""
         cells = self.schur.cells
@@ -47,7 +47,7 @@ class Hat:
         free = (self.rank - len(cells.factors[0])) / max(int(np.count_nonzero(diagonal)), 1)
         return _leverage(cells.starts, cells.others, cells.weight, free * diagonal[None], _MOST_SHARE)
 
-    @functools.cached_property
+    @lazy
     def _inverse(self) -> Floats:
         cells = self.schur.cells
         return _sweep(*_matrix(cells.starts, cells.others, cells.weight, cells.size))

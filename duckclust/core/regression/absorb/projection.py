@@ -4,7 +4,6 @@ Only numbers for each level are held. The rows stream, and their sums by level a
 """
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import item
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.cells import Cells
 from duckclust.core.regression.absorb.factors import Factor
 from duckclust.core.regression.absorb.schur import Schur
@@ -53,7 +53,7 @@ class Projection:
         columns *= self.finite_unit[:, None]
         return block.replace(columns[:-1], y=columns[-1])
 
-    @functools.cached_property
+    @lazy
     def finite_unit(self) -> Floats:
         return np.where(np.isfinite(self.unit), self.unit, 1.0)
 

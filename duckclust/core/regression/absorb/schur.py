@@ -13,6 +13,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, splat, store
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.cells import Cells
 from duckclust.errors import NotEstimable
 
@@ -48,7 +49,7 @@ class Schur:
         ]
         return (np.hstack(lanes) if len(lanes) > 1 else lanes[0])[:, :width]
 
-    @functools.cached_property
+    @lazy
     def inverse_diagonal(self) -> Floats:
         """Zero for a level that the largest factor absorbs."""
         diagonal = _diagonal(self.cells.starts, self.cells.others, self.cells.weight, self.cells.size)

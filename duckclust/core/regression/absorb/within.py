@@ -1,7 +1,6 @@
 """The within estimator: least squares on what the effects leave (Frisch and Waugh, 1933; Lovell, 1963)."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
+from duckclust.core.lazy import lazy
 from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.clusters import count_nested, for_cr2
 from duckclust.core.regression.absorb.effects import Effects
@@ -34,7 +34,7 @@ class Within(ols.Ols):
     projection: Projection
     schur: Schur | None
 
-    @functools.cached_property
+    @lazy
     def effects(self) -> Effects:
         own = self.projection
         combination = np.append(-self.coef[1:], 1.0) * own.finite_unit

@@ -1,12 +1,12 @@
 """One group's side of a comparison. Each part is computed only if a test asks for it."""
 
-import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Layout
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.compare import units
 from duckclust.core.regression.ols import Ols
 from duckclust.core.regression.variance import Variance, cluster_influences, variance
@@ -41,16 +41,16 @@ class Side:
     def has_errors(self) -> bool:
         return self.fit.sigma > 0 and bool(self.fit.kept.any()) and (self.tag is None or len(self.codes) > 1)
 
-    @functools.cached_property
+    @lazy
     def layout(self) -> Layout | None:
         return self.fit.rows.reduce(lambda block: block.layout, merge=lambda a, b: a)
 
-    @functools.cached_property
+    @lazy
     def codes(self) -> Ints:
         assert self.tag
         return self.fit.rows.codes(self.tag)
 
-    @functools.cached_property
+    @lazy
     def leverage(self) -> units.Leverage:
         if self.tag:
             return units.of_clusters(self.fit, self.layout, self.tag, self.codes, finds_lone=self.kind is None)
@@ -58,11 +58,11 @@ class Side:
             return units.Leverage(0.0, 0.0, np.empty((0, self.fit.rank)))
         return units.of_rows(self.fit, self.layout)
 
-    @functools.cached_property
+    @lazy
     def errors(self) -> Variance:
         return self.variance()
 
-    @functools.cached_property
+    @lazy
     def influences(self) -> Floats:
         """What each cluster adds to each coefficient's error: a root of `errors`."""
         assert self.tag
@@ -72,7 +72,7 @@ class Side:
         j = np.argmax(np.diagonal(self.errors.scaled) * self.fit.kept)
         return root / np.linalg.norm(root[j] / self.errors.std_error[j])
 
-    @functools.cached_property
+    @lazy
     def terms(self) -> tuple[Floats, Floats]:
         """Each coefficient as a unit row over Q, and its classical error. Both are zero if it is not kept."""
         bread = self.fit.bread
@@ -89,7 +89,7 @@ class Side:
             return ~self.influences.any(axis=1) & ~self.alone
         return ~(np.diagonal(self.errors.scaled) > _NO_ERROR) & ~self.alone
 
-    @functools.cached_property
+    @lazy
     def alone(self) -> Flags:
         """The terms that rest on one unit."""
         if not self.has_errors or not len(self.leverage.lone):
@@ -101,7 +101,7 @@ class Side:
         relations = self._basis.T @ self._coordinates[:, left_out]
         return np.append(False, (np.abs(relations[1:]) > COLLINEAR).any(axis=1))
 
-    @functools.cached_property
+    @lazy
     def slopes(self) -> Slopes:
         directions, lone = np.eye(self.fit.rank)[self._span], self.leverage.lone[:, self._span]
         contrasts = self._coordinates * np.append(0.0, self.fit.bread.unit / self.fit.sigma)[: len(self.shown)]
@@ -137,7 +137,7 @@ class Side:
     def _basis(self) -> Floats:
         return self.fit.bread.basis[self._span, : len(self.shown)]
 
-    @functools.cached_property
+    @lazy
     def _coordinates(self) -> Floats:
         """Each of the source's working columns, less its mean, over the slopes' columns of Q."""
         fit, terms = self.fit, len(self.shown)

@@ -3,13 +3,12 @@
 The rows are put in an order of their own values, so that plain matrix products cannot depend on the source's.
 """
 
-import functools
-
 import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, concatenate
 from duckclust.core.kernels.distinct import ascending
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance.by_cluster import InverseRoot, lost_share
 from duckclust.core.regression.variance.by_row import Robust, least_left, less_own_pair, over
@@ -39,7 +38,7 @@ class Dense:
         self.q, self.directions = ordered[3:] * heaviest**0.5, directions
         self.a = directions @ self.q * self.w
 
-    @functools.cached_property
+    @lazy
     def members(self) -> Floats:
         """(rows, clusters)."""
         return (self.codes[:, None] == sorted(set(self.codes.tolist()))).astype(np.float64)

@@ -19,6 +19,7 @@ import numpy as np
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Absorbed, Bread, Fit
 from duckclust.core.regression.variance.columns import Columns, Table
 from duckclust.core.stats.gram import gram
@@ -82,31 +83,31 @@ class Hat:
         self.residual_unit = survey.largest_residual or 1.0
         self.width = 2 * self.rank if self.weighted else self.rank  # That of U.
 
-    @functools.cached_property
+    @lazy
     def scaled(self) -> Callable[[Block], Block]:
         """Gives a block its scaled weights, and its residuals for an outcome."""
         return functools.partial(_scaled, self.fit.residual, self.fit.absorbed, self.residual_unit, self.heaviest)
 
-    @functools.cached_property
+    @lazy
     def rows(self) -> Rows:
         return self.fit.rows.view(self.scaled)
 
-    @functools.cached_property
+    @lazy
     def heavy_moment(self) -> Floats:
         """Q'W^2 Q."""
         return self._moment(2)
 
-    @functools.cached_property
+    @lazy
     def plain_moment(self) -> Floats:
         """Q'Q."""
         return self._moment(0)
 
-    @functools.cached_property
+    @lazy
     def core(self) -> Floats:
         """C."""
         return core_of(self.heavy_moment) if self.weighted else np.eye(self.rank)
 
-    @functools.cached_property
+    @lazy
     def core_of_square(self) -> Floats:
         """C U'U C, which is to K^2 as C is to K."""
         one = np.eye(self.rank)
@@ -130,7 +131,7 @@ class Hat:
         parts = core[q, q], core[q, wq] + core[wq, q], core[wq, wq]
         return Diagonal({power: self.q.form(part) for power, part in enumerate(parts) if part.any()})
 
-    @functools.cached_property
+    @lazy
     def leverage(self) -> "Diagonal":
         """The diagonal of H."""
         return Diagonal({1: self.q.form()})

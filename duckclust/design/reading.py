@@ -90,7 +90,7 @@ class Reading:
         n = piece.stop - piece.start if isinstance(piece, slice) else len(piece)
         y = pad(_take(self.outcome[0], piece)) if self.outcome else None
         codes, layout = (self._codes(piece, n), self.design.layout) if self.design.categories else (None, None)
-        tags = {tag: _take(own, piece).copy() for tag, own in self.keys.items()}
+        tags = {tag: _take(own, piece) for tag, own in self.keys.items()}
         return Block(self._dense(piece, n), padded_weights(None, n), n, tags, y, codes, layout)
 
     def fit_block(self, piece: Piece, positions: bool) -> Block:

@@ -14,6 +14,7 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.simd import item
 from duckclust.core.kernels.unionfind import flatten, union
 from duckclust.core.regression.absorb.factors import Factor, gather_places
 
@@ -81,27 +82,28 @@ def _merge(
     """Makes a cell of each run of equal rows. Their order is arbitrary, so their weights are summed exactly."""
     starts, weight = np.zeros(len(n) + 1, np.int64), np.empty(len(order))
     others = np.empty((len(order), len(places) - 1), np.int32)
+    coarse, fine = anchors[0], anchors[1]
     cell = stop = high = low = 0
     for level in range(len(n)):
         start, stop = stop, stop + n[level]
         for at in range(start, stop):
-            row = order[at]
-            limbs = split(w[row], 1.0, anchors[0], anchors[1])
+            row = np.int64(item(order, at))
+            limbs = split(item(w, row), 1.0, coarse, fine)
             high, low = high + limbs[0], low + limbs[1]
-            if at + 1 == stop or _differ(places, row, order[at + 1]):
+            if at + 1 == stop or _differ(places, row, np.int64(item(order, at + 1))):
                 for f in range(1, len(places)):
-                    others[cell, f - 1] = offsets[f - 1] + places[f, row]
-                weight[cell] = join(high, low, anchors[0], anchors[1])[0]
+                    others[np.uint64(cell), f - 1] = item(offsets, f - 1) + item(places, (f, row))
+                weight[np.uint64(cell)] = join(high, low, coarse, fine)[0]
                 cell, high, low = cell + 1, 0, 0
         starts[level + 1] = cell
     return starts, others[:cell], weight[:cell]
 
 
 @inline
-def _differ(places: np.ndarray, a: int, b: int) -> bool:
+def _differ(places: np.ndarray, a: np.int64, b: np.int64) -> bool:
     differ = False
     for f in range(1, len(places)):
-        differ |= places[f, a] != places[f, b]
+        differ |= item(places, (f, a)) != item(places, (f, b))
     return differ
 
 

@@ -1,9 +1,23 @@
 """The designs. To add one, add a line to `DESIGNS`, and a maker to `draws` if none fits."""
 
-from benchmarks.error_rates.draws import clustered, job, levels, plants, rare, slopes, states, survey, workers
+from benchmarks.error_rates.draws import (
+    clustered,
+    job,
+    levels,
+    movers,
+    panel,
+    plants,
+    rare,
+    slopes,
+    states,
+    survey,
+    workers,
+)
 from benchmarks.error_rates.simulation import Design, drawn, p_of
 
 WEIGHTED, CLUSTERED = ", weights := 'w'", ", se_cluster := 'c'"
+ABSORBED, BY_WORKER = ", absorb := ['c', 'year']", ", absorb := ['worker']"
+BY_UNIT = ABSORBED + CLUSTERED
 JOINT = "(all slopes)"
 ANY_SLOPE = "min(p_holm) FILTER (term <> '(intercept)')"
 FEATURES = ["education", "experience", "tenure", "sex", "regular"]
@@ -34,7 +48,7 @@ def _comparisons(term: str) -> dict[str, str]:
     return {"Joint": p_of(JOINT), "One term": p_of(term), "Any slope, after Holm": ANY_SLOPE}
 
 
-POLICY, JOBS = ("policy", "x"), ["x0", "job"]
+POLICY, JOBS, X0 = ("policy", "x"), ["x0", "job"], ["x0", "x1"]
 DESIGNS = [
     regress("2 women, 12 men", drawn(job, 2, 12), 4),
     regress("3 women, 15 men", drawn(job, 3, 15), 3),
@@ -47,6 +61,11 @@ DESIGNS = [
     regress("3 treated states of 30", drawn(states, 3), 1.5, POLICY, CLUSTERED),
     regress("10 treated of 30 very unequal states", drawn(states, 10, spread=1.5), 1.2, POLICY, CLUSTERED),
     regress("Plant dummies, clustered by plant", plants, 1, ("plant", "x"), CLUSTERED, "plant=p1"),
+    regress("Fixed effects, 20 units, 2 years", drawn(panel, 20, 2), 1.5, X0, ABSORBED),
+    regress("Fixed effects, 60 units, 3 years, unbalanced", drawn(panel, 60, 3, 0.75), 0.6, X0, ABSORBED),
+    regress("Fixed effects, 3 treated of 30 clusters", drawn(panel, 30, 6, 0.9, 3, 0.5), 4, X0, BY_UNIT),
+    regress("Fixed effects, 3 treated of 6 clusters", drawn(panel, 6, 8, 1, 3, 0.5), 5, X0, BY_UNIT),
+    regress("Worker effects, clustered by firm", movers, 0.25, ["x0"], BY_WORKER + CLUSTERED),
     compare("3 groups of 50, 5 slopes", drawn(slopes, [50] * 3, 5), 0.8, 5),
     compare("2 groups of 12", drawn(slopes, [12] * 2, 2), 2, 2),
     compare("30 groups of 8", drawn(slopes, [8] * 30, 2), 2, 2),
@@ -66,6 +85,8 @@ DESIGNS = [
     compare("8 unequal clusters", drawn(clustered, 8, 0.7, sizes=[150] * 2, p=2), 0.6, 2, CLUSTERED),
     compare("3 groups, 8 clusters each", drawn(clustered, 8, 0.5, True, sizes=[150] * 3), 0.6, 3, CLUSTERED),
     compare("500 clusters", drawn(clustered, 500, sizes=[1000] * 2), 0.2, 3, CLUSTERED),
+    compare("Fixed effects, 3 groups of 25 units, 2 years", drawn(panel, 25, 2, groups=3), 1.8, 2, ABSORBED),
+    compare("Fixed effects, 3 groups of 12 clusters", drawn(panel, 12, 4, 0.9, 0, 0.5, 3), 1.5, 2, BY_UNIT),
     compare("A weighted survey, by state", survey, 0.2, ["education", "female"], WEIGHTED + CLUSTERED, "female"),
     pipeline("Segments from `lda` and `kmeans`"),
     pipeline("Segments from `lda` and `kmeans`, weights", WEIGHTED),

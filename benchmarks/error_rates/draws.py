@@ -105,3 +105,26 @@ def workers(rng, effect: float, n=5000) -> dict:
     y += effect * np.maximum(education - 14, 0) + rng.normal(0, 0.3 + 0.015 * education)
     table = {"y": y, "wage": np.exp(y), "education": education, "experience": experience, "tenure": tenure}
     return table | {"sex": np.where(male, "male", "female"), "regular": regular, "w": rng.lognormal(7, 0.5, n)}
+
+
+def panel(rng, effect: float, units: int, years: int, seen=1.0, treated=0, shocks=0.0, groups=1) -> dict:
+    """Units `c` with effects of their own, each `seen` in that share of the years. The noise grows with x0.
+
+    If some are `treated`, x0 is a policy that they have from the middle year. `shocks` scales a random walk for each.
+    """
+    c, year = np.nonzero(rng.random((units * groups, years)) < seen)
+    own, (x0, x1), g = rng.normal(size=units * groups)[c], rng.normal(size=(2, len(c))), c // units
+    x0 = 1.0 * ((c % units < treated) & (year >= years // 2)) if treated else x0 + own / 2
+    walk = shocks * rng.normal(size=(units * groups, years)).cumsum(axis=1)[c, year]
+    y = own + year / 2 + x1 + effect * x0 * (g == 0) + walk + rng.normal(size=len(c)) * np.sqrt(1 + x0**2)
+    return {"y": y, "x0": x0, "x1": x1, "c": c, "year": year, "g": g}
+
+
+def movers(rng, effect: float, workers=250, firms=30, years=4) -> dict:
+    """Each year a fifth of the workers move. x0 belongs to the firm `c`, so only their moves show its effect."""
+    worker, year = np.divmod(np.arange(workers * years), years)
+    spell = np.cumsum((year == 0) | (rng.random(len(year)) < 0.2))
+    c = unequal(rng, spell[-1] + 1, firms, 0.5)[spell]
+    x0, premium = rng.normal(size=(2, firms))[:, c]
+    y = effect * x0 + 0.1 * premium + rng.normal(size=workers)[worker] + rng.normal(size=len(c))
+    return {"y": y, "x0": x0, "worker": worker, "c": c}

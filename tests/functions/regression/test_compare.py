@@ -10,6 +10,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_oneway
 from support import frame, load, one, refused, rows
 
+from duckclust.core.regression.variance import dense
+
 X = ["educ", "exper", "tenure"]
 JOINT = "(all slopes)"
 
@@ -159,6 +161,33 @@ def test_results_do_not_depend_on_order_or_threads(con, options):
     first = rows(con, query.format("t"))
     con.execute("SET threads = 1")
     assert rows(con, query.format("mixed")) == first
+
+
+@pytest.mark.parametrize("options", ["", ", weights := 'w'"])
+def test_rows_that_stream_give_what_held_rows_do(con, monkeypatch, options):
+    spelled(con, gappy(), 0)
+    query = f"SELECT statistic, p_value FROM regress_compare('t', 'y', ['x', 'job'], 'g'{options})"
+    held = frame(con, query)
+    monkeypatch.setattr(dense, "MOST_ROWS", 0)
+    np.testing.assert_allclose(frame(con, query), held, rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", ["", ", weights := 'w'"])
+@pytest.mark.parametrize("n", [6000, 60_000])
+def test_two_large_groups_get_welchs_test_of_their_regressions(con, options, n):
+    rng = np.random.default_rng(0)
+    x, g = rng.normal(size=(n, 2)), np.arange(n) % 2
+    y = 5 * n**-0.5 * x[:, 0] * g + rng.normal(size=n) * (1 + g)
+    arguments = f"('t', 'y', {load(con, x, y=y, g=g, w=rng.lognormal(3, 0.5, n))}, 'g'{options})"
+    a, b = (part.reset_index() for _, part in frame(con, f"FROM regress{arguments}").groupby("g"))
+    variance = a.std_error**2 + b.std_error**2
+    statistic, df = (
+        (a.estimate - b.estimate) ** 2 / variance,
+        variance**2 / (a.std_error**4 / a.df + b.std_error**4 / b.df),
+    )
+    ours = frame(con, f"FROM regress_compare{arguments}")[:-1]
+    np.testing.assert_allclose(ours.statistic, statistic, rtol=1e-3 if options else 1e-10)
+    np.testing.assert_allclose(ours.p_value, scipy.stats.f.sf(statistic, 1, df), rtol=0.01)
 
 
 def test_the_default_statistic_is_hc2s(con, real):

@@ -9,36 +9,32 @@ import functools
 
 import numpy as np
 
-from duckclust.core.arrays import Floats, Ints
+from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Rows
-from duckclust.core.kernels import exact
-from duckclust.core.regression.compare import flips, units
+from duckclust.core.regression.compare import flips
+from duckclust.core.regression.compare.by_row import Null
 from duckclust.core.regression.compare.hypothesis import Hypothesis
 from duckclust.core.regression.compare.metric import Correlated, Independent
 from duckclust.core.regression.compare.side import Side
-from duckclust.core.regression.variance import adjusted_residual, cluster_influences
-from duckclust.core.stats.linear import Linear
+from duckclust.core.regression.variance import cluster_influences
 
 
 def flip_rows(hypothesis: Hypothesis, effective: float) -> float:
-    """For the slopes. The rows stream."""
+    """For the slopes."""
     null, deviations = hypothesis.restricted()
-    sides, directions = null.sides, [side.slopes.directions for side in null.sides]
+    directions = [side.slopes.directions for side in null.sides]
 
     def over_q(matrices: Floats) -> list[Floats]:
         return [own.T @ matrix[: len(own), : len(own)] @ own for own, matrix in zip(directions, matrices, strict=True)]
 
     def diagonal(first: Floats, second: Floats) -> flips.Diagonal:
-        anchors = exact.grid(1.5, sum(side.fit.rows.n for side in sides))
-        limbs = sum(map(functools.partial(_diagonal, anchors), sides, scored, over_q(first), over_q(second)))
-        return flips.Diagonal(*exact.value(np.asarray(limbs), anchors))
+        parts = zip(scores, over_q(first), over_q(second), strict=True)
+        return flips.Diagonal(*np.sum([own.diagonal(*matrices) for own, *matrices in parts], axis=0))
 
-    scored = list(map(_scored, sides, null.misfit, over_q(null.projections), deviations))
-    meats = [
-        own @ units.meat(side.fit, side.layout, rows) @ own.T
-        for side, own, rows in zip(sides, directions, scored, strict=True)
-    ]
+    misfits = [misfit[: len(own)] @ own for misfit, own in zip(null.misfit, directions, strict=True)]
+    parts = map(Null, misfits, over_q(null.projections), deviations)
+    scores = [side.rows.scores(part) for side, part in zip(null.sides, parts, strict=True)]
+    meats = [own @ found.meat @ own.T for own, found in zip(directions, scores, strict=True)]
     return flips.independent(Independent(null, null.padded(meats)), effective, diagonal)
 
 
@@ -61,30 +57,6 @@ def flip_term(hypothesis: Hypothesis, influences: list[Floats], shares: list[Flo
     return flips.correlated(Correlated.of(null, scores), effective)
 
 
-def _scored(side: Side, misfit: Floats, projection: Floats, deviation: float) -> Rows:
-    """The rows, weighted by (w u)^2 for their residuals u under the null."""
-    fit, directions = side.fit, side.slopes.directions
-    residual, unit = adjusted_residual(fit), fit.bread.outcome_unit / (fit.sigma * deviation)
-    leverage, shift = units.form(fit, side.layout, projection), _over_rows(side, misfit[None, : len(directions)])
-
-    def weigh(block: Block) -> Block:
-        own = residual(block) * unit * np.sqrt(np.maximum(1 - leverage(block), 0.0))
-        return block.replace(w=(block.w * (own + shift(block)[0])) ** 2)
-
-    rows = fit.rows.view(weigh)
-    return rows.copied() if rows.parts.is_local and not rows.parts.on_disk else rows  # A copy shares the columns.
-
-
-def _diagonal(anchors: Floats, side: Side, scored: Rows, first: Floats, second: Floats) -> Ints:
-    forms = [units.form(side.fit, side.layout, matrix) for matrix in (first, second)]
-
-    def limbs(block: Block) -> Ints:
-        a, squared = (form(block) for form in forms)
-        return np.array([exact.dot(a, other, anchors) for other in (a, a * a, squared)])
-
-    return scored.reduce(limbs)
-
-
 def _by_cluster(side: Side, misfit: Floats, projection: Floats, deviation: float) -> Floats:
     """(I - HP)^(1/2) u + H misfit, where H is a cluster's sum(w q q'), and u its adjusted score.
 
@@ -101,17 +73,11 @@ def _by_cluster(side: Side, misfit: Floats, projection: Floats, deviation: float
 def _weighed(side: Side, vectors: Floats) -> Floats:
     """Each cluster's H times its own column: its score, were its residuals q . column."""
     assert side.tag
-    q, tag, codes = _over_rows(side, np.eye(len(vectors))), side.tag, side.codes
-    unit = side.fit.sigma / side.fit.bread.outcome_unit
+    bread, tag, codes = side.fit.bread, side.tag, side.codes
+    q, unit = bread.combination(side.slopes.directions @ bread.basis), side.fit.sigma / bread.outcome_unit
 
     def residual(block: Block) -> Floats:
         return functools.reduce(np.add, q(block) * vectors[:, np.searchsorted(codes, block.tags[tag])]) * unit
 
     made_up = dataclasses.replace(side.fit, residual=residual)
     return cluster_influences(made_up, tag, side.slopes.contrasts, adjusted=False)[1]
-
-
-def _over_rows(side: Side, combinations: Floats) -> Linear:
-    """From a row to these combinations of its coordinates along the slopes' directions."""
-    bread = side.fit.bread
-    return bread.combination(combinations @ side.slopes.directions @ bread.basis)

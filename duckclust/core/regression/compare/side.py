@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.data.block import Layout
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.compare import units
+from duckclust.core.regression.compare.by_row import Held, Streamed
 from duckclust.core.regression.ols import Ols
-from duckclust.core.regression.variance import Variance, cluster_influences, variance
+from duckclust.core.regression.variance import Variance, cluster_influences, dense, variance
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import COLLINEAR
 
-_SLIGHT_LEVERAGE = 0.05  # With no row above it, Bell and McCaffrey's degrees of freedom are the effective rows.
 _ALONE = 1e-3  # A contrast's length in the lone directions that is more than rounding.
 _NO_ERROR = 1e-26  # A variance this far below the greatest squared residual is rounding.
 _ILL_CONDITIONED = 100  # A change of basis loses the square of this from a covariance's digits.
@@ -42,8 +41,11 @@ class Side:
         return self.fit.sigma > 0 and bool(self.fit.kept.any()) and (self.tag is None or len(self.codes) > 1)
 
     @lazy
-    def layout(self) -> Layout | None:
-        return self.fit.rows.reduce(lambda block: block.layout, merge=lambda a, b: a)
+    def rows(self) -> Held | Streamed:
+        """For errors that are not clustered."""
+        directions, errors = self.terms
+        lengths = errors * (self.fit.bread.outcome_unit / self.fit.sigma)
+        return (Held if dense.suits(self.fit, ()) else Streamed)(self.fit, directions, lengths)
 
     @lazy
     def codes(self) -> Ints:
@@ -53,14 +55,14 @@ class Side:
     @lazy
     def leverage(self) -> units.Leverage:
         if self.tag:
-            return units.of_clusters(self.fit, self.layout, self.tag, self.codes, finds_lone=self.kind is None)
+            return units.of_clusters(self.fit, self.tag, self.codes, finds_lone=self.kind is None)
         if self.kind == "classical":
             return units.Leverage(0.0, 0.0, np.empty((0, self.fit.rank)))
-        return units.of_rows(self.fit, self.layout)
+        return self.rows.leverage
 
     @lazy
     def errors(self) -> Variance:
-        return self.variance()
+        return self.variance() if self.kind or self.tag else self.rows.default_errors()
 
     @lazy
     def influences(self) -> Floats:
@@ -74,10 +76,11 @@ class Side:
 
     @lazy
     def terms(self) -> tuple[Floats, Floats]:
-        """Each coefficient as a unit row over Q, and its classical error. Both are zero if it is not kept."""
+        """Each coefficient as a unit row over Q, and its classical error, which is zero if it is not kept."""
         bread = self.fit.bread
         rows = bread.to_terms(bread.basis.T) * (self.fit.sigma / bread.outcome_unit)
-        length = np.hypot.reduce(np.abs(rows), axis=1)
+        length = np.hypot.reduce(rows, axis=1, initial=0.0)
+        rows[length == 0, 0] = 1.0  # Any direction will do.
         return rows / np.where(length > 0, length, 1.0)[:, None], length
 
     @property
@@ -123,10 +126,7 @@ class Side:
         return turn @ errors.scaled @ turn.T
 
     def variance(self, contrasts: Floats | None = None) -> Variance:
-        if self.tag:
-            return variance(self.fit, self.kind, (self.tag,), contrasts)
-        quick = self.kind is None and self.leverage.greatest < _SLIGHT_LEVERAGE and not self.fit.absorbed.parameters
-        return variance(self.fit, "hc2" if quick else self.kind, (), contrasts)
+        return variance(self.fit, self.kind, (self.tag,) if self.tag else (), contrasts)
 
     @property
     def _span(self) -> slice:

@@ -8,8 +8,6 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
-from duckclust.core.kernels import exact
-from duckclust.core.kernels.distinct import ascending
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance.hat import NO_RESIDUAL, Regressors
 from duckclust.core.stats import moments
@@ -26,6 +24,10 @@ class Leverage:
     by_cluster: Floats | None = None
 
 
+def layout(fit: Fit) -> Layout | None:
+    return fit.rows.reduce(lambda block: block.layout, merge=lambda a, b: a)
+
+
 def form(fit: Fit, layout: Layout | None, matrix: Floats | None = None) -> Callable[[Block], Floats]:
     """w q' matrix q for each row. With no matrix, that is its leverage."""
     quadratic = Quadratic.of(fit.bread.orthonormal, matrix, layout)
@@ -39,32 +41,14 @@ def meat(fit: Fit, layout: Layout | None, rows: Rows) -> Floats:
     return root @ root.T / extent.heaviest
 
 
-def of_rows(fit: Fit, layout: Layout | None) -> Leverage:
-    leverage, q, absorbed = form(fit, layout), fit.bread.orthonormal, fit.absorbed.leverage
-    anchors = exact.grid(1.5, fit.rows.n)
-
-    def measure(block: Block) -> tuple[Ints, float, Floats]:
-        own = leverage(block)
-        lone = np.flatnonzero((own + absorbed(block) if absorbed else own) > 1 - NO_RESIDUAL)
-        directions = q(block.take(lone)).T if len(lone) else np.empty((0, len(q.offset)))
-        return exact.dot(own, own, anchors), own.max(), directions
-
-    squares, greatest, lone = fit.rows.reduce(
-        measure, merge=lambda a, b: (a[0] + b[0], max(a[1], b[1]), np.vstack([a[2], b[2]]))
-    )
-    if len(lone):
-        lone = lone[ascending(np.ascontiguousarray(lone))]
-        lone /= np.linalg.norm(lone, axis=1, keepdims=True)
-    return Leverage(float(exact.value(squares, anchors)), greatest, lone)
-
-
-def of_clusters(fit: Fit, layout: Layout | None, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
-    leverage = form(fit, layout)
+def of_clusters(fit: Fit, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
+    columns = layout(fit)
+    leverage = form(fit, columns)
     totals = cluster_sums(fit.rows, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
     lone, suspects = [np.empty((0, fit.rank))], codes[totals > 1 - NO_RESIDUAL]
     if finds_lone and len(suspects) and (rows := fit.rows.where(lambda block: np.isin(block.tags[tag], suspects))):
         for cluster in rows.split(tag).values():
-            shares, directions = np.linalg.eigh(meat(fit, layout, cluster))
+            shares, directions = np.linalg.eigh(meat(fit, columns, cluster))
             lone.append(directions.T[shares > 1 - NO_RESIDUAL])
     return Leverage(float(totals @ totals), totals.max(), np.vstack(lone), totals)
 

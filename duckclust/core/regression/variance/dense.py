@@ -50,10 +50,20 @@ class Dense:
         moments = _by_row(own, left, (own * own).sum(axis=1))
         return Robust(influences @ influences.T, moments.df, moments)
 
-    def bell_mccaffrey(self) -> Robust:
-        u, uc, core = self._factors()
+    @property
+    def adjusted_residuals(self) -> Floats:
+        """Each over its deviation under equal errors."""
+        return over(self.e, self._remaining, 0.5)
+
+    @lazy
+    def _remaining(self) -> Floats:
+        u, uc, _ = self._factors
         left = 1 - (u * uc).sum(axis=0)
         left[left < NO_RESIDUAL] = 0.0
+        return left
+
+    def bell_mccaffrey(self) -> Robust:
+        (u, uc, core), left = self._factors, self._remaining
         t, own = over(self.a, left, 0.5), self.a * self.a
         if len(left) <= max(len(t) * len(u), MOST_CLUSTERED_ROWS):  # Whichever array is the smaller.
             k, t_squared = uc.T @ u, t * t
@@ -73,7 +83,7 @@ class Dense:
         return Robust(influences @ influences.T, moments.df, moments)
 
     def cr2(self) -> Robust:
-        u, uc, _ = self._factors()
+        u, uc, _ = self._factors
         k = uc.T @ u
         root = InverseRoot.by_eigenvectors(np.where(self.codes == self.codes[:, None], k, 0.0)[None])
         t = self.a @ root.matrix[0]
@@ -83,6 +93,7 @@ class Dense:
         moments = Moments(np.einsum("jgg->j", pairs), np.einsum("jgh,jgh->j", pairs, pairs), lost)
         return Robust(influences @ influences.T, moments.df, moments)
 
+    @lazy
     def _factors(self) -> tuple[Floats, Floats, Floats | None]:
         """U, U C and C."""
         if self.w.min() == 1:

@@ -1,0 +1,163 @@
+"""What the tests need of a group's rows when errors are not clustered: streamed or, if they are few, held."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.rows import Rows
+from duckclust.core.kernels import exact
+from duckclust.core.kernels.distinct import ascending
+from duckclust.core.lazy import lazy
+from duckclust.core.regression.compare import units
+from duckclust.core.regression.compare.units import Leverage
+from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.variance import Variance, adjusted_residual, variance
+from duckclust.core.regression.variance.dense import Dense
+from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat
+from duckclust.core.regression.variance.powers import Powers
+from duckclust.core.regression.variance.satterthwaite import AMPLE_DF
+
+_SLIGHT_LEVERAGE = 0.05  # With no row above it, Bell and McCaffrey's degrees of freedom are the effective rows.
+
+
+class Null(NamedTuple):
+    """A group's part in the fit under the null, over Q."""
+
+    misfit: Floats
+    projection: Floats
+    deviation: float  # The unit of both, over the fit's sigma.
+
+    def scores(self, residual: Floats, leverage: Floats, shift: Floats) -> Floats:
+        """From adjusted residuals in units of sigma, and the rows' forms in the projection and the misfit."""
+        return residual / self.deviation * np.sqrt(np.maximum(1 - leverage, 0.0)) + shift
+
+
+class Scores(NamedTuple):
+    """Of the rows' z = w q u, for their residuals u under the null."""
+
+    meat: Floats  # sum(z z')
+    diagonal: Callable[[Floats, Floats], Floats]  # The sums of `flips.Diagonal`, from the matrices of its two forms.
+
+
+@dataclass(frozen=True)
+class Streamed:
+    fit: Fit
+    directions: Floats  # Each coefficient as a unit row over Q.
+    lengths: Floats  # Its classical error for a residual deviation of one outcome unit.
+
+    @lazy
+    def layout(self) -> Layout | None:
+        return units.layout(self.fit)
+
+    @lazy
+    def leverage(self) -> Leverage:
+        q, absorbed = self.fit.bread.orthonormal, self.fit.absorbed.leverage
+        anchors = exact.grid(1.5, self.fit.rows.n)
+
+        def measure(block: Block) -> tuple[Ints, float, Floats]:
+            own = block.tags["own_leverage"]
+            lone = np.flatnonzero((own + absorbed(block) if absorbed else own) > 1 - NO_RESIDUAL)
+            directions = q(block.take(lone)).T if len(lone) else np.empty((0, len(q.offset)))
+            return exact.dot(own, own, anchors), own.max(), directions
+
+        squares, greatest, lone = self._levered.reduce(
+            measure, merge=lambda a, b: (a[0] + b[0], max(a[1], b[1]), np.vstack([a[2], b[2]]))
+        )
+        if len(lone):
+            lone = lone[ascending(np.ascontiguousarray(lone))]
+        return Leverage(float(exact.value(squares, anchors)), greatest, _unit_rows(lone))
+
+    def default_errors(self) -> Variance:
+        """With slight leverages, the textbook's HC2 is as good, and these leverages serve for it."""
+        fit, residual = self.fit, self.fit.residual
+        if self.leverage.greatest >= _SLIGHT_LEVERAGE or fit.absorbed.parameters:
+            return variance(fit)
+
+        def weigh(block: Block) -> Block:
+            return block.replace(w=(block.w * residual(block)) ** 2 / (1 - block.tags["own_leverage"]))
+
+        meat, df = units.meat(fit, self.layout, _once(self._levered.view(weigh))), self._effective_rows()
+        return Variance(self.directions @ meat @ self.directions.T, self.lengths, df, df < 1, df, fit.rows.n)
+
+    def scores(self, null: Null) -> Scores:
+        fit, layout = self.fit, self.layout
+        residual, unit = adjusted_residual(fit), fit.bread.outcome_unit / fit.sigma
+        leverage = units.form(fit, layout, null.projection)
+        shift, anchors = fit.bread.combination(null.misfit[None] @ fit.bread.basis), exact.grid(1.5, fit.rows.n)
+
+        def weigh(block: Block) -> Block:
+            return block.replace(
+                w=(block.w * null.scores(residual(block) * unit, leverage(block), shift(block)[0])) ** 2
+            )
+
+        def diagonal(first: Floats, second: Floats) -> Floats:
+            forms = units.form(fit, layout, first), units.form(fit, layout, second)
+            return exact.value(rows.reduce(_diagonal, *forms, anchors), anchors)
+
+        rows = _once(fit.rows.view(weigh))
+        return Scores(units.meat(fit, layout, rows), diagonal)
+
+    @lazy
+    def _levered(self) -> Rows:
+        leverage = units.form(self.fit, self.layout)
+        return _once(self.fit.rows.view(lambda block: block.replace(own_leverage=leverage(block))))
+
+    def _effective_rows(self) -> Floats:
+        """1 / sum(a^4) for each term. No a^2 exceeds its row's leverage, so a bound on it is at hand."""
+        least = 1 / min(self.leverage.squares, self.leverage.greatest)
+        if least >= AMPLE_DF:
+            return np.full(len(self.lengths), least)
+        hat = Hat(self.fit)
+        powers, heaviest = Powers.of(hat, self.directions), hat.heaviest
+        limbs = self.fit.rows.reduce(lambda block: powers.fourth(block.replace(w=block.w / heaviest), np.ones(block.n)))
+        return 1 / powers.value(limbs)
+
+
+class Held:
+    """The same by matrix products, on rows in an order of their own values."""
+
+    def __init__(self, fit: Fit, directions: Floats, lengths: Floats) -> None:
+        self.fit, self.lengths, self.rows = fit, lengths, Dense(fit, directions, ())
+        self.unit = fit.rows.extent.heaviest**0.5 * self.rows.residual_unit  # Of w q e.
+        own = self._form(self.rows.q) * self.rows.w
+        self.leverage = Leverage((own * own).sum(), own.max(), _unit_rows(self.rows.q.T[own > 1 - NO_RESIDUAL]))
+
+    def default_errors(self) -> Variance:
+        found = self.rows.bell_mccaffrey()
+        return Variance(
+            found.covariance, self.lengths * self.unit, found.df, found.moments.alone, found.df, self.fit.rows.n
+        )
+
+    def scores(self, null: Null) -> Scores:
+        q, w = self.rows.q, self.rows.w
+        residual = self.rows.adjusted_residuals * (self.unit * self.fit.bread.outcome_unit / self.fit.sigma)
+        weights = (w * null.scores(residual, w * self._form(null.projection @ q), null.misfit @ q)) ** 2
+
+        def diagonal(first: Floats, second: Floats) -> Floats:
+            a = weights * self._form(first @ q)
+            return np.array([a, a * a, weights * self._form(second @ q)]) @ a
+
+        return Scores(q * weights @ q.T, diagonal)
+
+    def _form(self, turned: Floats) -> Floats:
+        return np.einsum("ij,ij->j", self.rows.q, turned)
+
+
+def _once(rows: Rows) -> Rows:
+    """A view computed once, if its rows are in memory anyway. The copy shares their columns."""
+    return rows.copied() if rows.parts.is_local and not rows.parts.on_disk else rows
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    return matrix / np.linalg.norm(matrix, axis=1, keepdims=True) if len(matrix) else matrix
+
+
+def _diagonal(
+    block: Block, first: Callable[[Block], Floats], second: Callable[[Block], Floats], anchors: Floats
+) -> Ints:
+    a = first(block)
+    return np.array([exact.dot(a, other, anchors) for other in (a, a * a, second(block))])

@@ -133,7 +133,7 @@ class Rows:
 
     def codes(self, role: str) -> Ints:
         """The values that a key tag takes, ascending."""
-        return present(np.concatenate(self.map(lambda block: present(block.tags[role]))))
+        return present(np.concatenate(self.reduce(lambda block: [present(block.tags[role])], merge=_join_codes)))
 
     def split(self, role: str) -> "dict[int, Rows]":
         """A copy of the rows for each value of a key tag."""
@@ -167,6 +167,12 @@ def _apply(steps: tuple[Callable[[Block], Block], ...], function: Callable[..., 
     for step in steps:
         block = step(block)
     return function(block, *args)
+
+
+def _join_codes(a: list[Ints], b: list[Ints]) -> list[Ints]:
+    """Repeats are dropped each time the codes have doubled, so that memory follows the codes and not the rows."""
+    both = a + b
+    return [present(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) + (1 << 20) else both
 
 
 def _outcome(block: Block) -> Block:

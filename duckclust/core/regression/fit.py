@@ -1,4 +1,4 @@
-"""A fit, apart from its variance: what any estimator hands to `vcov` and `tidy`.
+"""A fit, apart from its variance: what any estimator hands to `variance` and `tidy`.
 
 An estimator solves sum(w x u) = 0 for some residual u, and its covariance is bread @ meat @ bread (Huber, 1967;
 White, 1980). Arrays over terms start with the intercept.

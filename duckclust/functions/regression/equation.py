@@ -6,13 +6,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.rows import Rows
-from duckclust.core.regression import vcov
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance import KINDS, Variance, variance
-from duckclust.core.regression.vcov import AMPLE_ROWS, Vcov
 from duckclust.core.stats.inference import t_tests
 from duckclust.design.contrasts import Contrasts
 from duckclust.errors import DuckclustError, NotEstimable, count
@@ -140,22 +138,6 @@ class Equation(Generic[F]):
 
     def variance(self, args: Args, contrasts: Floats | None = None) -> Variance:
         return variance(self.fit, args.se, cluster_tags(args), contrasts)
-
-    def vcov(self, args: Args) -> Vcov:
-        return vcov.vcov(self.fit, args.se or "hc1", clustered=bool(args.se_cluster))
-
-    def support(self, args: Args) -> Ints:
-        """How many rows each term's robust error rests on, up to `AMPLE_ROWS`. Classical errors use all rows."""
-        if args.se == "classical":
-            return np.full(len(self.fit.kept), AMPLE_ROWS)
-        above, below = vcov.rows_behind(self.group.rows)
-        support = np.append(self.group.n, np.where(above > 0, np.minimum(above, below), self.group.n))
-        for _, span in self.group.design.categories:
-            own = slice(span.start + 1, span.stop + 1)
-            for reference in above[span][~self.contrasts.wanted[span] & (above[span] > 0)]:
-                support[0] = min(support[0], reference)  # The intercept and the other levels are measured from it.
-                support[own] = np.minimum(support[own], reference)
-        return np.minimum(support, AMPLE_ROWS)
 
 
 def estimate(group: Group, estimator: Callable[[Rows, Flags, bool], F], intercept: bool = True) -> Equation[F]:

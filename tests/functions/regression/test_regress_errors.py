@@ -10,9 +10,9 @@ from wage_panels import X, brute_force, regress, workers
 from duckclust.core.regression.variance import dense, gather, satterthwaite, tally
 
 
-@pytest.fixture(params=["dense", "streamed"], autouse=True)
+@pytest.fixture(params=["dense", "streamed"])
 def path(request, monkeypatch):
-    """Fits of few rows have arithmetic of their own, so each test takes both ways."""
+    """Fits of few rows have arithmetic of their own, so a test takes both ways."""
     most = 450 if request.param == "dense" else 0
     monkeypatch.setattr(dense, "MOST_ROWS", most)
     monkeypatch.setattr(dense, "MOST_CLUSTERED_ROWS", most // 4)
@@ -33,7 +33,7 @@ weighted_or_not = pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize(
     ("n", "clusters", "levels"), [(14, 0, 2), (300, 0, 3), (300, 0, 25), (90, 4, 3), (400, 20, 3), (330, 250, 25)]
 )
-def test_the_default_matches_brute_force(con, weights, n, clusters, levels):
+def test_the_default_matches_brute_force(con, path, weights, n, clusters, levels):
     data, cluster = workers(n, clusters or 9, levels=levels), "firm" if clusters else None
     assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster)
 
@@ -41,7 +41,7 @@ def test_the_default_matches_brute_force(con, weights, n, clusters, levels):
 @pytest.mark.r
 @weighted_or_not
 @pytest.mark.parametrize("cluster", [None, "firm"])
-def test_the_default_matches_clubsandwich(con, weights, cluster):
+def test_the_default_matches_clubsandwich(con, path, weights, cluster):
     data = workers(120, 12)
     theirs = r.run(
         f"""fit <- lm(y ~ a + b + job, d, weights = {weights or "NULL"})
@@ -54,7 +54,7 @@ def test_the_default_matches_clubsandwich(con, weights, cluster):
 
 @weighted_or_not
 @pytest.mark.parametrize("cluster", [None, "firm"])
-def test_a_leverage_near_one_keeps_its_digits(con, weights, cluster):
+def test_a_leverage_near_one_keeps_its_digits(con, path, weights, cluster):
     data = workers(400, 60)
     data.loc[0, "a"] = data.loc[1, "b"] = 30_000
     assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster, rtol=1e-6)
@@ -76,6 +76,7 @@ def test_clusters_give_the_same_dealt_into_buckets_and_streamed(con, monkeypatch
 @weighted_or_not
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_the_bound_on_degrees_of_freedom_is_close_and_never_above(con, monkeypatch, weights, cluster):
+    monkeypatch.setattr(dense, "MOST_ROWS", 0)
     data = workers(2000, 900)
     exact = regress(con, data, X, weights, cluster).df
     monkeypatch.setattr(satterthwaite, "_CHEAP_WORK", 0)
@@ -90,7 +91,7 @@ def test_the_bound_on_degrees_of_freedom_is_close_and_never_above(con, monkeypat
 
 
 @weighted_or_not
-def test_one_treated_cluster_has_no_test(con, weights):
+def test_one_treated_cluster_has_no_test(con, path, weights):
     data = workers(110, 30).assign(treated=lambda d: 1 * (d.firm == 3))
     ours = regress(con, data, ["a", "treated"], weights, "firm")
     assert ours.loc[2, "std_error":"conf_high"].isna().all()
@@ -102,15 +103,41 @@ def test_one_treated_cluster_has_no_test(con, weights):
 
 
 @weighted_or_not
-def test_dummies_of_the_clusters_have_no_test_and_a_slope_within_them_has(con, weights):
+def test_dummies_of_the_clusters_have_no_test_and_a_slope_within_them_has(con, path, weights):
     data = workers(110, 10).assign(plant=lambda d: "p" + d.firm.astype(str))
     ours = regress(con, data, ["a", "plant"], weights, "plant")
     assert ours.term[ours.p_value.notna()].tolist() == ["a"]
     assert_exact(ours, data, ["a", "plant"], weights, "plant", slice(1, 2))
 
 
-def test_a_row_that_only_a_difference_of_columns_singles_out(con):
+def test_a_row_that_only_a_difference_of_columns_singles_out(con, path):
     data = workers(80, 9)
     data["c"] = data.a + (data.index == 5)
     ours = regress(con, data, ["a", "b", "c"])
     assert ours.term[ours.p_value.isna()].tolist() == ["a", "c"]
+
+
+@pytest.mark.parametrize("cluster", [None, "firm", ["firm", "b"]])
+def test_scale_and_order_of_many_blocks(con, cluster):
+    """The rows fill several blocks, and the greatest cluster is summed as it streams."""
+    data = workers(70_000, 200)
+    ours = regress(con, data, X, "w", cluster)
+    con.execute("SET threads = 1")
+    pd.testing.assert_frame_equal(regress(con, data[::-1], X, "w", cluster), ours, check_exact=True)
+    scaled = regress(con, data.assign(y=data.y * 1e200, w=data.w * 1e-40), X, "w", cluster)
+    np.testing.assert_allclose(scaled[["df", "statistic"]], ours[["df", "statistic"]], rtol=1e-9)
+
+
+@pytest.mark.parametrize("cluster", [None, "site"])
+def test_a_small_minority_is_not_found_different_by_chance(con, cluster):
+    """400 jobs of 3 women and 15 men or, with clusters, of as many sites of two workers."""
+    rng, units = np.random.default_rng(2), np.arange(400 * 18).repeat(2 if cluster else 1)
+    data = pd.DataFrame({"g": units // 18, "site": units % 18, "female": 1 * (units % 18 < 3)})
+    data["y"] = rng.normal(size=400 * 18)[units] + rng.normal(size=len(units))
+
+    def rejected(data, se):
+        found = regress(con, data, ["female"], None, cluster, f", per := 'g', se := {se}")
+        return (found.p_value[found.term == "female"] < 0.05).mean()
+
+    assert rejected(data, "NULL") < 0.06 < 0.09 < rejected(data, "'hc1'")
+    assert rejected(data.assign(y=data.y + 5 * data.female), "NULL") > 0.9

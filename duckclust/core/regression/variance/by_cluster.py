@@ -25,6 +25,7 @@ from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Mo
 Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
 
 _NEARLY_VOID = 0.05  # With stretched regressors K is approximate, and a leverage of 1 can come out this far below.
+_BATCH_CELLS, _BATCH_Z_CELLS = 1 << 18, 1 << 22
 _SERIES_NORM = 0.03  # Below this norm of K_gg, a power series is quicker than its eigenvectors.
 
 
@@ -85,7 +86,10 @@ class Clustered:
     def sums(self, rows: Rows) -> Sums:
         """From rows with the tag `gather.CLUSTER`, scaled weights, and residuals for their outcome."""
         dense = len(self.hat.q.layout.dense) if self.hat.q.layout else rows.d
-        return functools.reduce(operator.add, gather.each_bucket(rows, dense, self.hat.width, self._bucket))
+        width = self.hat.width
+        z_cells = width * len(self.directions) if self.squares == "exact" else 1
+        limits = gather.Limits(max(_BATCH_CELLS // width, 2 * width), _BATCH_Z_CELLS // z_cells)
+        return functools.reduce(operator.add, gather.each_bucket(rows, dense, limits, self._bucket))
 
     def _bucket(self, parts: Iterator[Batch | Large]) -> Sums:
         return functools.reduce(operator.add, (self._sums(part.codes, self._stack(part)) for part in parts))

@@ -183,11 +183,12 @@ def _one_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...])
 
 
 def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int) -> Robust:
-    width, listed = hat.width, min(clusters, hat.width)
-    plan = Plan(len(own.length), clusters, width * (min(hat.n, clusters * width) + clusters * listed), width * listed)
+    width, few = hat.width, clusters <= hat.width
+    work = width * (min(hat.n, clusters * width) + clusters * min(clusters, width))
+    plan = Plan(len(own.length), clusters, work, width * (clusters if few else 4 * width))  # Partial sums are copies.
 
     def sums(directions: Floats, squares: Squares) -> Sums:
-        return Clustered(hat, directions, True, squares, lists_all=clusters <= width).sums(rows)
+        return Clustered(hat, directions, True, squares, lists_all=few).sums(rows)
 
     first = sums(own.directions, "exact" if plan.all_exact else "bound")
     moments = first.finish(hat)

@@ -25,7 +25,6 @@ CLUSTER = "cluster"  # The tag that holds the clusters' codes.
 
 _BUCKET = "bucket"
 _BUCKET_CELLS = 1 << 21
-_BATCH_CELLS = 1 << 18
 _MOST_WAYS = 64
 _LARGE = 4096  # Past this many rows a cluster is summed as it streams, so its rows need no order.
 
@@ -51,16 +50,23 @@ class Large(NamedTuple):
     rows: Rows
 
 
-def each_bucket(rows: Rows, dense: int, width: int, function: Callable[[Iterator[Batch | Large]], R]) -> Iterator[R]:
-    """`function` of each bucket's clusters, in a fixed order. The rows have `dense` columns, and will take `width`."""
+class Limits(NamedTuple):
+    """On a batch. A cluster with more rows is a batch of its own."""
+
+    rows: int
+    clusters: int
+
+
+def each_bucket(
+    rows: Rows, dense: int, limits: Limits, function: Callable[[Iterator[Batch | Large]], R]
+) -> Iterator[R]:
+    """`function` of each bucket's clusters, in a fixed order. The rows have `dense` columns beside their levels."""
     most_rows = _BUCKET_CELLS // (dense + 4)
 
     def run(bucket: Rows) -> R:
         if bucket.n > most_rows:
             return function(iter([Large(bucket.codes(CLUSTER), bucket)]))
-        return function(
-            _batches(concatenate(bucket.map(Block.replace)), bucket.d, max(_BATCH_CELLS // width, 2 * width))
-        )
+        return function(_batches(concatenate(bucket.map(Block.replace)), bucket.d, limits))
 
     buckets = _buckets(rows, most_rows, 0)
     while wave := list(itertools.islice(buckets, threads.current().threads)):
@@ -89,7 +95,7 @@ def _deal(codes: Ints, depth: int, ways: int) -> np.ndarray:
     return out
 
 
-def _batches(block: Block, d: int, most_rows: int) -> Iterator[Batch | Large]:
+def _batches(block: Block, d: int, limits: Limits) -> Iterator[Batch | Large]:
     codes, cluster, sizes = np.unique(block.tags[CLUSTER], return_inverse=True, return_counts=True)
     for g in np.flatnonzero(sizes > _LARGE):
         yield Large(codes[g : g + 1], Rows(LocalParts.of([block.take(np.flatnonzero(cluster == g))]), int(sizes[g]), d))
@@ -101,7 +107,8 @@ def _batches(block: Block, d: int, most_rows: int) -> Iterator[Batch | Large]:
     while first < len(sizes):
         threads.checkpoint()
         largest = sizes[first] * 3 // 2
-        stop = min(np.searchsorted(sizes, largest, "right"), first + max(most_rows // largest, 1))
+        room = max(min(limits.rows // largest, limits.clusters), 1)
+        stop = min(np.searchsorted(sizes, largest, "right"), first + room)
         yield Batch(codes[first:stop], sizes[first:stop], block.take(order[starts[first] : starts[stop]]))
         first = stop
 

@@ -28,6 +28,8 @@ def test_every_stored_macro_and_model_gives_its_old_result(stored):
     for i, query in enumerate(calls):
         then, now = (records(stored, f"SELECT * FROM ({source})") for source in (f"FROM result_{i}", query))
         assert list(now[0])[: len(then[0])] == list(then[0]), query  # New columns come last.
+        for old, new in zip(then, now, strict=True):
+            new["note"] = old.get("note") and new["note"]  # A row may gain a note.
         assert_close([{name: row[name] for name in then[0]} for row in now], then, rel=1e-10)
 
 

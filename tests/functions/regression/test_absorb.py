@@ -117,6 +117,18 @@ def test_one_treated_unit_has_no_test(con, monkeypatch, restored):
     store(con, synthetic(workers=300).eval("a = worker == 2 and year > 2002"))
     found = one(con, call(["worker", "year"], "se_cluster := 'worker'", "['a']"))
     assert found["estimate"] and found["p_value"] is None and "rests on one value of worker" in found["note"]
+    con.execute("INSERT INTO t SELECT * REPLACE (1 AS market, worker + 1 AS worker, sin(id) AS y) FROM t")
+    options = "absorb := ['worker', 'year'], se_cluster := 'worker'"
+    compared = frame(con, f"FROM regress_compare('t', 'y', ['a'], 'market', {options})")
+    assert compared.p_value.isna().all() and "rests on one value of worker" in compared.note[0]
+
+
+def test_a_row_that_the_effects_fit_exactly_costs_a_comparison_nothing(con, panel):
+    """Worker 999 is the only link to firm 99, so the effects take all of two rows, though neither is a singleton."""
+    branch = panel.head(6).assign(worker=[999, 999, 998, 998, 997, 997], firm=[0, 99, 99, 99, 99, 99])
+    store(con, pd.concat([panel, branch, synthetic(seed=1).assign(market=1)]))
+    found = frame(con, "FROM regress_compare('t', 'y', ['a', 'b'], 'market', absorb := ['worker', 'firm'])")
+    assert list(found.df) == [1, 1, 2] and found.note.isna().all()
 
 
 @pytest.mark.parametrize("errors", ["", ", se_cluster := 'firm'"])

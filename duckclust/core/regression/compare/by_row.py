@@ -60,9 +60,10 @@ class Streamed:
 
         def measure(block: Block) -> tuple[Ints, float, Floats]:
             own = block.tags["own_leverage"]
-            lone = np.flatnonzero((own + absorbed(block) if absorbed else own) > 1 - NO_RESIDUAL)
+            share = np.minimum(own * _gain(absorbed(block)), 1.0) if absorbed else own
+            lone = np.flatnonzero(share > 1 - NO_RESIDUAL)
             directions = q(block.take(lone)).T if len(lone) else np.empty((0, len(q.offset)))
-            return exact.dot(own, own, anchors), own.max(), directions
+            return exact.dot(own, share, anchors), share.max(), directions
 
         squares, greatest, lone = self._levered.reduce(
             measure, merge=lambda a, b: (a[0] + b[0], max(a[1], b[1]), np.vstack([a[2], b[2]]))
@@ -86,13 +87,13 @@ class Streamed:
     def scores(self, null: Null) -> Scores:
         fit, layout = self.fit, self.layout
         residual, unit = adjusted_residual(fit), fit.bread.outcome_unit / fit.sigma
-        leverage = units.form(fit, layout, null.projection)
+        leverage, absorbed = units.form(fit, layout, null.projection), fit.absorbed.leverage
         shift, anchors = fit.bread.combination(null.misfit[None] @ fit.bread.basis), exact.grid(1.5, fit.rows.n)
 
         def weigh(block: Block) -> Block:
-            return block.replace(
-                w=(block.w * null.scores(residual(block) * unit, leverage(block), shift(block)[0])) ** 2
-            )
+            gain = _gain(absorbed(block)) if absorbed else 1.0
+            scores = null.scores(residual(block) * unit, leverage(block) * gain, shift(block)[0] * np.sqrt(gain))
+            return block.replace(w=(block.w * scores) ** 2)
 
         def diagonal(first: Floats, second: Floats) -> Floats:
             forms = units.form(fit, layout, first), units.form(fit, layout, second)
@@ -145,6 +146,11 @@ class Held:
 
     def _form(self, turned: Floats) -> Floats:
         return np.einsum("ij,ij->j", self.rows.q, turned)
+
+
+def _gain(absorbed: Floats) -> Floats:
+    """Makes a leverage a share of what fixed effects leave of a row. Zero where they leave nothing."""
+    return 1 / np.where(absorbed < 1 - NO_RESIDUAL, 1 - absorbed, np.inf)
 
 
 def _once(rows: Rows) -> Rows:

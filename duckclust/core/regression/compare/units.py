@@ -9,7 +9,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Regressors
+from duckclust.core.regression.variance.hat import Regressors, least_cluster_residual
 from duckclust.core.stats import moments
 from duckclust.core.stats.quadratic import Quadratic
 
@@ -43,13 +43,14 @@ def meat(fit: Fit, layout: Layout | None, rows: Rows) -> Floats:
 
 def of_clusters(fit: Fit, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
     columns = layout(fit)
-    leverage = form(fit, columns)
-    totals = cluster_sums(fit.rows, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
-    lone, suspects = [np.empty((0, fit.rank))], codes[totals > 1 - NO_RESIDUAL]
-    if finds_lone and len(suspects) and (rows := fit.rows.where(lambda block: np.isin(block.tags[tag], suspects))):
+    leverage, most = form(fit, columns), 1 - least_cluster_residual(fit)
+    stretched = fit.rows.view(fit.absorbed.stretch[tag]) if tag in fit.absorbed.stretch else fit.rows
+    totals = cluster_sums(stretched, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
+    lone, suspects = [np.empty((0, fit.rank))], codes[totals > most]
+    if finds_lone and len(suspects) and (rows := stretched.where(lambda block: np.isin(block.tags[tag], suspects))):
         for cluster in rows.split(tag).values():
             shares, directions = np.linalg.eigh(meat(fit, columns, cluster))
-            lone.append(directions.T[shares > 1 - NO_RESIDUAL])
+            lone.append(directions.T[shares > most])
     return Leverage(float(totals @ totals), totals.max(), np.vstack(lone), totals)
 
 

@@ -19,12 +19,11 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
 from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.gather import Batch, Large
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat
+from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat, least_cluster_residual
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
 
 Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
 
-_NEARLY_VOID = 0.05  # With stretched regressors K is approximate, and a leverage of 1 can come out this far below.
 _BATCH_CELLS, _BATCH_Z_CELLS = 1 << 18, 1 << 22
 _SERIES_NORM = 0.03  # Below this norm of K_gg, a power series is quicker than its eigenvectors.
 
@@ -125,7 +124,7 @@ class Clustered:
             return self._totals(codes, _column_products(a, stack.residuals), moments)
         u = stack.times(self.u)
         k = (stack.times(self.uc) if self.uc else u) @ u.mT
-        root = InverseRoot.of(k, _NEARLY_VOID if self.hat.fit.absorbed.stretch else NO_RESIDUAL)
+        root = InverseRoot.of(k, least_cluster_residual(self.hat.fit))
         t = root.matrix @ a
         own, lost = _column_products(a, a), lost_share(root, u[:, :, : self.hat.rank], self.directions)
         if len(root.void_owners):

@@ -1,0 +1,1 @@
+"""Quantile regression (Koenker and Bassett, 1978)."""

@@ -116,12 +116,12 @@ def _descend(program: Program, state: _State, quantile: float, ray: Floats, stop
         for j in range(p):
             edge[j] = sign * state.edges[j, slot]
         combine(program.x, program.places, program.levels, edge, size < 0, lift)
-        reach = 3 * pace * fall / length
-        while True:
+        reach = 3 * pace * fall / length if fall > 0 and pace < np.inf else np.inf
+        for widening in (8.0, np.inf, 1.0):
             count, enough = _within(program.w, state, lift, reach, met, meetings)
-            if enough > fall or not reach < np.inf:
+            if enough > fall or reach == np.inf:
                 break
-            reach = 8 * reach if 8 * enough > fall else np.inf
+            reach = widening * reach if reach > 0 else np.inf
         if not enough > fall:
             for j in range(p):
                 ray[j] = edge[j]

@@ -80,6 +80,11 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         return self.size
 
     @property
+    def variant(self) -> str | None:
+        """If one call makes several models for the same rows: the condition in SQL that picks this one."""
+        return None
+
+    @property
     def json(self) -> str:
         return msgspec.json.encode(self).decode()
 

@@ -131,3 +131,16 @@ class Regress(Predictor, frozen=True):
         if self.null_map:
             fitted = f"CASE WHEN ABS({_sql(self.null_map, x)}) < {number(UNDETERMINED)} THEN {fitted} END"
         return {column: fitted}
+
+
+@kind("regress_quantile")
+class RegressQuantile(Predictor, frozen=True):
+    quantile: float
+
+    @property
+    def variant(self) -> str:
+        return f"quantile = {self.quantile}"
+
+    def check(self, d: int) -> None:
+        super().check(d)
+        need(0 < self.quantile < 1, "'quantile' must be between 0 and 1")

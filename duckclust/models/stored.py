@@ -23,6 +23,11 @@ def load_all(texts: list[str | None]) -> list[Model]:
     shapes = {(m.kind, m.shape, m.features, tuple((own.column, own.domain) for own in m.per)) for m in models}
     if len(shapes) > 1:
         raise DuckclustError("the models differ in kind, size or columns. Pass the rows of one call.")
+    if len(variants := {model.variant for model in models}) > 1:
+        raise DuckclustError(
+            f"there are {len(variants)} models for each row, and only one can apply. "
+            f"Pick one in a CTE, as with WHERE {models[0].variant}."
+        )
     if len({tuple(own.domain.value(own.value) for own in model.per) for model in models}) < len(models):
         raise DuckclustError(
             f"there are {len(models)} models, but only one can apply to each row. Pass the rows of one call."

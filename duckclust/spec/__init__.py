@@ -38,5 +38,5 @@ from duckclust.spec.outputs import (
     Summary,
     Table,
 )
-from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Texts, Value
+from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Reals, Texts, Value
 from duckclust.spec.roles import Role, key_tag

@@ -63,6 +63,28 @@ class Real:
 
 
 @dataclass(frozen=True)
+class Reals:
+    """A single number stands for a list of one."""
+
+    each: Real
+    most: int
+
+    @property
+    def allowed(self) -> str:
+        return f"{self.each.allowed}, or a list of up to {self.most:,} different ones"
+
+    @property
+    def wrong(self) -> list[Any]:
+        inside = self.each.least + min(self.each.most - self.each.least, 1) / 2
+        return [*self.each.wrong, [], [inside, inside], [inside, None], [inside, self.each.least - 1]]
+
+    def accept(self, value: Any) -> list[float] | None:
+        given = value if isinstance(value, list | tuple) else [value]
+        numbers = [number for number in map(self.each.accept, given) if number is not None]
+        return numbers if 0 < len(set(numbers)) == len(given) <= self.most else None
+
+
+@dataclass(frozen=True)
 class Choice:
     options: tuple[str, ...]
 

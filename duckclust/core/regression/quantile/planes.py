@@ -19,11 +19,10 @@ from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, total_bits
-from duckclust.core.regression.fit import Bread
+from duckclust.core.regression.ols import Ols
+from duckclust.core.regression.quantile.basis import invert
 from duckclust.core.regression.quantile.program import Columns, Plane, Program
 from duckclust.core.regression.quantile.simplex import solve
-from duckclust.core.stats.gram import gram
-from duckclust.core.stats.ldl import ldl
 from duckclust.core.stats.moments import Spread
 from duckclust.errors import DuckclustError, NotEstimable
 
@@ -53,7 +52,7 @@ class _Band:
 
     def sides(self, block: Block) -> tuple[Flags, Flags]:
         """The rows above the band, and those below it."""
-        heights = self.columns.heights(block, self.pilot) / uncertainty(block, self.columns.bread)
+        heights = self.columns.heights(block, self.pilot) / self.columns.uncertainty(block)
         above, below = heights > self.high, heights < self.low
         for plane in self.later:
             heights = self.columns.heights(block, plane)
@@ -68,18 +67,19 @@ class _Band:
 
 
 class Planes:
-    """Fits the outcome of these rows on the `wanted` columns and a constant, at any quantile."""
+    """Fits the terms that a least squares fit kept, at any quantile. That fit must have an intercept."""
 
-    def __init__(self, rows: Rows, wanted: Flags) -> None:
-        outcome, products = rows.outcome.extent, gram(rows)
-        factors = ldl(products, np.append(True, wanted & ~rows.extent.constant))
-        bread = Bread.of(factors, products.origin, products.unit, float(exact.power_above(outcome.reach[0])))
-        layout, kept = rows.reduce(lambda block: block.layout, merge=lambda a, _: a), factors.kept
-        self.rows, self.weight = rows, float(products.high[0, 0])
-        self.columns = Columns(bread, kept, outcome.origin[0], layout.dense if layout else np.arange(rows.d))
-        self._width = 1 + len(self.columns.dense) + (len(layout.categories) if layout else 0)
-        self._root = np.ascontiguousarray((factors.l * np.sqrt(factors.d / self.weight))[kept][:, kept].T)
-        self._grid = exact.grid(rows.extent.heaviest, rows.n)
+    def __init__(self, fit: Ols) -> None:
+        self.rows, self.weight = fit.rows, fit.weight
+        self.columns = Columns.of(fit)
+        self._grid = exact.grid(fit.rows.extent.heaviest, fit.rows.n)
+        self._root = np.eye(fit.rank)
+        invert(np.ascontiguousarray(fit.bread.basis[:, fit.kept].T) * np.sqrt(fit.weight), self._root)
+
+    @property
+    def mean(self) -> Floats:
+        """That of each working column."""
+        return self._root[0] / self._root[0, 0]
 
     def at(self, quantile: float, start: Plane | None = None) -> Plane:
         """A `start` near the answer only saves time."""
@@ -126,14 +126,14 @@ class Planes:
     @functools.cached_property
     def _sample(self) -> Sample | None:
         """It favours rows of high leverage, so that it has every rare level. None if all rows might as well be held."""
-        rows, columns, width = self.rows, self.columns, self._width + 1
+        rows, columns, width = self.rows, self.columns, self.columns.width + 1
         size = int((rows.n**2 * columns.terms) ** (1 / 3)) + 20 * columns.terms
         if rows.n <= max(FEW_ROWS, 4 * size):
             return None
         scale = self.weight / columns.terms
 
         def tabled(block: Block) -> Block:
-            reach = 1 + scale * uncertainty(block, columns.bread) ** 2
+            reach = 1 + scale * columns.uncertainty(block) ** 2
             return block.replace(columns.table(block, pad(reach)))
 
         origin, unit = np.zeros(width), np.ones(width)
@@ -165,14 +165,6 @@ class Planes:
         ends = np.searchsorted(passed, passed[-1] * np.array([quantile - share, quantile + share]))
         low, high = np.concatenate([[-np.inf], heights[order][1:], [np.inf]])[ends]
         return min(low, 0.0), max(high, 0.0)
-
-
-def uncertainty(block: Block, bread: Bread) -> Floats:
-    """The root of x' (X'WX)^-1 x, to which the error of a row's fitted value is proportional."""
-    known = block.memo.get(uncertainty)
-    if known is None or known[0] is not bread:
-        known = block.memo[uncertainty] = bread, np.sqrt(bread.leverage(block) / block.w)
-    return known[1]  # type: ignore[no-any-return]
 
 
 def _hold(block: Block, columns: Columns, band: _Band | None, grid: Floats) -> list[_Held]:

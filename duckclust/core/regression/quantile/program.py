@@ -4,6 +4,7 @@ Wage tables put many rows on one plane, where a simplex method would stall or cy
 small jitter, drawn from its row's values. It only decides the side of a row that is on the plane.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,13 +12,16 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block, pad, padded_weights
+from duckclust.core.kernels import blas
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import mix, uniform
 from duckclust.core.kernels.simd import LANES, absolute, bits, fma, item, load, splat, store
-from duckclust.core.regression.fit import Bread
+from duckclust.core.regression.fit import Bread, Fit
 from duckclust.core.stats.linear import Linear
+from duckclust.core.stats.quadratic import Quadratic
 
 INFINITESIMAL = 2.0**-800  # Times its jittered residual, this stands for the residual of a row on the plane.
+ON_PLANE = 2.0**-700  # No such residual is greater.
 
 
 class Plane(NamedTuple):
@@ -63,12 +67,22 @@ class Columns:
     kept: Flags
     outcome_origin: float
     dense: Ints  # The design's columns that a block stores as numbers.
+    width: int  # That of `table`.
+    leverage: Quadratic  # At a weight of 1.
+
+    @classmethod
+    def of(cls, fit: Fit) -> "Columns":
+        layout = fit.rows.reduce(lambda block: block.layout, merge=lambda a, _: a)
+        dense, categories = (layout.dense, len(layout.categories)) if layout else (np.arange(fit.rows.d), 0)
+        with blas.serial():
+            leverage = Quadratic.of(fit.bread.orthonormal, None, layout)
+        return cls(fit.bread, fit.kept, fit.rows.outcome.extent.origin[0], dense, 1 + len(dense) + categories, leverage)
 
     @property
     def terms(self) -> int:
         return len(self.bread.basis)
 
-    @property
+    @functools.cached_property
     def place(self) -> Ints:
         """The coefficient of each column of the design."""
         return np.where(self.kept, np.cumsum(self.kept) - 1, self.terms)[1:]
@@ -90,7 +104,7 @@ class Columns:
         x[1:] = (values[1 + used] - self.bread.origin[own, None]) / self.bread.unit[own, None]
         place, y = self.place, self.outcome(values[0])
         levels = place[values[1 + len(self.dense) :, : len(w)].astype(np.int64)]
-        return Program(x, np.append(0, place[own]), levels, y, _jitter(x, levels, y), padded_weights(w, len(w)))
+        return Program(x, np.append(0, place[own]), levels, y, _jitter(values), padded_weights(w, len(w)))
 
     def spread(self, coef: Floats) -> Floats:
         """A plane's coefficients over all the working columns."""
@@ -98,6 +112,14 @@ class Columns:
 
     def fitted(self, coef: Floats) -> Linear:
         return self.bread.combination(self.spread(coef)[None])
+
+    def uncertainty(self, block: Block) -> Floats:
+        """The root of x' (X'WX)^-1 x, to which the error of a row's fitted value is proportional."""
+        owner, known = block.memo.get(Columns, (None, block.w))
+        if owner is not self:
+            known = np.sqrt(self.leverage(block))
+            block.memo[Columns] = self, known
+        return known  # type: ignore[no-any-return]
 
     def heights(self, block: Block, plane: Plane) -> Floats:
         """`Program.heights` for a block. Few rows are near enough to the plane to need a program."""
@@ -124,13 +146,11 @@ def combine(x: Floats, places: Ints, levels: Ints, coef: Floats, sizes: bool, ou
 
 
 @kernel
-def _jitter(x: Floats, levels: Ints, y: Floats) -> Floats:
-    out = np.empty(len(y))
-    for i in range(len(y)):
-        key = bits(y[i] + 0.0)  # Adding zero turns -0.0 into 0.0.
-        for c in range(1, len(x)):
-            key = mix(key, bits(item(x, (c, i)) + 0.0))
-        for c in range(len(levels)):
-            key = mix(key, levels[c, min(i, levels.shape[1] - 1)])
-        out[i] = uniform(key, 0)
+def _jitter(table: Floats) -> Floats:
+    keys, out = np.zeros(table.shape[1], np.int64), np.empty(table.shape[1])
+    for c in range(len(table)):
+        for i in range(len(out)):
+            keys[i] = mix(keys[i], bits(item(table, (c, i)) + 0.0))  # Adding zero turns -0.0 into 0.0.
+    for i in range(len(out)):
+        out[i] = uniform(keys[i], 0)
     return out

@@ -1,0 +1,205 @@
+"""The errors of a quantile regression, with degrees of freedom that make their tests hold.
+
+Near its minimum the fit is least squares with weights w f and residuals psi / f, where f is the outcome's density at
+a row's quantile and psi is the slope of the loss. So the usual sandwiches apply (Koenker, 2005, chapter 3; Parente and
+Santos Silva, 2016, for clusters). Hendricks and Koenker (1992) take 1 / f from the gap between the planes at the
+quantiles a bandwidth h above and below.
+
+That is the textbook's error wherever it can be trusted. The rest is set by simulation:
+
+- A gap is no smaller than its own sampling error allows. Planes that nearly cross would give a row any weight.
+- A term that rests on m rows has about 2 h m of them between the planes. Those are its degrees of freedom.
+- Rows tied on a plane make an estimate move in steps. A step that is large beside the error is added to it.
+- A term gets a wider band if it has few rows between the planes, or if one heap of ties fills much of the band.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Extent, add_each
+from duckclust.core.regression import ols
+from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.quantile.fit import QuantileFit
+from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane
+from duckclust.core.regression.variance import Variance, variance
+from duckclust.core.stats import moments
+from duckclust.core.stats.linear import Linear
+
+_LEAST_GAP = 2.0  # In sampling errors of the gap.
+_AMPLE_BETWEEN = 10.0
+_FEWEST_BETWEEN = 2.0
+_WIDEST = 0.8  # Of the way from the quantile to 0 or 1.
+_WIDENING = 3.0
+_HEAPS = 1.5  # The least bandwidth, in heaps.
+_SLIGHT_STEP = 0.5  # In standard errors.
+_WHOLE = 2.0**30  # Shares become whole numbers of this many parts, so that they add up in any order.
+
+
+class Errors(NamedTuple):
+    """By term."""
+
+    variance: Variance  # Only its diagonal has a meaning.
+    thin: Flags  # Too few of its rows are beyond the quantile for a test.
+    tied: Flags  # Too many are tied at the quantile.
+    stepped: Flags  # Its error has been widened for ties.
+
+
+def bandwidth(quantile: float, n: int) -> float:
+    """Hall and Sheather's (1988), for 95% intervals. It is halved until it fits between 0 and 1, as in R's quantreg."""
+    z = special.ndtri(quantile)
+    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    h = float((special.ndtri(0.975) ** 2 * 1.5 * density**2 / (2 * z * z + 1) / n) ** (1 / 3))
+    while h >= min(quantile, 1 - quantile):
+        h /= 2
+    return h
+
+
+def errors(fit: QuantileFit, base: ols.Ols, clusters: tuple[str, ...]) -> Errors:
+    """`base` is the least squares fit of the same terms, and `clusters` names up to two tags of codes."""
+    beyond = min(fit.quantile, 1 - fit.quantile)
+    if 2 * beyond * base.rows.n < _FEWEST_BETWEEN:
+        return _untested(base, thin=True)
+    h = bandwidth(fit.quantile, base.rows.n)
+    widest, pending, found = max(h, _WIDEST * beyond), base.kept, _untested(base, thin=False)
+    while pending.any():
+        band = _Band(fit, base, h)
+        if band.mean_gap > 0:
+            chosen = pending & (band.is_ample | (h == widest) | (2 * widest * band.rows < _FEWEST_BETWEEN))
+            if chosen.any():
+                found = _merged(chosen, band.errors(clusters), found)
+            pending = pending & ~chosen
+        if h == widest:
+            break
+        h = min(h * _WIDENING, widest)
+    return found
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """The gap between the planes at each row, as a share of its mean."""
+
+    columns: Columns
+    gap: Linear
+    noise: float  # Times a row's `uncertainty`, this is the least gap that can be trusted.
+
+    def __call__(self, block: Block) -> Block:
+        gaps = np.maximum(self.gap(block)[0], np.minimum(self.noise * self.columns.uncertainty(block), 1.0))
+        return block.replace(w=block.w / gaps, gap=gaps)
+
+
+class _Band:
+    """The errors at one bandwidth."""
+
+    def __init__(self, fit: QuantileFit, base: ols.Ols, h: float) -> None:
+        self.fit, self.base, self.h, self.columns = fit, base, h, fit.planes.columns
+        self.low, self.high = (fit.planes.at(fit.quantile + way * h, fit.plane) for way in (-1, 1))
+        self.deviation = np.sqrt(fit.quantile * (1 - fit.quantile))  # That of psi.
+        self.gap = self.high.coef - self.low.coef
+        mean = fit.planes.mean
+        gap, rounding = (mean * self.gap[:-1]).sum(), (np.abs(mean) * (self.low.rounding + self.high.rounding)[:-1]).sum()
+        self.mean_gap = float(gap) if gap > rounding else 0.0
+
+    @property
+    def rows(self) -> Floats:
+        """About how many each term rests on."""
+        return self.robust.effective
+
+    @property
+    def between(self) -> Floats:
+        """About how many of those are between the planes."""
+        return 2 * self.h * self.rows
+
+    @property
+    def is_ample(self) -> Flags:
+        return (self.between >= _AMPLE_BETWEEN) & (self.h >= _HEAPS * self.heap)
+
+    @property
+    def heap(self) -> Floats:
+        """The share of each term's rows that are tied on a plane."""
+        return self.step * self.deviation / np.sqrt(self.rows)
+
+    def errors(self, clusters: tuple[str, ...]) -> Errors:
+        thin, tied = ~(self.between >= _FEWEST_BETWEEN), self.h < self.heap / 2
+        own = self._clustered(clusters) if clusters else dataclasses.replace(self.robust, df=self.between)
+        step = self.step * self.robust.std_error / np.where(own.std_error > 0, own.std_error, np.inf)
+        widened = own.unit * (1 + np.maximum(step - _SLIGHT_STEP, 0.0) / 2)
+        return Errors(dataclasses.replace(own, unit=widened), thin, tied & ~thin, step > _SLIGHT_STEP)
+
+    def _clustered(self, clusters: tuple[str, ...]) -> Variance:
+        """The more alike a cluster's rows, the more its sum of psi has the kurtosis of a single psi."""
+        psi = functools.partial(_psi, columns=self.columns, plane=self.fit.plane, quantile=self.fit.quantile)
+        found = variance(self._with_psi(self.linear, psi), None, clusters)
+        effect = (found.std_error / np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)) ** 2
+        alike = np.clip((effect - 1) / np.maximum(self.rows / found.df - 1, 1.0), 0.0, 1.0)
+        kurtosis = 1 / self.deviation**2 - 3
+        return dataclasses.replace(found, df=1 / (1 / self.between + (1 + alike * kurtosis / 2) / found.df))
+
+    @functools.cached_property
+    def linear(self) -> Fit:
+        """The least squares fit that stands in for the quantile's, with the deviation of psi for psi."""
+        rows, deviation = self.base.rows, self.deviation
+        noise = _LEAST_GAP * np.sqrt(_typical_weight(self.base) / (2 * self.h))
+        gaps = _Gaps(self.columns, self.columns.fitted(self.gap / self.mean_gap), noise)
+        heaviest = rows.view(gaps).reduce(lambda block: block.w.max(), merge=max)
+        found = ols.fit(rows.view(gaps, extent=Extent(rows.extent.low, rows.extent.high, heaviest)), self.base.kept[1:])
+        return self._with_psi(found, lambda _: deviation)
+
+    @functools.cached_property
+    def robust(self) -> Variance:
+        return variance(self.linear, "hc0")
+
+    @functools.cached_property
+    def step(self) -> Floats:
+        """How far the ties on a plane can hold each estimate still, in robust errors. It is the most of three planes."""
+        linear, columns, planes = self.linear, self.columns, (self.low, self.fit.plane, self.high)
+        error = np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)
+
+        def on_planes(block: Block) -> tuple[Ints, Ints]:
+            counts, sums = np.zeros((3, 1), np.int64), np.zeros((3, len(error)), np.int64)
+            for i, plane in enumerate(planes):
+                if len(on := np.flatnonzero(np.abs(columns.heights(block, plane)) < ON_PLANE)):
+                    shares = np.abs(linear.influence(block.take(on))) / error[:, None]
+                    counts[i], sums[i] = len(on), (shares * _WHOLE).round().astype(np.int64).sum(axis=1)
+            return counts, sums
+
+        counts, sums = linear.rows.reduce(on_planes, merge=add_each)
+        ties = np.maximum(counts - columns.terms, 0) / np.maximum(counts, 1)  # Some rows are on any vertex.
+        return (sums * ties).max(axis=0) / _WHOLE / self.deviation
+
+    def _with_psi(self, fit: Fit, psi: Callable[[Block], Floats]) -> Fit:
+        scale = self.mean_gap / (2 * self.h)
+        return dataclasses.replace(fit, residual=lambda block: psi(block) * scale * block.tags["gap"], sigma=1.0)
+
+
+def _psi(block: Block, columns: Columns, plane: Plane, quantile: float) -> Floats:
+    """A row on the plane counts half on each side."""
+    heights = columns.heights(block, plane)
+    return quantile - np.where(np.abs(heights) < ON_PLANE, 0.5, heights < 0)
+
+
+def _typical_weight(base: ols.Ols) -> float:
+    """sum(w^2) / sum(w)."""
+    if base.weight == base.rows.n * base.rows.extent.heaviest:
+        return base.rows.extent.heaviest
+    return float(moments.spread(base.rows.view(lambda block: block.replace(block.w[None]), 1)).mean[0])
+
+
+def _untested(base: Fit, thin: bool) -> Errors:
+    terms = len(base.kept)
+    no, zero = np.zeros(terms, np.bool_), np.zeros(terms)
+    return Errors(Variance(np.zeros((terms, terms)), zero, zero, no, zero, base.rows.n), no | thin, no | (not thin), no)
+
+
+def _merged(chosen: Flags, new: Errors, old: Errors) -> Errors:
+    fields = "scaled", "unit", "df", "alone", "effective"
+    own = {name: np.where(chosen, getattr(new.variance, name), getattr(old.variance, name)) for name in fields}
+    flags = (np.where(chosen, a, b) for a, b in zip(new[1:], old[1:], strict=True))
+    return Errors(dataclasses.replace(new.variance, **own), *flags)

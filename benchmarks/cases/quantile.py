@@ -23,14 +23,15 @@ def same_estimates(ours, theirs) -> str:
     return f"estimates differ by {np.abs((ours.fetchnumpy()['estimate'] - estimate) / error).max():.0e} errors"
 
 
-def quantile(data: Data, target: float) -> Case:
-    per = ", per := 'g'" if "g" in data.extras else ""
+def quantile(data: Data, target: float, groups: int = 0) -> Case:
+    per = ", per := 'g'" if groups else ""
+    setup = f"UPDATE t SET g = rowid % {groups}" if groups else ""
     call = f"regress_quantile('t', 'y', {{features}}{per})"
-    return Case("regress_quantile", data, call, "statsmodels", statsmodels_quantile, same_estimates, target)
+    return Case("regress_quantile", data, call, "statsmodels", statsmodels_quantile, same_estimates, target, setup)
 
 
 CASES = [
     *(quantile(Data(kind, 500_000, 8, 8, ("y",)), 12) for kind in ("blobs", "wages")),
     quantile(Data("wages", 1_000, 8, 8, ("y",)), 1),
-    quantile(Data("wages", 50_000, 4, 500, ("y", "g")), 2),
+    quantile(Data("wages", 50_000, 4, 8, ("y", "g")), 2, groups=500),
 ]

@@ -28,14 +28,14 @@ from duckclust.core.data.rows import Extent, add_each
 from duckclust.core.regression import ols
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.quantile.fit import QuantileFit
-from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane
+from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, remembered
 from duckclust.core.regression.variance import Variance, variance
 from duckclust.core.stats import moments
 from duckclust.core.stats.linear import Linear
 
 _LEAST_GAP = 2.0  # In sampling errors of the gap.
 _AMPLE_BETWEEN = 10.0
-_FEWEST_BETWEEN = 2.0
+_FEWEST_BEYOND = 2.5
 _WIDEST = 0.8  # Of the way from the quantile to 0 or 1.
 _WIDENING = 3.0
 _HEAPS = 1.5  # The least bandwidth, in heaps.
@@ -65,16 +65,16 @@ def bandwidth(quantile: float, n: int) -> float:
 def errors(fit: QuantileFit, base: ols.Ols, clusters: tuple[str, ...]) -> Errors:
     """`base` is the least squares fit of the same terms, and `clusters` names up to two tags of codes."""
     beyond = min(fit.quantile, 1 - fit.quantile)
-    if 2 * beyond * base.rows.n < _FEWEST_BETWEEN:
+    if beyond * base.rows.n < _FEWEST_BEYOND:
         return _untested(base, thin=True)
     h = bandwidth(fit.quantile, base.rows.n)
     widest, pending, found = max(h, _WIDEST * beyond), base.kept, _untested(base, thin=False)
     while pending.any():
-        band = _Band(fit, base, h)
-        if band.mean_gap > 0:
-            chosen = pending & (band.is_ample | (h == widest) | (2 * widest * band.rows < _FEWEST_BETWEEN))
+        sandwich = _Sandwich(fit, base, h)
+        if sandwich.mean_gap > 0:
+            chosen = pending & (sandwich.is_ample | (h == widest) | sandwich.is_thin)
             if chosen.any():
-                found = _merged(chosen, band.errors(clusters), found)
+                found = _merged(chosen, sandwich.errors(clusters), found)
             pending = pending & ~chosen
         if h == widest:
             break
@@ -91,21 +91,24 @@ class _Gaps:
     noise: float  # Times a row's `uncertainty`, this is the least gap that can be trusted.
 
     def __call__(self, block: Block) -> Block:
-        gaps = np.maximum(self.gap(block)[0], np.minimum(self.noise * self.columns.uncertainty(block), 1.0))
+        gaps = remembered(block, self, self._gaps)
         return block.replace(w=block.w / gaps, gap=gaps)
 
+    def _gaps(self, block: Block) -> Floats:
+        return np.maximum(self.gap(block)[0], np.minimum(self.noise * self.columns.uncertainty(block), 1.0))
 
-class _Band:
+
+class _Sandwich:
     """The errors at one bandwidth."""
 
     def __init__(self, fit: QuantileFit, base: ols.Ols, h: float) -> None:
         self.fit, self.base, self.h, self.columns = fit, base, h, fit.planes.columns
-        self.low, self.high = (fit.planes.at(fit.quantile + way * h, fit.plane) for way in (-1, 1))
+        self.low, self.high = (fit.planes.at(fit.quantile + way * h, fit.vertex) for way in (-1, 1))
         self.deviation = np.sqrt(fit.quantile * (1 - fit.quantile))  # That of psi.
-        self.gap = self.high.coef - self.low.coef
-        mean = fit.planes.mean
-        gap, rounding = (mean * self.gap[:-1]).sum(), (np.abs(mean) * (self.low.rounding + self.high.rounding)[:-1]).sum()
-        self.mean_gap = float(gap) if gap > rounding else 0.0
+        self.gap = self.high.plane.coef - self.low.plane.coef
+        mean, rounding = fit.planes.mean, self.low.plane.rounding + self.high.plane.rounding
+        gap = (mean * self.gap[:-1]).sum()
+        self.mean_gap = float(gap) if gap > (np.abs(mean) * rounding[:-1]).sum() else 0.0
 
     @property
     def rows(self) -> Floats:
@@ -118,6 +121,11 @@ class _Band:
         return 2 * self.h * self.rows
 
     @property
+    def beyond(self) -> Floats:
+        """And how many are on the quantile's far side."""
+        return min(self.fit.quantile, 1 - self.fit.quantile) * self.rows
+
+    @property
     def is_ample(self) -> Flags:
         return (self.between >= _AMPLE_BETWEEN) & (self.h >= _HEAPS * self.heap)
 
@@ -126,21 +134,28 @@ class _Band:
         """The share of each term's rows that are tied on a plane."""
         return self.step * self.deviation / np.sqrt(self.rows)
 
+    @property
+    def is_thin(self) -> Flags:
+        return ~(self.beyond >= _FEWEST_BEYOND)
+
     def errors(self, clusters: tuple[str, ...]) -> Errors:
-        thin, tied = ~(self.between >= _FEWEST_BETWEEN), self.h < self.heap / 2
-        own = self._clustered(clusters) if clusters else dataclasses.replace(self.robust, df=self.between)
-        step = self.step * self.robust.std_error / np.where(own.std_error > 0, own.std_error, np.inf)
+        own, thin = dataclasses.replace(self.robust, df=self.between), self.is_thin
+        if clusters:
+            own, thin = self._clustered(clusters)
+        step = self.step * _ratio(self.robust.std_error, own.std_error)
         widened = own.unit * (1 + np.maximum(step - _SLIGHT_STEP, 0.0) / 2)
+        tied = (self.h < self.heap / 2) | (own.std_error == 0)
         return Errors(dataclasses.replace(own, unit=widened), thin, tied & ~thin, step > _SLIGHT_STEP)
 
-    def _clustered(self, clusters: tuple[str, ...]) -> Variance:
-        """The more alike a cluster's rows, the more its sum of psi has the kurtosis of a single psi."""
-        psi = functools.partial(_psi, columns=self.columns, plane=self.fit.plane, quantile=self.fit.quantile)
+    def _clustered(self, clusters: tuple[str, ...]) -> tuple[Variance, Flags]:
+        """The more alike a cluster's rows, the fewer they count for, and the more its score has the kurtosis of psi."""
+        psi = functools.partial(_psi, columns=self.columns, plane=self.fit.vertex.plane, quantile=self.fit.quantile)
         found = variance(self._with_psi(self.linear, psi), None, clusters)
-        effect = (found.std_error / np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)) ** 2
-        alike = np.clip((effect - 1) / np.maximum(self.rows / found.df - 1, 1.0), 0.0, 1.0)
+        excess = _ratio(found.std_error, self.robust.std_error) ** 2 - 1  # The design effect, less 1.
+        alike = np.clip(excess / np.maximum(self.rows / found.df - 1, 1.0), 0.0, 1.0)
         kurtosis = 1 / self.deviation**2 - 3
-        return dataclasses.replace(found, df=1 / (1 / self.between + (1 + alike * kurtosis / 2) / found.df))
+        df = 1 / (1 / self.between + (1 + alike * kurtosis / 2) / found.df)
+        return dataclasses.replace(found, df=df), self.is_thin | (self.beyond < 2 * _FEWEST_BEYOND * excess)
 
     @functools.cached_property
     def linear(self) -> Fit:
@@ -158,8 +173,11 @@ class _Band:
 
     @functools.cached_property
     def step(self) -> Floats:
-        """How far the ties on a plane can hold each estimate still, in robust errors. It is the most of three planes."""
-        linear, columns, planes = self.linear, self.columns, (self.low, self.fit.plane, self.high)
+        """How far the ties on a plane can hold each estimate still, in robust errors: the most of three planes."""
+        linear, columns = self.linear, self.columns
+        planes = [vertex.plane for vertex in (self.low, self.fit.vertex, self.high) if vertex.has_ties]
+        if not planes:
+            return np.zeros(len(linear.kept))
         error = np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)
 
         def on_planes(block: Block) -> tuple[Ints, Ints]:
@@ -183,6 +201,10 @@ def _psi(block: Block, columns: Columns, plane: Plane, quantile: float) -> Float
     """A row on the plane counts half on each side."""
     heights = columns.heights(block, plane)
     return quantile - np.where(np.abs(heights) < ON_PLANE, 0.5, heights < 0)
+
+
+def _ratio(a: Floats, b: Floats) -> Floats:
+    return a / np.where(b > 0, b, np.inf)
 
 
 def _typical_weight(base: ols.Ols) -> float:

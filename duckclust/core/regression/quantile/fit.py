@@ -6,8 +6,8 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
-from duckclust.core.regression.quantile.planes import Planes
-from duckclust.core.regression.quantile.program import ON_PLANE, Plane
+from duckclust.core.regression.quantile.planes import Planes, Vertex
+from duckclust.core.regression.quantile.program import ON_PLANE
 from duckclust.core.stats import moments
 from duckclust.core.stats.linear import Linear
 
@@ -15,12 +15,15 @@ from duckclust.core.stats.linear import Linear
 @dataclass(frozen=True)
 class QuantileFit:
     planes: Planes
-    quantile: float
-    plane: Plane
+    vertex: Vertex
 
     @classmethod
     def of(cls, planes: Planes, quantile: float) -> "QuantileFit":
-        return cls(planes, quantile, planes.at(quantile))
+        return cls(planes, planes.at(quantile))
+
+    @property
+    def quantile(self) -> float:
+        return self.vertex.quantile
 
     @property
     def coef(self) -> Floats:
@@ -39,7 +42,7 @@ class QuantileFit:
     @property
     def loss(self) -> float:
         """The weighted sum of each residual times the quantile, or times the quantile less 1 if it is negative."""
-        columns, plane, quantile = self.planes.columns, self.plane, self.quantile
+        columns, plane, quantile = self.planes.columns, self.vertex.plane, self.quantile
 
         def check(block: Block) -> Block:
             heights = columns.heights(block, plane)
@@ -51,5 +54,5 @@ class QuantileFit:
     @property
     def _working(self) -> Floats:
         """A coefficient that is only rounding is zero."""
-        coef, _, rounding = self.plane
+        coef, _, rounding = self.vertex.plane
         return self.planes.columns.spread(np.where(np.abs(coef) > rounding, coef, 0.0))

@@ -5,8 +5,9 @@ small jitter, drawn from its row's values. It only decides the side of a row tha
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from duckclust.core.kernels.simd import LANES, absolute, bits, fma, item, load, 
 from duckclust.core.regression.fit import Bread, Fit
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quadratic import Quadratic
+
+T = TypeVar("T")
 
 INFINITESIMAL = 2.0**-800  # Times its jittered residual, this stands for the residual of a row on the plane.
 ON_PLANE = 2.0**-700  # No such residual is greater.
@@ -115,11 +118,7 @@ class Columns:
 
     def uncertainty(self, block: Block) -> Floats:
         """The root of x' (X'WX)^-1 x, to which the error of a row's fitted value is proportional."""
-        owner, known = block.memo.get(Columns, (None, block.w))
-        if owner is not self:
-            known = np.sqrt(self.leverage(block))
-            block.memo[Columns] = self, known
-        return known  # type: ignore[no-any-return]
+        return remembered(block, self, lambda block: np.sqrt(self.leverage(block)))
 
     def heights(self, block: Block, plane: Plane) -> Floats:
         """`Program.heights` for a block. Few rows are near enough to the plane to need a program."""
@@ -129,6 +128,15 @@ class Columns:
             rows = block.take(near)
             residual[near] = self.program(self.table(rows).T[: rows.n], rows.w).heights(plane)
         return residual
+
+
+def remembered(block: Block, owner: object, compute: Callable[[Block], T]) -> T:
+    """`compute(block)`, kept with the block until another owner of that type asks."""
+    last, known = block.memo.get(type(owner), (None, None))
+    if last is not owner:
+        known = compute(block)
+        block.memo[type(owner)] = owner, known
+    return cast(T, known)
 
 
 @kernel

@@ -20,6 +20,8 @@ from duckclust.core.regression.quantile.basis import exchange, invert, through, 
 from duckclust.core.regression.quantile.program import Plane, Program, combine
 from duckclust.errors import NotEstimable
 
+ILL_POSED = "the regressors are too nearly collinear for an exact fit."
+
 _FLAT = 2.0**-42  # A slope this small beside its terms is a zero.
 _LEVEL = 2.0**-30  # The same, for the choice among minima.
 _MOST_ROUNDS = 1_000  # A solve takes about five.
@@ -64,7 +66,7 @@ def solve(program: Program, quantile: float, start: Plane, root: Floats, outside
         threads.checkpoint()
         if not steps:
             return Solution(plane)
-    raise NotEstimable("the regressors are too nearly collinear for an exact fit.")
+    raise NotEstimable(ILL_POSED)
 
 
 @inline

@@ -11,6 +11,7 @@ from duckclust.plot.distribution import histogram  # noqa: E402
 from duckclust.plot.estimates import coefficients  # noqa: E402
 from duckclust.plot.heatmap import profile  # noqa: E402
 from duckclust.plot.points import scatter  # noqa: E402
+from duckclust.plot.quantiles import quantiles  # noqa: E402
 from duckclust.plot.tree import dendrogram  # noqa: E402
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "k_distance",
     "palette",
     "profile",
+    "quantiles",
     "scatter",
     "silhouette",
 ]

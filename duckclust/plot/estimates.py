@@ -47,7 +47,7 @@ def coefficients(
     """
     rows = Rows("coefficients", table, "regress")
     fits, note = _read(rows, label or _per_column(rows), colors)
-    wanted, cut = _choose(rows, list(dict.fromkeys(term for _, fit in fits for term in fit)), terms)
+    wanted, cut = choose_terms(rows, list(dict.fromkeys(term for _, fit in fits for term in fit)), terms)
     if pooled is not None:
         fits += _read(Rows("coefficients", pooled, "regress"), None, None)[0]
     if ax is not None and len(wanted) > 1:
@@ -96,7 +96,7 @@ def _read(rows: Rows, label: str | None, colors: Colors) -> tuple[list[_Fit], st
     return [(rows.clusters[code] if label else POOLED, fit) for code, fit in fits.items()], note
 
 
-def _choose(rows: Rows, known: list[str], terms: Sequence[str] | str | None) -> tuple[list[str], str]:
+def choose_terms(rows: Rows, known: list[str], terms: Sequence[str] | str | None) -> tuple[list[str], str]:
     if not terms:
         slopes = [term for term in known if term != INTERCEPT] or known
         cut = f"The first {MOST_TERMS} of {len(slopes):,} terms." if len(slopes) > MOST_TERMS else ""

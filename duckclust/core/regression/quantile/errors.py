@@ -36,6 +36,7 @@ from duckclust.core.stats.linear import Linear
 _LEAST_GAP = 2.0  # In sampling errors of the gap.
 _AMPLE_BETWEEN = 10.0
 _FEWEST_BEYOND = 2.5
+_FEW_IN_TAIL = 12.0
 _WIDEST = 0.8  # Of the way from the quantile to 0 or 1.
 _WIDENING = 3.0
 _HEAPS = 1.5  # The least bandwidth, in heaps.
@@ -65,7 +66,7 @@ def bandwidth(quantile: float, n: int) -> float:
 def errors(fit: QuantileFit, base: ols.Ols, clusters: tuple[str, ...]) -> Errors:
     """`base` is the least squares fit of the same terms, and `clusters` names up to two tags of codes."""
     beyond = min(fit.quantile, 1 - fit.quantile)
-    if beyond * base.rows.n < _FEWEST_BEYOND:
+    if _share_beyond(fit) * base.rows.n < _FEWEST_BEYOND:
         return _untested(base, thin=True)
     h = bandwidth(fit.quantile, base.rows.n)
     widest, pending, found = max(h, _WIDEST * beyond), base.kept, _untested(base, thin=False)
@@ -123,7 +124,7 @@ class _Sandwich:
     @property
     def beyond(self) -> Floats:
         """And how many are on the quantile's far side."""
-        return min(self.fit.quantile, 1 - self.fit.quantile) * self.rows
+        return _share_beyond(self.fit) * self.rows
 
     @property
     def is_ample(self) -> Flags:
@@ -139,23 +140,21 @@ class _Sandwich:
         return ~(self.beyond >= _FEWEST_BEYOND)
 
     def errors(self, clusters: tuple[str, ...]) -> Errors:
-        own, thin = dataclasses.replace(self.robust, df=self.between), self.is_thin
-        if clusters:
-            own, thin = self._clustered(clusters)
+        own = self._clustered(clusters) if clusters else dataclasses.replace(self.robust, df=self.between)
         step = self.step * _ratio(self.robust.std_error, own.std_error)
         widened = own.unit * (1 + np.maximum(step - _SLIGHT_STEP, 0.0) / 2)
         tied = (self.h < self.heap / 2) | (own.std_error == 0)
-        return Errors(dataclasses.replace(own, unit=widened), thin, tied & ~thin, step > _SLIGHT_STEP)
+        return Errors(dataclasses.replace(own, unit=widened), self.is_thin, tied & ~self.is_thin, step > _SLIGHT_STEP)
 
-    def _clustered(self, clusters: tuple[str, ...]) -> tuple[Variance, Flags]:
-        """The more alike a cluster's rows, the fewer they count for, and the more its score has the kurtosis of psi."""
+    def _clustered(self, clusters: tuple[str, ...]) -> Variance:
+        """In a tail, the rows beyond the quantile can all be in a few clusters, which the usual df do not show."""
         psi = functools.partial(_psi, columns=self.columns, plane=self.fit.vertex.plane, quantile=self.fit.quantile)
         found = variance(self._with_psi(self.linear, psi), None, clusters)
-        excess = _ratio(found.std_error, self.robust.std_error) ** 2 - 1  # The design effect, less 1.
-        alike = np.clip(excess / np.maximum(self.rows / found.df - 1, 1.0), 0.0, 1.0)
-        kurtosis = 1 / self.deviation**2 - 3
-        df = 1 / (1 / self.between + (1 + alike * kurtosis / 2) / found.df)
-        return dataclasses.replace(found, df=df), self.is_thin | (self.beyond < 2 * _FEWEST_BEYOND * excess)
+        excess = np.maximum(_ratio(found.std_error, self.robust.std_error) ** 2 - 1, 0.0)  # The design effect, less 1.
+        noise = (1 / self.deviation**2 - 4) * excess / self.rows  # The variance's relative variance, by psi's kurtosis.
+        return dataclasses.replace(
+            found, df=1 / (1 / self.between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
+        )
 
     @functools.cached_property
     def linear(self) -> Fit:
@@ -201,6 +200,11 @@ def _psi(block: Block, columns: Columns, plane: Plane, quantile: float) -> Float
     """A row on the plane counts half on each side."""
     heights = columns.heights(block, plane)
     return quantile - np.where(np.abs(heights) < ON_PLANE, 0.5, heights < 0)
+
+
+def _share_beyond(fit: QuantileFit) -> float:
+    """That of the rows on the quantile's far side, less one for each slope, which puts a row on the plane."""
+    return min(fit.quantile, 1 - fit.quantile) - (fit.planes.columns.terms - 1) / fit.planes.rows.n
 
 
 def _ratio(a: Floats, b: Floats) -> Floats:

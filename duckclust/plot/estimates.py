@@ -50,10 +50,7 @@ def coefficients(
     wanted, cut = choose_terms(rows, list(dict.fromkeys(term for _, fit in fits for term in fit)), terms)
     if pooled is not None:
         fits += _read(Rows("coefficients", pooled, "regress"), None, None)[0]
-    if ax is not None and len(wanted) > 1:
-        raise rows.refusal(f"ax has room for one term, so name one in terms: {listing(wanted)}.")
-    if columns < 1:
-        raise rows.refusal(f"columns must be at least 1, but is {columns}.")
+    down, across = panel_grid(rows, wanted, columns, ax)
     title = rows.names.get("code", "")
     shown = [fit[term] for _, fit in fits for term in wanted if term in fit]
     hollow = HOLLOW if any(found.rebased and np.isfinite(found.value) for found in shown) else ""
@@ -61,8 +58,6 @@ def coefficients(
         _draw_term(ax, wanted[0], fits, named=True)
         return canvas.finish(ax, f"coefficient of {wanted[0]}", title, [note, hollow])
 
-    down = -(-len(wanted) // columns)
-    across = -(-len(wanted) // down)
     margin = 0.5 + 0.075 * max(len(canvas.short(cluster.name)) for cluster, _ in fits)
     chart = canvas.figure(margin + max(2.3 * across, 4), 0.35 + down * (0.85 + 0.26 * len(fits)))
     for i, term in enumerate(wanted):
@@ -106,6 +101,16 @@ def choose_terms(rows: Rows, known: list[str], terms: Sequence[str] | str | None
         if term not in known:
             raise rows.refusal(f"the table has no term {term!r}. It has {listing(known)}.{suggest(term, known)}")
     return wanted, ""
+
+
+def panel_grid(rows: Rows, wanted: list[str], columns: int, ax: Axes | None) -> tuple[int, int]:
+    """How many panels go down, and how many across."""
+    if ax is not None and len(wanted) > 1:
+        raise rows.refusal(f"ax has room for one term, so name one in terms: {listing(wanted)}.")
+    if columns < 1:
+        raise rows.refusal(f"columns must be at least 1, but is {columns}.")
+    down = -(-len(wanted) // columns)
+    return down, -(-len(wanted) // down)
 
 
 def _draw_term(ax: Axes, term: str, fits: list[_Fit], named: bool) -> None:

@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from duckclust.errors import listing
 from duckclust.functions.regression.equation import rebased
 from duckclust.plot import canvas
 from duckclust.plot.colors import COLORS, INK, MUTED, Cluster, Colors
-from duckclust.plot.estimates import HOLLOW, choose_terms
+from duckclust.plot.estimates import HOLLOW, choose_terms, panel_grid
 from duckclust.plot.rows import Rows, by_code
 
 MOST_GROUPS = 6  # More bands than this hide each other.
@@ -58,13 +57,8 @@ def quantiles(
     groups = {code: rows.clusters[code] if label else ALL for code in codes}
     wanted, cut = choose_terms(rows, list(dict.fromkeys(curves.found["term"])), terms)
     means = None if ols is None else _read_means(Rows("quantiles", ols, "regress"), label, colors)
-    if ax is not None and len(wanted) > 1:
-        raise rows.refusal(f"ax has room for one term, so name one in terms: {listing(wanted)}.")
-    if columns < 1:
-        raise rows.refusal(f"columns must be at least 1, but is {columns}.")
 
-    down = -(-len(wanted) // columns)
-    across = -(-len(wanted) // down)
+    down, across = panel_grid(rows, wanted, columns, ax)
     panels = [ax] if ax else _panels(len(wanted), down, across, bool(label))
     for panel, term in zip(panels, wanted, strict=True):
         _draw_term(panel, term, curves, groups)
@@ -143,7 +137,7 @@ def _draw_means(ax: Axes, term: str, means: _Curves, groups: list[Cluster]) -> N
     codes = {cluster.value: code for code, cluster in enumerate(means.rows.clusters)}
     for group in groups:
         for estimate in filter(np.isfinite, means.of(term, codes.get(group.value))["estimate"]):
-            ax.axhline(estimate, **canvas.DASHED | {"color": group.color})
+            ax.axhline(estimate, **canvas.DASHED).set_color(group.color)
 
 
 def _remarks(curves: _Curves, terms: list[str], codes: list[int], has_means: bool) -> list[str]:

@@ -18,6 +18,8 @@ from duckclust.errors import DuckclustError
 
 MOST_HELD = 50_000_000  # Numbers, in the rows of one program.
 
+_LOOSE = 4_000_000
+
 
 @dataclass(frozen=True)
 class Band:
@@ -85,8 +87,9 @@ def _hold(block: Block, columns: Columns, band: Band | None, grid: Floats) -> li
 
 
 def _join(a: list[_Held], b: list[_Held]) -> list[_Held]:
-    pieces = a + b
-    return [_merged(pieces)] if sum(piece.table.size for piece in pieces) > 1.25 * MOST_HELD else pieces
+    """Duplicates are merged each time the pieces double, so that they cannot fill the memory."""
+    sizes = [piece.table.size for piece in a + b]
+    return [_merged(a + b)] if sum(sizes) > min(2 * max(sizes) + _LOOSE, MOST_HELD + _LOOSE) else a + b
 
 
 def _merged(pieces: list[_Held]) -> _Held:

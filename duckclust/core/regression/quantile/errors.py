@@ -9,7 +9,8 @@ That is the textbook's error wherever it can be trusted. The rest is set by simu
 
 - A gap is no smaller than its own sampling error allows. Planes that nearly cross would give a row any weight.
 - A term that rests on m rows has about 2 h m of them between the planes. Those are its degrees of freedom.
-- Rows tied on a plane make an estimate move in steps. A step that is large beside the error is added to it.
+- A term with under 2.5 rows beyond the quantile has no test. With clusters, few in the tail cost degrees of freedom.
+- Rows tied on a plane make an estimate move in steps. A step that is large beside the error widens it.
 - A term gets a wider band if it has few rows between the planes, or if one heap of ties fills much of the band.
 """
 
@@ -34,11 +35,11 @@ from duckclust.core.stats import moments
 from duckclust.core.stats.linear import Linear
 
 _LEAST_GAP = 2.0  # In sampling errors of the gap.
-_AMPLE_BETWEEN = 10.0
-_FEWEST_BEYOND = 2.5
-_FEW_IN_TAIL = 12.0
+_AMPLE_BETWEEN = 10.0  # Rows.
+_FEWEST_BEYOND = 2.5  # Rows. With fewer, the estimate is often just the most extreme of them.
+_FEW_IN_TAIL = 12.0  # What holds ten clusters of nearly equal rows to 5% at the ninth decile.
 _WIDEST = 0.8  # Of the way from the quantile to 0 or 1.
-_WIDENING = 3.0
+_WIDENING = 3.0  # From one bandwidth to the next.
 _HEAPS = 1.5  # The least bandwidth, in heaps.
 _SLIGHT_STEP = 0.5  # In standard errors.
 _WHOLE = 2.0**30  # Shares become whole numbers of this many parts, so that they add up in any order.

@@ -2,6 +2,7 @@
 
 from benchmarks.error_rates.draws import (
     clustered,
+    heaped,
     job,
     levels,
     movers,
@@ -26,6 +27,11 @@ FEATURES = ["education", "experience", "tenure", "sex", "regular"]
 def regress(name: str, draw, effect: float, x=("female", "x"), options="", term="") -> Design:
     query = f"FROM regress('t', 'y', {list(x)}, per := 'run'{options})"
     return Design("regress", name, query, {"One term": p_of(term or x[0])}, draw, effect)
+
+
+def quantile(name: str, draw, effect: float, share: float, x=("female", "x"), options="") -> Design:
+    query = f"FROM regress_quantile('t', 'y', {list(x)}, {share}, per := 'run'{options})"
+    return Design("regress_quantile", name, query, {"One term": p_of(x[0])}, draw, effect)
 
 
 def compare(name: str, draw, effect: float, x, options="", term="x0") -> Design:
@@ -66,6 +72,18 @@ DESIGNS = [
     regress("Fixed effects, 3 treated of 30 clusters", drawn(panel, 30, 6, 0.9, 3, 0.5), 4, X0, BY_UNIT),
     regress("Fixed effects, 3 treated of 6 clusters", drawn(panel, 6, 8, 1, 3, 0.5), 5, X0, BY_UNIT),
     regress("Worker effects, clustered by firm", movers, 0.25, ["x0"], BY_WORKER + CLUSTERED),
+    quantile("Median, 7 women, 100 men", drawn(job, 7, 100), 2, 0.5),
+    quantile(
+        "Ninth decile, 60 women, 140 men, fat tails, weights",
+        drawn(job, 60, 140, "fat", weights=0.5),
+        2,
+        0.9,
+        options=WEIGHTED,
+    ),
+    quantile("Median, wages in heaps", heaped, 0.8, 0.5, ["female"]),
+    quantile(
+        "Ninth decile, 10 treated of 30 unequal states", drawn(states, 10, spread=0.7), 1.5, 0.9, POLICY, CLUSTERED
+    ),
     compare("3 groups of 50, 5 slopes", drawn(slopes, [50] * 3, 5), 0.8, 5),
     compare("2 groups of 12", drawn(slopes, [12] * 2, 2), 2, 2),
     compare("30 groups of 8", drawn(slopes, [8] * 30, 2), 2, 2),

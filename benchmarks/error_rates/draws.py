@@ -28,6 +28,12 @@ def job(rng, effect: float, women: int, men: int, errors="normal", spread=1.0, w
     return {"y": y, "x": x, "female": female, "w": rng.lognormal(0, weights, n)}
 
 
+def heaped(rng, effect: float) -> dict:
+    """`job`, with pay rounded to a quarter of its deviation."""
+    table = job(rng, effect, 200, 200)
+    return table | {"y": np.round(4 * table["y"] + rng.random()) / 4}
+
+
 def states(rng, effect: float, treated: int, k=30, n=600, spread=0.0) -> dict:
     """A policy in some states, each of which has a shock of its own."""
     state = np.r_[np.arange(k), unequal(rng, n - k, k, spread)]

@@ -66,7 +66,7 @@ def _terms(base: Base, args: Args) -> Iterator[Values]:
         for flags, note in (
             (thin, "no valid test: too few of its rows lie beyond this quantile"),
             (tied, "no valid test: too many rows are tied at this quantile"),
-            (stepped & ~thin & ~tied, "its error is widened for the rows that are tied at this quantile"),
+            (stepped & ~thin & ~tied, "its error is widened for a heap of rows at this quantile"),
         ):
             table["note"][flags] = [equation.join_notes(old, note) for old in table["note"][flags]]
         table |= {name: np.where(thin | tied, np.nan, table[name]) for name in _TESTS}

@@ -178,6 +178,7 @@ DESIGNS = {  # Rows, treated rows, quantile, and what else there is.
     "a rare level that varies more": (300, 30, 0.9, {"spread": 3}),
     "many terms in a tail": (100, 50, 0.05, {"controls": 10}),
     "heaped wages": (400, 200, 0.5, {"heap": 0.3, "controls": 0}),
+    "blurred heaps": (400, 200, 0.5, {"heap": 0.3, "controls": 0, "blur": 0.003}),
     "survey weights": (200, 100, 0.25, {"weights": 1}),
     "few clusters in a tail": (300, 150, 0.9, {"clusters": 10}),
 }
@@ -192,7 +193,7 @@ def test_true_nulls_are_kept_and_true_effects_found(con, design):
         e = 0.5 * e + 0.75**0.5 * rng.normal(size=(runs, n))[:, firm]
     y = (e - stats.norm.ppf(quantile)) * np.where(x, has.get("spread", 1), 1)
     if "heap" in has:
-        y = has["heap"] * np.round(y / has["heap"] + rng.random((runs, 1)))
+        y = has["heap"] * np.round(y / has["heap"] + rng.random((runs, 1))) + rng.normal(0, has.get("blur", 0), y.shape)
     others = {"run": np.repeat(np.arange(runs), n), "firm": np.tile(firm, runs)}
     others["w"] = rng.lognormal(0, has.get("weights", 0), runs * n)
     columns = np.column_stack([np.tile(x, runs), rng.normal(size=(runs * n, has.get("controls", 1)))])

@@ -10,8 +10,8 @@ That is the textbook's error wherever it can be trusted. The rest is set by simu
 - A gap is no smaller than its own sampling error allows. Planes that nearly cross would give a row any weight.
 - A term that rests on m rows has about 2 h m of them between the planes. Those are its degrees of freedom.
 - A term with under 2.5 rows beyond the quantile has no test. With clusters, few in the tail cost degrees of freedom.
-- Rows tied on a plane make an estimate move in steps. A step that is large beside the error widens it.
-- A term gets a wider band if it has few rows between the planes, or if one heap of ties fills much of the band.
+- Heaps of rows on a plane make an estimate move in steps. A step that is large beside the error widens it.
+- A term gets a wider band if it has few rows between the planes, or if one heap fills much of the band.
 """
 
 import dataclasses
@@ -23,12 +23,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Extent, add_each
+from duckclust.core.data.rows import Extent
+from duckclust.core.lazy import lazy
 from duckclust.core.regression import ols
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.quantile.fit import QuantileFit
+from duckclust.core.regression.quantile.heaps import GAP, Heaps
 from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, remembered
 from duckclust.core.regression.variance import Variance, variance
 from duckclust.core.stats import moments
@@ -42,7 +44,6 @@ _WIDEST = 0.8  # Of the way from the quantile to 0 or 1.
 _WIDENING = 3.0  # From one bandwidth to the next.
 _HEAPS = 1.5  # The least bandwidth, in heaps.
 _SLIGHT_STEP = 0.5  # In standard errors.
-_WHOLE = 2.0**30  # Shares become whole numbers of this many parts, so that they add up in any order.
 
 
 class Errors(NamedTuple):
@@ -71,13 +72,14 @@ def errors(fit: QuantileFit, base: ols.Ols, clusters: tuple[str, ...]) -> Errors
         return _untested(base, thin=True)
     h = bandwidth(fit.quantile, base.rows.n)
     widest, pending, found = max(h, _WIDEST * beyond), base.kept, _untested(base, thin=False)
+    step = np.zeros(len(pending))
     while pending.any():
-        sandwich = _Sandwich(fit, base, h)
+        sandwich = _Sandwich(fit, base, h, step)
         if sandwich.mean_gap > 0:
             chosen = pending & (sandwich.is_ample | (h == widest) | sandwich.is_thin)
             if chosen.any():
                 found = _merged(chosen, sandwich.errors(clusters), found)
-            pending = pending & ~chosen
+            pending, step = pending & ~chosen, sandwich.step
         if h == widest:
             break
         h = min(h * _WIDENING, widest)
@@ -94,7 +96,7 @@ class _Gaps:
 
     def __call__(self, block: Block) -> Block:
         gaps = remembered(block, self, self._gaps)
-        return block.replace(w=block.w / gaps, gap=gaps)
+        return block.replace(w=block.w / gaps, **{GAP: gaps})
 
     def _gaps(self, block: Block) -> Floats:
         return np.maximum(self.gap(block)[0], np.minimum(self.noise * self.columns.uncertainty(block), 1.0))
@@ -103,7 +105,8 @@ class _Gaps:
 class _Sandwich:
     """The errors at one bandwidth."""
 
-    def __init__(self, fit: QuantileFit, base: ols.Ols, h: float) -> None:
+    def __init__(self, fit: QuantileFit, base: ols.Ols, h: float, known_step: Floats) -> None:
+        self.known_step = known_step  # From narrower bands, which show a blurred heap better.
         self.fit, self.base, self.h, self.columns = fit, base, h, fit.planes.columns
         self.low, self.high = (fit.planes.at(fit.quantile + way * h, fit.vertex) for way in (-1, 1))
         self.deviation = np.sqrt(fit.quantile * (1 - fit.quantile))  # That of psi.
@@ -133,7 +136,7 @@ class _Sandwich:
 
     @property
     def heap(self) -> Floats:
-        """The share of each term's rows that are tied on a plane."""
+        """The share of each term's rows that are in one heap."""
         return self.step * self.deviation / np.sqrt(self.rows)
 
     @property
@@ -153,11 +156,10 @@ class _Sandwich:
         found = variance(self._with_psi(self.linear, psi), None, clusters)
         excess = np.maximum(_ratio(found.std_error, self.robust.std_error) ** 2 - 1, 0.0)  # The design effect, less 1.
         noise = (1 / self.deviation**2 - 4) * excess / self.rows  # The variance's relative variance, by psi's kurtosis.
-        return dataclasses.replace(
-            found, df=1 / (1 / self.between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
-        )
+        df = 1 / (1 / self.between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
+        return dataclasses.replace(found, df=df)
 
-    @functools.cached_property
+    @lazy
     def linear(self) -> Fit:
         """The least squares fit that stands in for the quantile's, with the deviation of psi for psi."""
         rows, deviation = self.base.rows, self.deviation
@@ -167,34 +169,20 @@ class _Sandwich:
         found = ols.fit(rows.view(gaps, extent=Extent(rows.extent.low, rows.extent.high, heaviest)), self.base.kept[1:])
         return self._with_psi(found, lambda _: deviation)
 
-    @functools.cached_property
+    @lazy
     def robust(self) -> Variance:
         return variance(self.linear, "hc0")
 
-    @functools.cached_property
+    @lazy
     def step(self) -> Floats:
-        """How far the ties on a plane can hold each estimate still, in robust errors: the most of three planes."""
-        linear, columns = self.linear, self.columns
-        planes = [vertex.plane for vertex in (self.low, self.fit.vertex, self.high) if vertex.has_ties]
-        if not planes:
-            return np.zeros(len(linear.kept))
+        """How far a heap on one of the planes can hold each estimate still, in robust errors."""
+        heaps = Heaps(self.columns, (self.low, self.fit.vertex, self.high), self.mean_gap)
         error = np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)
-
-        def on_planes(block: Block) -> tuple[Ints, Ints]:
-            counts, sums = np.zeros((3, 1), np.int64), np.zeros((3, len(error)), np.int64)
-            for i, plane in enumerate(planes):
-                if len(on := np.flatnonzero(np.abs(columns.heights(block, plane)) < ON_PLANE)):
-                    shares = np.abs(linear.influence(block.take(on))) / error[:, None]
-                    counts[i], sums[i] = len(on), (shares * _WHOLE).round().astype(np.int64).sum(axis=1)
-            return counts, sums
-
-        counts, sums = linear.rows.reduce(on_planes, merge=add_each)
-        ties = np.maximum(counts - columns.terms, 0) / np.maximum(counts, 1)  # Some rows are on any vertex.
-        return (sums * ties).max(axis=0) / _WHOLE / self.deviation
+        return np.maximum(heaps.influence(self.linear, error) / self.deviation, self.known_step)
 
     def _with_psi(self, fit: Fit, psi: Callable[[Block], Floats]) -> Fit:
         scale = self.mean_gap / (2 * self.h)
-        return dataclasses.replace(fit, residual=lambda block: psi(block) * scale * block.tags["gap"], sigma=1.0)
+        return dataclasses.replace(fit, residual=lambda block: psi(block) * scale * block.tags[GAP], sigma=1.0)
 
 
 def _psi(block: Block, columns: Columns, plane: Plane, quantile: float) -> Floats:

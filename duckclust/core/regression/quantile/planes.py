@@ -5,7 +5,6 @@ rows near the plane is held. A last pass checks every other row's side, which pr
 """
 
 import dataclasses
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, pad
 from duckclust.core.data.rows import Extent
 from duckclust.core.data.sample import Sampler
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.ols import Ols
 from duckclust.core.regression.quantile.band import Band, gather, require_room
 from duckclust.core.regression.quantile.basis import invert
@@ -110,11 +110,11 @@ class Planes:
             band = dataclasses.replace(band, later=(*band.later, beyond or plane))
         return None
 
-    @functools.cached_property
+    @lazy
     def _whole(self) -> Program:
         return gather(self.rows, self.columns)[0]
 
-    @functools.cached_property
+    @lazy
     def _sample(self) -> _Sample | None:
         """It favours rows of high leverage, so that it has every rare level. None if all rows might as well be held."""
         rows, columns = self.rows, self.columns

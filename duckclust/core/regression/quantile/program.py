@@ -4,7 +4,6 @@ Wage tables put many rows on one plane, where a simplex method would stall or cy
 small jitter, drawn from its row's values. It only decides the side of a row that is on the plane.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
@@ -17,6 +16,7 @@ from duckclust.core.kernels import blas
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import mix, uniform
 from duckclust.core.kernels.simd import LANES, absolute, bits, fma, item, load, splat, store
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Bread, Fit
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quadratic import Quadratic
@@ -85,7 +85,7 @@ class Columns:
     def terms(self) -> int:
         return len(self.bread.basis)
 
-    @functools.cached_property
+    @lazy
     def place(self) -> Ints:
         """The coefficient of each column of the design."""
         return np.where(self.kept, np.cumsum(self.kept) - 1, self.terms)[1:]
@@ -120,9 +120,12 @@ class Columns:
         """The root of x' (X'WX)^-1 x, to which the error of a row's fitted value is proportional."""
         return remembered(block, self, lambda block: np.sqrt(self.leverage(block)))
 
+    def residuals(self, block: Block, plane: Plane) -> Floats:
+        return self.outcome(block.y) - self.fitted(plane.coef)(block)[0]
+
     def heights(self, block: Block, plane: Plane) -> Floats:
         """`Program.heights` for a block. Few rows are near enough to the plane to need a program."""
-        residual = self.outcome(block.y) - self.fitted(plane.coef)(block)[0]
+        residual = self.residuals(block, plane)
         near = np.flatnonzero(np.abs(residual) <= 2 * plane.rounding.sum())
         if len(near):
             rows = block.take(near)

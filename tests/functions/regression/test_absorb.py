@@ -123,6 +123,13 @@ def test_one_treated_unit_has_no_test(con, monkeypatch, restored):
     assert compared.p_value.isna().all() and "rests on one value of worker" in compared.note[0]
 
 
+def test_a_term_of_one_cluster_leaves_the_others_their_tests(con, monkeypatch):
+    monkeypatch.setattr(clusters, "MOST_RESTORED", 0)
+    store(con, synthetic(workers=300, firms=30).eval("c = firm == 3 and year > 2002"))
+    found = frame(con, call(["worker", "firm", "year"], "weights := 'w', se_cluster := 'firm'", "['a', 'b', 'c']"))
+    assert list(found.p_value.notna()) == [True, True, False]
+
+
 def test_a_row_that_the_effects_fit_exactly_costs_a_comparison_nothing(con, panel):
     """Worker 999 is the only link to firm 99, so the effects take all of two rows, though neither is a singleton."""
     branch = panel.head(6).assign(worker=[999, 999, 998, 998, 997, 997], firm=[0, 99, 99, 99, 99, 99])

@@ -9,7 +9,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.variance.hat import Regressors, least_cluster_residual
+from duckclust.core.regression.variance.hat import NEARLY_VOID, NO_RESIDUAL, Regressors
 from duckclust.core.stats import moments
 from duckclust.core.stats.quadratic import Quadratic
 
@@ -43,7 +43,7 @@ def meat(fit: Fit, layout: Layout | None, rows: Rows) -> Floats:
 
 def of_clusters(fit: Fit, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
     columns = layout(fit)
-    leverage, most = form(fit, columns), 1 - least_cluster_residual(fit)
+    leverage, most = form(fit, columns), 1 - (NEARLY_VOID if fit.absorbed.stretch else NO_RESIDUAL)
     stretched = fit.rows.view(fit.absorbed.stretch[tag]) if tag in fit.absorbed.stretch else fit.rows
     totals = cluster_sums(stretched, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
     lone, suspects = [np.empty((0, fit.rank))], codes[totals > most]

@@ -19,12 +19,13 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
 from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.gather import Batch, Large
-from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat, least_cluster_residual
+from duckclust.core.regression.variance.hat import NEARLY_VOID, NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
 
 Squares = Literal["diagonal", "bound", "exact"]  # How much of ||G||^2 to find.
 
 _BATCH_CELLS, _BATCH_Z_CELLS = 1 << 18, 1 << 22
+_STRAY = 0.02  # The share of other contrasts that can stray into a direction which is only approximate.
 _SERIES_NORM = 0.03  # Below this norm of K_gg, a power series is quicker than its eigenvectors.
 
 
@@ -124,9 +125,9 @@ class Clustered:
             return self._totals(codes, _column_products(a, stack.residuals), moments)
         u = stack.times(self.u)
         k = (stack.times(self.uc) if self.uc else u) @ u.mT
-        root = InverseRoot.of(k, least_cluster_residual(self.hat.fit))
+        root = InverseRoot.of(k, NEARLY_VOID if self.hat.fit.absorbed.stretch else 0.0)
         t = root.matrix @ a
-        own, lost = _column_products(a, a), lost_share(root, u[:, :, : self.hat.rank], self.directions)
+        own, lost = _column_products(a, a), self._lost(root, u)
         if len(root.void_owners):
             own[root.void_owners] = _column_products(t, t - k @ t)[root.void_owners]
         squares = (own**2).sum(axis=0)
@@ -144,6 +145,17 @@ class Clustered:
                 squares -= ((_column_products(t, t) - own)[~apart] ** 2).sum(axis=0)  # Their pairs with themselves.
         totals = self._totals(codes, _column_products(t, stack.residuals), np.array([own.sum(axis=0), squares, lost]))
         return dataclasses.replace(totals, summed=summed, listed=listed)
+
+    def _lost(self, root: "InverseRoot", u: Floats) -> Floats:
+        """With stretched regressors, a cluster's Q'WQ is nearer the truth than its K is."""
+        q, wq = u[:, :, : self.hat.rank], u[:, :, -self.hat.rank :]
+        if not self.hat.fit.absorbed.stretch:
+            return lost_share(root, q, self.directions)
+        most = 1 - NEARLY_VOID
+        suspects = np.einsum("gij,gij->g", q, wq) > most
+        shares, vectors = np.linalg.eigh(q[suspects].mT @ wq[suspects])
+        lost = (vectors.mT[shares > most] @ self.directions.T) ** 2
+        return np.where(lost > _STRAY, lost, 0.0).sum(axis=0)
 
     def _totals(self, codes: Ints, influences: Floats, moments: Floats) -> Sums:
         kept = ((codes, influences),) if self.keeps_influences else ()
@@ -170,10 +182,11 @@ class InverseRoot(NamedTuple):
         return cls(matrix, slight, strong[some.void_owners], some.voids)
 
     @classmethod
-    def by_eigenvectors(cls, k: Floats, least: float = NO_RESIDUAL) -> "InverseRoot":
+    def by_eigenvectors(cls, k: Floats, least: float = 0.0) -> "InverseRoot":
         taken, vectors = np.linalg.eigh(k)
-        void = 1 - taken < least
-        left, owners = np.where(void, np.inf, 1 - taken), np.flatnonzero(void[:, -1])
+        left = np.maximum(1 - taken, least)
+        void = left < NO_RESIDUAL
+        left, owners = np.where(void, np.inf, left), np.flatnonzero(void[:, -1])
         matrix = vectors / np.sqrt(left)[:, None] @ vectors.mT
         return cls(matrix, left.min(axis=1) < SLIGHT_RESIDUAL, owners, vectors[owners] * void[owners, None])
 

@@ -29,12 +29,7 @@ from duckclust.core.stats.quadratic import Quadratic
 
 ABSORBED = "absorbed leverage"  # The tag that holds what absorbed effects add to it, if the fit says.
 NO_RESIDUAL = 1e-9  # A residual with less variance than this is zero but for rounding: its leverage is 1.
-_NEARLY_VOID = 0.05  # With stretched regressors K is approximate, and a leverage of 1 can come out this far below.
-
-
-def least_cluster_residual(fit: Fit) -> float:
-    """The variance below which a direction of a cluster's residuals counts as having none."""
-    return _NEARLY_VOID if fit.absorbed.stretch else NO_RESIDUAL
+NEARLY_VOID = 0.2  # With stretched regressors K is approximate, and a leverage of 1 can come out this far below.
 
 
 class _Survey(NamedTuple):

@@ -29,11 +29,11 @@ class Null(NamedTuple):
 
     misfit: Floats
     projection: Floats
-    deviation: float  # The unit of both, over the fit's sigma.
+    unit: float  # That of the fit's residuals, over its sigma.
 
     def scores(self, residual: Floats, leverage: Floats, shift: Floats) -> Floats:
         """From adjusted residuals in units of sigma, and the rows' forms in the projection and the misfit."""
-        return residual / self.deviation * np.sqrt(np.maximum(1 - leverage, 0.0)) + shift
+        return residual / self.unit * np.sqrt(np.maximum(1 - leverage, 0.0)) + shift
 
 
 class Scores(NamedTuple):

@@ -43,7 +43,9 @@ def _small_sample(hypothesis: Hypothesis, metric: Correlated | Independent, nois
     A cautious Wald test has none, and gets a small share of the level, by Bonferroni's inequality.
     """
     units = sum(side.fit.rank for side in hypothesis.sides) ** 2 / noise
-    flipped = (scores.flip_clusters if isinstance(metric, Correlated) else scores.flip_rows)(hypothesis, units)
+    flipped = (
+        scores.flip_clusters(hypothesis, units) if isinstance(metric, Correlated) else scores.flip_rows(metric, units)
+    )
     statistic, p_value = metric.shrunk(units), float(np.minimum(flipped / (1 - _WALD_SHARE), 1.0))
     cautious = wald.johansen(statistic, hypothesis.df, noise)
     if not cautious / _WALD_SHARE < p_value:

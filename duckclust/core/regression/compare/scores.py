@@ -11,7 +11,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
-from duckclust.core.regression.compare import flips
+from duckclust.core.regression.compare import flips, tilt
 from duckclust.core.regression.compare.by_row import Null
 from duckclust.core.regression.compare.hypothesis import Hypothesis
 from duckclust.core.regression.compare.metric import Correlated, Independent
@@ -19,9 +19,9 @@ from duckclust.core.regression.compare.side import Side
 from duckclust.core.regression.variance import cluster_influences
 
 
-def flip_rows(hypothesis: Hypothesis, effective: float) -> float:
+def flip_rows(metric: Independent, effective: float) -> float:
     """For the slopes."""
-    null, deviations = hypothesis.restricted()
+    null, deviations = metric.hypothesis.restricted()
     directions = [side.slopes.directions for side in null.sides]
 
     def over_q(matrices: Floats) -> list[Floats]:
@@ -32,7 +32,7 @@ def flip_rows(hypothesis: Hypothesis, effective: float) -> float:
         return flips.Diagonal(*np.sum([own.diagonal(*matrices) for own, *matrices in parts], axis=0))
 
     misfits = [misfit[: len(own)] @ own for misfit, own in zip(null.misfit, directions, strict=True)]
-    parts = map(Null, misfits, over_q(null.projections), deviations)
+    parts = map(Null, misfits, over_q(null.projections), deviations / np.sqrt(_allowance(metric)))
     scores = [side.rows.scores(part) for side, part in zip(null.sides, parts, strict=True)]
     meats = [own @ found.meat @ own.T for own, found in zip(directions, scores, strict=True)]
     return flips.independent(Independent(null, null.padded(meats)), effective, diagonal)
@@ -55,6 +55,12 @@ def flip_term(hypothesis: Hypothesis, influences: list[Floats], shares: list[Flo
         )
     ]
     return flips.correlated(Correlated.of(null, scores), effective)
+
+
+def _allowance(metric: Independent) -> Floats:
+    sides, shares = metric.hypothesis.sides, np.einsum("gii->g", metric.hypothesis.projections)
+    effects, leverage = np.array([(side.weight_effect, side.leverage.squares / side.fit.rank) for side in sides]).T
+    return tilt.allowance(metric.spread / float(shares @ effects), metric.hypothesis.df, leverage)
 
 
 def _by_cluster(side: Side, misfit: Floats, projection: Floats, deviation: float) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.kernels import exact
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.compare import units
 from duckclust.core.regression.compare.by_row import Held, Streamed
@@ -59,6 +60,19 @@ class Side:
         if self.kind == "classical":
             return units.Leverage(0.0, 0.0, np.empty((0, self.fit.rank)))
         return self.rows.leverage
+
+    @lazy
+    def weight_effect(self) -> float:
+        """Kish's: about what unequal weights make of a robust variance over the classical one, under equal errors."""
+        rows, mean = self.fit.rows, self.fit.weight / self.fit.rows.n
+        if mean == rows.extent.heaviest:
+            return 1.0
+        anchors = exact.grid(1.5 * rows.extent.heaviest**2, rows.n)
+        return (
+            float(exact.value(rows.reduce(lambda block: exact.dot(block.w, block.w, anchors)), anchors))
+            / rows.n
+            / mean**2
+        )
 
     @lazy
     def errors(self) -> Variance:

@@ -7,7 +7,7 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.regression.compare import scores, units, wald
+from duckclust.core.regression.compare import scores, tilt, units, wald
 from duckclust.core.regression.compare.hypothesis import Hypothesis
 from duckclust.core.regression.compare.metric import Correlated
 from duckclust.core.regression.compare.side import Side
@@ -16,6 +16,7 @@ from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS
 
 _STARTS = 16  # Estimates that are tried for the common value, since the likelihood can have several peaks.
 _STEPS = 100
+_TERM_LEVERAGE = 3  # Over a term's degrees of freedom, this stands for the leverage of its rows.
 
 
 def each_term(sides: list[Side], used: Flags) -> list[Test]:
@@ -55,8 +56,18 @@ def _independent(sides: list[Side], used: Flags, tested: Ints) -> list[Test]:
             wald.textbook(statistic, df, None, fewest < FEWEST_UNITS or not wald.is_slight(noise, df))
             for statistic, df, noise, fewest in zip(statistics, dfs, noises, effective.min(axis=1), strict=True)
         ]
+    if not sides[0].tag:
+        error = error * np.sqrt(_allowance(sides, tested, error, effective))
     ratios = [_likelihood_ratio(*(own[j, used[j]] for own in (apart, error, effective))) for j in range(len(tested))]
     return list(map(Test, statistics, dfs, special.chdtrc(dfs, ratios).tolist()))
+
+
+def _allowance(sides: list[Side], tested: Ints, error: Floats, df: Floats) -> Floats:
+    """Arrays are (terms, groups), and infinite for a group that takes no part."""
+    used, expected = np.isfinite(df), np.array([side.terms[1][tested] * side.weight_effect**0.5 for side in sides]).T
+    ratios = np.divide(error, expected, out=np.zeros_like(error), where=used) ** 2
+    ratio = np.average(ratios, axis=1, weights=np.where(used, df, 0.0), keepdims=True)
+    return tilt.allowance(ratio, used.sum(axis=1, keepdims=True) - 1, _TERM_LEVERAGE / df)
 
 
 def _likelihood_ratio(apart: Floats, error: Floats, df: Floats) -> float:

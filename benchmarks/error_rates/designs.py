@@ -91,6 +91,8 @@ DESIGNS = [
     compare("3 groups of 50, skewed errors", drawn(slopes, [50] * 3, errors="skewed"), 0.7, 3),
     compare("3 groups of 50, fat tails", drawn(slopes, [50] * 3, errors="fat"), 0.7, 3),
     compare("Groups of 30, 60 and 200, noise grows with a skewed x", drawn(slopes, [30, 60, 200], fan=True), 2.5, 3),
+    compare("20 groups of 30, noise grows with a skewed x", drawn(slopes, [30] * 20, 2, fan=True), 1.5, 2),
+    compare("100 groups of 10, noise grows with a skewed x", drawn(slopes, [10] * 100, 2, fan=True), 1.8, 2),
     compare("3 groups of 100, heavy weights", drawn(slopes, [100] * 3, weights=1.5), 1, 3, WEIGHTED),
     compare("3 groups of 700", drawn(slopes, [700] * 3), 0.2, 3),
     compare("20 levels, many rare, weights", drawn(levels, 20, 1.2, sizes=[150] * 3, weights=1), 0.8, JOBS, WEIGHTED),

@@ -255,6 +255,27 @@ def test_what_rests_on_one_cluster_is_not_tested(con):
     assert frame(con, "FROM regress_compare('t', 'y', ['x1'], 'c', se_cluster := 'c')").p_value.isna().all()
 
 
+@pytest.mark.parametrize("options", ["", ", se_cluster := 'c'"])
+@pytest.mark.parametrize("n", [200, 5000])
+def test_a_term_in_which_no_residual_varies_is_not_tested(con, options, n):
+    rng = np.random.default_rng(0)
+    flag = rng.random(n) < 0.5
+    load(con, flag, y=0.1 + flag * rng.normal(size=n), g=np.arange(n) % 2, c=rng.integers(30, size=n))
+    ours = frame(con, f"FROM regress_compare('t', 'y', ['x0'], 'g'{options})")
+    assert ours.p_value.isna().tolist() == [True, False, False]
+    assert ours.note[0] == "left out of '0', '1': no standard error"
+
+
+def test_many_groups_do_not_add_up_the_bias_of_hc2(con):
+    """The noise is in proportion to a skewed regressor."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(8):
+        x = rng.lognormal(0, 0.5, (4500, 2))
+        load(con, x, y=x[:, 0] * rng.normal(size=4500), g=np.arange(4500) % 150)
+        found.append(frame(con, "FROM regress_compare('t', 'y', ['x0', 'x1'], 'g')").p_value[[1, 3]])
+    assert (np.median(found, axis=0) > 0.25).all()
+
+
 def test_more_equalities_than_clusters(con):
     rng = np.random.default_rng(0)
     x, g = rng.normal(size=(900, 8)), np.arange(900) % 3

@@ -15,7 +15,6 @@ from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import COLLINEAR
 
 _ALONE = 1e-3  # A contrast's length in the lone directions that is more than rounding.
-_NO_ERROR = 1e-26  # A variance this far below the greatest squared residual is rounding.
 _ILL_CONDITIONED = 100  # A change of basis loses the square of this from a covariance's digits.
 
 
@@ -102,9 +101,8 @@ class Side:
         """The terms in which no residual varies."""
         if not self.has_errors:
             return np.ones(len(self.shown), np.bool_)
-        if self.tag:
-            return ~self.influences.any(axis=1) & ~self.alone
-        return ~(np.diagonal(self.errors.scaled) > _NO_ERROR) & ~self.alone
+        robust = np.hypot.reduce(self.influences, axis=1) if self.tag else self.errors.std_error
+        return ~(robust > COLLINEAR * self.terms[1]) & ~self.alone
 
     @lazy
     def alone(self) -> Flags:

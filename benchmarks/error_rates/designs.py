@@ -3,6 +3,7 @@
 from benchmarks.error_rates.draws import (
     clustered,
     heaped,
+    in_levels,
     job,
     levels,
     movers,
@@ -12,6 +13,7 @@ from benchmarks.error_rates.draws import (
     slopes,
     states,
     survey,
+    three_segments,
     workers,
 )
 from benchmarks.error_rates.simulation import Design, drawn, p_of
@@ -41,13 +43,23 @@ def compare(name: str, draw, effect: float, x, options="", term="x0") -> Design:
     return Design("regress_compare", name, query, _comparisons(term), draw, effect)
 
 
-def pipeline(name: str, options="") -> Design:
+def pipeline(name: str, draw, options="") -> Design:
+    query = f"{_segments(options)} FROM regress_compare('segments', 'y', {FEATURES}, 'cluster'{options})"
+    return Design("regress_compare", name, query, _comparisons("education"), draw, 0.04)
+
+
+def in_segment(name: str) -> Design:
+    """The outcome is less the true return, so that the test rejects when the interval misses it."""
+    query = f"""{_segments("")}, own AS (SELECT * REPLACE (y - 0.1 * education AS y) FROM segments WHERE cluster = 3)
+        FROM regress('own', 'y', {FEATURES})"""
+    return Design("regress", name, query, {"One term": p_of("education")}, workers, 0.04)
+
+
+def _segments(options: str) -> str:
     """Groups that were found with the outcome's help."""
-    query = f"""
+    return f"""
         WITH axes AS (FROM lda('t', 'wage', {FEATURES}, bins := 3{options})),
-             segments AS (FROM kmeans('axes', 3, ['ld1', 'ld2'], scale := 'none', order_by := 'wage'{options}))
-        FROM regress_compare('segments', 'y', {FEATURES}, 'cluster'{options})"""
-    return Design("regress_compare", name, query, _comparisons("education"), workers, 0.04)
+             segments AS (FROM kmeans('axes', 3, ['ld1', 'ld2'], scale := 'none', order_by := 'wage'{options}))"""
 
 
 def _comparisons(term: str) -> dict[str, str]:
@@ -67,6 +79,7 @@ DESIGNS = [
     regress("3 treated states of 30", drawn(states, 3), 1.5, POLICY, CLUSTERED),
     regress("10 treated of 30 very unequal states", drawn(states, 10, spread=1.5), 1.2, POLICY, CLUSTERED),
     regress("Plant dummies, clustered by plant", plants, 1, ("plant", "x"), CLUSTERED, "plant=p1"),
+    in_segment("The top segment from `lda` and `kmeans`"),
     regress("Fixed effects, 20 units, 2 years", drawn(panel, 20, 2), 1.5, X0, ABSORBED),
     regress("Fixed effects, 60 units, 3 years, unbalanced", drawn(panel, 60, 3, 0.75), 0.6, X0, ABSORBED),
     regress("Fixed effects, 3 treated of 30 clusters", drawn(panel, 30, 6, 0.9, 3, 0.5), 4, X0, BY_UNIT),
@@ -108,6 +121,7 @@ DESIGNS = [
     compare("Fixed effects, 3 groups of 25 units, 2 years", drawn(panel, 25, 2, groups=3), 1.8, 2, ABSORBED),
     compare("Fixed effects, 3 groups of 12 clusters", drawn(panel, 12, 4, 0.9, 0, 0.5, 3), 1.5, 2, BY_UNIT),
     compare("A weighted survey, by state", survey, 0.2, ["education", "female"], WEIGHTED + CLUSTERED, "female"),
-    pipeline("Segments from `lda` and `kmeans`"),
-    pipeline("Segments from `lda` and `kmeans`, weights", WEIGHTED),
+    pipeline("Segments of one log-wage equation; power: the wage in levels", in_levels),
+    pipeline("Segments of 1,000 rows; power: `sample_wages`", three_segments),
+    pipeline("Segments with weights; power: a kink in the return", workers, WEIGHTED),
 ]

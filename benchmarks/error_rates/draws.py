@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import special
 
+import duckclust
+
 ERRORS = {  # Each has mean 0 and variance 1.
     "normal": lambda rng, n: rng.normal(size=n),
     "skewed": lambda rng, n: rng.exponential(size=n) - 1,
@@ -134,3 +136,17 @@ def movers(rng, effect: float, workers=250, firms=30, years=4) -> dict:
     x0, premium = rng.normal(size=(2, firms))[:, c]
     y = effect * x0 + 0.1 * premium + rng.normal(size=workers)[worker] + rng.normal(size=len(c))
     return {"y": y, "x0": x0, "worker": worker, "c": c}
+
+
+def in_levels(rng, effect: float) -> dict:
+    """`workers`. With an effect the outcome is the wage itself, whose slopes do differ between rich and poor."""
+    table = workers(rng, 0.0)
+    return table | {"y": table["wage"]} if effect else table
+
+
+def three_segments(rng, effect: float, n=1000) -> dict:
+    """`workers` or, with an effect, `sample_wages`."""
+    if not effect:
+        return workers(rng, 0.0, n)
+    with duckclust.connect() as con:
+        return con.sql(f"SELECT *, ln(wage) AS y FROM sample_wages({n}, {rng.integers(1 << 31)})").fetchnumpy()

@@ -23,6 +23,8 @@ QUERIES = [
     f"SELECT term, std_error, df FROM regress('wages', 'tenure', {X}, se_cluster := 'id')",
     f"WITH m AS (FROM regress('wages', 'tenure', {X}, output := 'model')) SELECT id, fitted FROM predict('wages', 'm')",
     f"SELECT term, estimate, std_error, df FROM regress('wages', 'tenure', {X}, absorb := ['firm_size', 'industry'])",
+    "FROM regress_compare('wages', 'tenure', ['education', 'wage^6'], 'sex', weights := 'weight')",
+    f"FROM regress_compare('wages', 'tenure', {X}, 'regular', se_cluster := 'industry')",
 ]
 
 
@@ -47,7 +49,21 @@ def open_files(folder):
 
 
 @pytest.mark.parametrize(
-    "query", QUERIES, ids=["kmeans", "bounds", "lda", "pca", "standardize", "regress", "cr2", "predict", "absorb"]
+    "query",
+    QUERIES,
+    ids=[
+        "kmeans",
+        "bounds",
+        "lda",
+        "pca",
+        "standardize",
+        "regress",
+        "cr2",
+        "predict",
+        "absorb",
+        "flips",
+        "cluster flips",
+    ],
 )
 def test_spilling_changes_no_bit(con, spills, query, tmp_path):
     digest = f"SELECT count(*), sum(hash(found)) FROM ({query}) AS found"

@@ -66,8 +66,9 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
     shown, (used, term_notes) = np.flatnonzero(fits[0].found.shown), _comparable(fits)
     slopes = shown[shown > 0]
     with blas.serial():
+        joint = compare.all_slopes(sides) if len(slopes) != 1 else None  # First, since it may be refused.
         tests = compare.each_term(sides, used)
-        joint = tests[slopes[0]] if len(slopes) == 1 else compare.all_slopes(sides)
+    joint = joint or tests[slopes[0]]
     tests = [*(tests[j] for j in shown), joint]
     notes = [*term_notes[shown], _joint_note(joint, (len(fits) - 1) * len(slopes))]
     too_small = unfit and f"too small to fit: {listing(unfit)}"
@@ -129,7 +130,7 @@ REGRESS_COMPARE = Function(
     test takes in every difference in slopes that two or more groups can estimate, so it does not depend on the
     reference levels. A group is left out of one term's test, with a note, if it lacks the term or its reference
     level. What rests on one row or one cluster is not tested. By default `p_value` allows for small groups, rare
-    levels and few or unequal clusters, so it is not a function of `statistic` alone; [the guide](guide.md#error-rates)
+    levels and few or unequal clusters, so it is not a function of `statistic` alone; docs/standard-errors.md
     gives the method. With a value of `se`, `statistic` is referred to chi-squared or, with `se_cluster`,
     `statistic / df` to F with the number of clusters less one, and a note says where that is unreliable.
     Classical tests of small groups get the correction of Welch and Johansen.""",

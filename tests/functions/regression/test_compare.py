@@ -10,6 +10,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.oneway import anova_oneway
 from support import frame, load, one, refused, rows
 
+from duckclust.core.regression.compare import hypothesis
 from duckclust.core.regression.variance import dense
 
 X = ["educ", "exper", "tenure"]
@@ -308,6 +309,13 @@ def test_absorbed_effects_are_each_groups_own(con, options):
     assert absorbed["df"] == dummies["df"]
     assert absorbed["statistic"] == pytest.approx(dummies["statistic"], rel=1e-7)
     assert absorbed["p_value"] == pytest.approx(dummies["p_value"], rel=0.1)
+
+
+def test_too_many_estimates_by_clusters_are_refused(con, real, monkeypatch):
+    monkeypatch.setattr(hypothesis, "MOST_CELLS", 300)
+    refused(
+        con, f"FROM regress_compare('t', 'lwage', {X}, 'region', se_cluster := 'site')", "9 estimates by 40 clusters"
+    )
 
 
 def test_every_row_outside_the_fits_is_counted(con, real):

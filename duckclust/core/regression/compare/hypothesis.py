@@ -7,6 +7,9 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.regression.compare.side import Side
 from duckclust.core.stats.ldl import COLLINEAR
+from duckclust.errors import DuckclustError
+
+MOST_CELLS = 200_000_000  # Estimates times clusters.
 
 _ROUNDS = 4  # Of weighting the groups by their variances under the null.
 
@@ -84,7 +87,12 @@ class Hypothesis:
     def by_cluster(self, influences: list[Floats]) -> Floats:
         """From each group's (k, its clusters) to (all clusters, all estimates), less the fit of a common b."""
         codes, design, start = np.unique(np.concatenate([side.codes for side in self.sides])), self.design, 0
-        found = np.zeros((len(codes), int(self.present.sum())))
+        estimates = int(self.present.sum())
+        if len(codes) * estimates > MOST_CELLS:
+            raise DuckclustError(
+                f"{estimates:,} estimates by {len(codes):,} clusters exceed the limit of {MOST_CELLS:,}."
+            )
+        found = np.zeros((len(codes), estimates))
         for side, own in zip(self.sides, influences, strict=True):
             found[np.searchsorted(codes, side.codes), start : start + len(own)] = own.T
             start += len(own)

@@ -68,7 +68,7 @@ class Subject:
     @property
     def may_be_null(self):
         """The columns that an example need not fill."""
-        return {"note", "reference", "level", "cuts", "gap", "gap_se", "is_gap_choice"}
+        return {"note", "reference", "part_of", "level", "cuts", "gap", "gap_se", "is_gap_choice"}
 
     def takes(self, name):
         return any(param.name == name for param in self.fit.function.params)

@@ -146,7 +146,7 @@ def _gap(study: Study) -> Section:
     own = {(row["cluster"], row["component"], row["term"]): row for row in study.results["gap_by_cluster"]}
     rows = []
     for row in overall:
-        if row["term"] == "(total)" or row["component"] == "explained":
+        if row["term"] == "(total)" or (row["component"] == "explained" and not row["part_of"]):
             found = [own.get((cluster, row["component"], row["term"])) for cluster in sizes]
             cells = [estimate(r["estimate"], r["std_error"]) if r else MISSING for r in (*found, row)]
             rows.append([row["component"] if row["term"] == "(total)" else f"  by {row['term']}", *cells])

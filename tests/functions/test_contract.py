@@ -173,13 +173,15 @@ def test_every_numeric_type_gives_the_same_result(filled, subject):
         assert added(subject, subject.run(filled, source="u")) == expected, (first, second)
 
 
+def depends_on_zero(row):
+    return row.get("term") == "(intercept)" or (row.get("component") == "unexplained" and row["term"] != "(total)")
+
+
 @each(has_features)
 def test_units_and_offsets_change_nothing_that_has_no_unit(con, subject):
     def unitless(source):
         found = subject.run(con, source=source, **{"scale": "zscore"} if subject.takes("scale") else {})
-        return [
-            row for row in without(added(subject, found), *WITH_UNITS, "p_holm") if row.get("term") != "(intercept)"
-        ]
+        return [row for row in without(added(subject, found), *WITH_UNITS, "p_holm") if not depends_on_zero(row)]
 
     expected = unitless("t")
     for change in ("* 2 ** 900", "* 2 ** -900", "+ 2 ** 40"):

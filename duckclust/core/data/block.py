@@ -90,6 +90,13 @@ class Block:
         ready = x.shape[1] == size and x.flags.c_contiguous and x.dtype == np.float64
         return Block(x if ready else pad(x[:, : self.n]), weights, self.n, self.tags | tags, outcome)
 
+    def beside(self, column: np.ndarray) -> "Block":
+        """The same rows with one more column, last."""
+        dense, layout = np.vstack([self.dense, pad(column)]), self.layout
+        if layout:
+            layout = Layout(layout.width + 1, np.append(layout.dense, layout.width), layout.categories)
+        return Block(dense, self.padded_w, self.n, self.tags, self.padded_y, self.codes, layout)
+
     def take(self, rows: Ints) -> "Block":
         """A copy of some of the rows: at least one."""
         n = len(rows)

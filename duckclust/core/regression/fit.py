@@ -97,7 +97,11 @@ class Fit:
         """What each row adds to the error of each coefficient: (terms, rows)."""
         return self._lever(block) * (block.w * self.residual(block))
 
+    def lever(self, contrasts: Floats) -> Linear:
+        """From a row to its influence on each of these combinations of the coefficients, for each unit of w u."""
+        bread = self.bread
+        return bread.combination(contrasts @ bread.to_terms(bread.basis.T @ bread.basis))
+
     @lazy
     def _lever(self) -> Linear:
-        bread = self.bread
-        return bread.combination(bread.to_terms(bread.basis.T @ bread.basis))
+        return self.lever(np.eye(len(self.coef)))

@@ -24,6 +24,10 @@ class Spread:
     sd: Floats  # The population's.
     remainder: Floats  # What rounding took from the mean, which matters under a large offset.
 
+    def less(self, other: "Spread") -> Floats:
+        """The difference of the means."""
+        return (self.mean - other.mean) + (self.remainder - other.remainder)
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -41,6 +45,12 @@ def spread(rows: Rows) -> Spread:
     offset = mean * grid.unit
     rounded = grid.origin + offset
     return Spread(weight * grid.weight_unit, rounded, np.sqrt(variance) * grid.unit, offset - (rounded - grid.origin))
+
+
+def effective_rows(rows: Rows) -> float:
+    """Kish's (1965): the number of equal rows whose mean would be as precise."""
+    weights = spread(rows.view(lambda block: block.replace(block.w[None]), 1))
+    return float(weights.weight / weights.mean[0])
 
 
 def by_class(rows: Rows, role: str, k: int) -> Classes:

@@ -47,7 +47,7 @@ class Scaling:
 
 
 def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, columns: int = 1) -> Scaling:
-    """Indicators are weighted so that a mismatch adds 1 to the gap. Gower's distance (1971) ignores `scale`:
+    """Indicators are weighted so that a mismatch adds 1 to the metric's sum. Gower's distance (1971) ignores `scale`:
     it is the mean over the source's `columns` of differences as shares of the range."""
     gower = metric.name == "gower"
     shift, divisor = _location_and_size(rows, "minmax" if gower else scale)

@@ -176,7 +176,8 @@ class _Sandwich:
     @lazy
     def step(self) -> Floats:
         """How far a heap on one of the planes can hold each estimate still, in robust errors."""
-        heaps = Heaps(self.columns, (self.low, self.fit.vertex, self.high), self.mean_gap)
+        widened = self.h > bandwidth(self.fit.quantile, self.base.rows.n)  # A broad crowd is then just the mode.
+        heaps = Heaps(self.columns, (self.low, self.fit.vertex, self.high), self.mean_gap, 1 if widened else 2)
         error = np.where(self.robust.std_error > 0, self.robust.std_error, np.inf)
         return np.maximum(heaps.influence(self.linear, error) / self.deviation, self.known_step)
 

@@ -18,7 +18,7 @@ GAP = "gap"  # The tag of the gap between the outer planes at each row, as a sha
 
 _NEAR = np.pi / 50  # Of that gap, on each side of a plane. No round number lands on this edge.
 _WIDER = 4.0  # The rows within this many times as far show how many to expect.
-_CHANCE = 2.5  # Standard deviations of a count.
+_CHANCE = 2.0  # Standard deviations of a count.
 _WHOLE = 2.0**30  # Shares become whole numbers of this many parts, so that they add up in any order.
 
 

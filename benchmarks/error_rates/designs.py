@@ -87,13 +87,13 @@ DESIGNS = [
     regress("Worker effects, clustered by firm", movers, 0.25, ["x0"], BY_WORKER + CLUSTERED),
     quantile("Median, 7 women, 100 men", drawn(job, 7, 100), 2, 0.5),
     quantile(
-        "Ninth decile, 60 women, 140 men, fat tails, weights",
-        drawn(job, 60, 140, "fat", weights=0.5),
+        "Ninth decile, 150 women, 150 men, fat tails, weights",
+        drawn(job, 150, 150, "fat", weights=0.5),
         2,
         0.9,
         options=WEIGHTED,
     ),
-    quantile("Median, wages in heaps", heaped, 0.8, 0.5, ["female"]),
+    quantile("Median, wages in heaps", heaped, 1, 0.5, ["female"]),
     quantile(
         "Ninth decile, 10 treated of 30 unequal states", drawn(states, 10, spread=0.7), 1.5, 0.9, POLICY, CLUSTERED
     ),

@@ -20,7 +20,7 @@ from duckclust.files import writing
 from duckclust.files.request import Need, resolve
 from duckclust.functions import FUNCTIONS
 from duckclust.study import analysis, text
-from duckclust.study.records import SAMPLE_FEATURES, Design
+from duckclust.study.records import SAMPLE_FEATURES, StudyDesign
 
 _MOST_SHOWN = 200
 
@@ -66,14 +66,14 @@ def _connect(database: str = ":memory:", read_only: bool = False) -> duckdb.Duck
     return con
 
 
-def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design, list[str]]:
+def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[StudyDesign, list[str]]:
     """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
     features = loading.items(args.features)
     if args.file and not features:
         raise DuckclustError("name the columns to segment on, as in --features education,experience,sex.")
     features = features or SAMPLE_FEATURES
     categories = [resolve(name, features, "--features") for name in loading.items(args.categories)]
-    given = Design(args.wage, features, args.weights, gap=args.gap).columns
+    given = StudyDesign(args.wage, features, args.weights, gap=args.gap).columns
     needs = dict.fromkeys(given, Need.ANY) | dict.fromkeys(categories, Need.CATEGORY)
     needs |= dict.fromkeys(filter(None, [args.wage, args.weights]), Need.NUMBER)
     statements = loading.load(con, args.file, loading.request_for(args, needs))
@@ -81,7 +81,7 @@ def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[Design
     spelled = {name: resolve(name, con.table("source").columns, place) for name in given}
     features = list(dict.fromkeys(spelled[name] for name in features))
     options = spelled.get(args.weights), args.k, spelled.get(args.gap), args.levels, args.seed
-    return Design(spelled[args.wage], features, *options, tuple(spelled[name] for name in categories)), statements
+    return StudyDesign(spelled[args.wage], features, *options, tuple(spelled[name] for name in categories)), statements
 
 
 def _execute(script: str, args: Namespace) -> None:

@@ -18,7 +18,8 @@ def elbow(table: Any, y: str = "inertia", *, ax: Axes | None = None) -> Figure:
     rows.require_one_fit("k", "a k")
     found = rows.query("SELECT * FROM drawn WHERE y IS NOT NULL ORDER BY k")
     k, values, figure = found["k"], found["y"], rows.names["y"].lower()
-    rows.require(f"a value of {y!r}" + " (it needs gap := true)" * (figure == "gap"), len(k))
+    hint = " (it needs gap := true)" if figure == "gap" else ""
+    rows.require(f"a value of {y!r}{hint}", len(k))
     ax = canvas.start(ax, 3.6)
     ax.plot(k, values, color=INK, linewidth=1.5, marker="o" if len(k) <= 40 else "", markersize=4.5)
     if figure == "gap":

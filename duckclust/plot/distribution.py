@@ -55,7 +55,8 @@ def histogram(
         ax.hlines(floor, edges[0], edges[-1], color=color, linewidth=0.8)
         if median >= edges[0]:
             ax.vlines(median, floor, floor + 0.9, color=INK, linewidth=1.1)
-        canvas.beside(ax, "median\n" * (code == codes[0] or len(codes) <= 8) + canvas.number(median), floor + 0.4)
+        caption = "median\n" if code == codes[0] or len(codes) <= 8 else ""
+        canvas.beside(ax, caption + canvas.number(median), floor + 0.4)
     if log:
         _log_axis(ax, edges)
     ax.set(xlim=(edges[0], edges[-1]), ylim=(-0.06, len(codes)))

@@ -10,7 +10,7 @@ import duckdb
 from duckclust.errors import DuckclustError
 from duckclust.sqltext import identifier, is_quantity, literal
 from duckclust.study import findings, sections
-from duckclust.study.records import Design, Names, Row, Study
+from duckclust.study.records import Names, Row, Study, StudyDesign
 
 MOST_K = 8
 FEWEST_ROWS = 40
@@ -19,7 +19,7 @@ _LOGGED = re.compile(r"(?i)(log|ln)([_ .(]|wage)|lwage$")
 _SAME_AS_WAGE = 0.995
 
 
-def run(con: duckdb.DuckDBPyConnection, design: Design, title: str) -> Study:
+def run(con: duckdb.DuckDBPyConnection, design: StudyDesign, title: str) -> Study:
     """Study the table `source`."""
     analysis = _Analysis(con, design, title)
     analysis.choose_rows()
@@ -45,7 +45,7 @@ def labelled_rows(study: Study) -> duckdb.DuckDBPyRelation:
 
 
 class _Analysis:
-    def __init__(self, con: duckdb.DuckDBPyConnection, design: Design, title: str) -> None:
+    def __init__(self, con: duckdb.DuckDBPyConnection, design: StudyDesign, title: str) -> None:
         self.types = {name: kind for name, kind, *_ in con.execute("DESCRIBE source").fetchall()}
         self.design, self.study = design, Study(con, title, design, _names(design, list(self.types)))
         self.wage, self.features = identifier(design.wage), literal(design.features)
@@ -235,7 +235,7 @@ class _Analysis:
                 )
 
 
-def _names(design: Design, columns: list[str]) -> Names:
+def _names(design: StudyDesign, columns: list[str]) -> Names:
     taken = [name.lower() for name in columns]
 
     def free(*wishes: str) -> str:

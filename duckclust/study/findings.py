@@ -41,7 +41,8 @@ def _differences(study: Study) -> str:
         (t for t in terms[1:] if t["p_holm"] is not None and t["p_holm"] < _LEVEL), key=lambda t: t["p_holm"]
     )
     named = [_range_of(study, test["term"]) for test in differing[:_MOST_TERMS]]
-    named += [count(len(differing) - _MOST_TERMS, "more term")] * (len(differing) > _MOST_TERMS)
+    if len(differing) > _MOST_TERMS:
+        named.append(count(len(differing) - _MOST_TERMS, "more term"))
     detail = (
         f"this holds for {in_words(named)}, with the slopes of clusters 1 to {k} in brackets"
         if named
@@ -99,8 +100,10 @@ def _gap(study: Study) -> str:
         return ""
     gap, explained, rest = (row for row in study.results["gap"] if row["term"] == "(total)")
     sizes = [estimate(row["estimate"], row["std_error"]) for row in (gap, explained, rest)]
+    split = f"The features account for {sizes[1]} and leave {sizes[2]}, which includes whatever was not measured."
+    if explained["estimate"] is None:
+        split = f"The part that the features account for is {explained['note']}."
     return (
         f"The mean {study.names.outcome} for {study.design.gap} = {gap['group_a']} is {sizes[0]} above that for "
-        f"{gap['group_b']}. The features account for {sizes[1]} and leave {sizes[2]}, "
-        "which includes whatever was not measured. Standard errors are in brackets."
+        f"{gap['group_b']}. {split} Standard errors are in brackets."
     )

@@ -11,7 +11,7 @@ SAMPLE_FEATURES = ["education", "experience", "tenure", "sex", "regular"]
 
 
 @dataclass(frozen=True)
-class Design:
+class StudyDesign:
     wage: str
     features: list[str]
     weights: str | None = None
@@ -53,7 +53,7 @@ class Study:
 
     con: duckdb.DuckDBPyConnection
     title: str
-    design: Design
+    design: StudyDesign
     names: Names
     results: dict[str, list[Row]] = field(default_factory=dict)  # By the name of its table.
     sql: list[str] = field(default_factory=list)

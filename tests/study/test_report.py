@@ -10,7 +10,7 @@ import pytest
 import duckclust
 from duckclust.cli.main import main
 from duckclust.study import analysis, report
-from duckclust.study.records import Design
+from duckclust.study.records import StudyDesign
 
 SCRIPT, FORMULA, IMAGE = "<script>", "=1+1", '"><img src=x>'
 ODD = f"""
@@ -49,7 +49,8 @@ def test_the_page_escapes_names_and_stands_alone(page):
 
 
 @pytest.mark.parametrize(
-    "design", [Design("wage", ["education", "experience", "sex"]), Design("wage", ["education"], k=2, levels=True)]
+    "design",
+    [StudyDesign("wage", ["education", "experience", "sex"]), StudyDesign("wage", ["education"], k=2, levels=True)],
 )
 def test_the_page_has_the_findings_then_the_plots_tables_and_sql(con, design):
     con.execute("CREATE TABLE source AS SELECT *, 0 AS cluster FROM sample_wages(1000)")

@@ -7,7 +7,7 @@ from support import frame
 
 import duckclust
 from duckclust.study import analysis
-from duckclust.study.records import SAMPLE_FEATURES, Design
+from duckclust.study.records import SAMPLE_FEATURES, StudyDesign
 
 NOISE = "(hash(range, {}) % 1000 + hash(range, {}, 1) % 1000 + hash(range, {}, 2) % 1000) / 500"
 ROUND_CLOUD = f"""
@@ -18,7 +18,7 @@ ROUND_CLOUD = f"""
 
 def studied(query, features):
     con = duckclust.connect().execute(f"CREATE TABLE source AS {query}")
-    study = analysis.run(con, Design("wage", features), "")
+    study = analysis.run(con, StudyDesign("wage", features), "")
     return study, " ".join(study.sentences)
 
 

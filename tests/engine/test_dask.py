@@ -19,6 +19,7 @@ CALLS = [
     "regress({}, 'wage', ['education'], weights := 'weight', se_cluster := 'firm_size'",
     "regress({}, 'wage', ['education', 'sex'], weights := 'weight', absorb := ['firm_size', 'industry']",
     "regress({}, 'wage', ['education'], absorb := ['firm_size', 'sex'], se_cluster := 'industry'",
+    "regress({}, 'wage', ['tenure', 'industry'], absorb := ['weight'], se := 'hc1', se_cluster := 'weight'",
     "regress({}, 'wage', ['education*sex', 'industry'], weights := 'weight'",
     "regress({}, 'wage', ['education'], se_cluster := ['industry', 'tenure'], output := 'vcov'",
     "regress({}, 'wage', ['education'], se := 'hc1', se_cluster := ['industry', 'tenure']",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from duckclust.core.lazy import lazy
 
 R = TypeVar("R")
 
+_SMALL_TABLE = 1 << 17  # Past this, a table for each block would cost more than its rows.
 ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
 
 
@@ -87,7 +89,9 @@ class Rows:
         return self.parts.reduce(functools.partial(_apply, self.steps, function, args), merge)
 
     def accumulate(self, shape: tuple[int, ...], add: Callable[[Ints, Block], Any]) -> Ints:
-        """One table of integers, to which `add` adds each block in turn. Views still run on all threads."""
+        """A table of integers, to which `add` adds each block. Blocks take turns at one that is large."""
+        if math.prod(shape) <= _SMALL_TABLE:
+            return self.reduce(_own_table, shape, add)
         return self.parts.accumulate(shape, functools.partial(_apply, self.steps, Block.replace, ()), add)
 
     def view(self, step: Callable[[Block], Block], d: int | None = None, extent: Extent | None = None) -> "Rows":
@@ -173,6 +177,12 @@ def _join_codes(a: list[Ints], b: list[Ints]) -> list[Ints]:
     """Repeats are dropped each time the codes have doubled, so that memory follows the codes and not the rows."""
     both = a + b
     return [present(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) + (1 << 20) else both
+
+
+def _own_table(block: Block, shape: tuple[int, ...], add: Callable[[Ints, Block], Any]) -> Ints:
+    table = np.zeros(shape, np.int64)
+    add(table, block)
+    return table
 
 
 def _outcome(block: Block) -> Block:

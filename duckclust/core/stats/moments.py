@@ -11,10 +11,11 @@ from duckclust.core.kernels import exact
 from duckclust.core.kernels.double_double import less_product, quotient
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.prefetch import look_ahead
 from duckclust.core.kernels.simd import item
 from duckclust.core.stats.gram import Grid, sums_and_squares
 
-_MANY_CLASSES = 4_096  # Past this, a table of sums for each block would cost more than its rows.
+_MANY_CLASSES = 4_096  # Past this, their sums leave the cache.
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,11 @@ def by_class(rows: Rows, role: str, k: int) -> Classes:
     """For labels 0 to k - 1 in the tag `role`."""
     origin = rows.extent.origin
     anchors = class_grid(rows)
-    shape = k, len(anchors) + 1, 2  # The count stands after the weight.
 
-    def add(sums: Ints, block: Block) -> Ints:
+    def add(sums: Ints, block: Block) -> None:
         _add_rows(sums, block.padded_x, block.padded_w, block.tags[role], origin, anchors)
-        return sums
 
-    if k > _MANY_CLASSES:
-        sums = rows.accumulate(shape, add)
-    else:
-        sums = rows.reduce(lambda block: add(np.zeros(shape, np.int64), block))
+    sums = rows.accumulate((k, len(anchors) + 1, 2), add)  # The count stands after the weight.
     weight, offset = _class_means(sums, anchors)
     return Classes(sums[:, -1, 0].copy(), weight, origin + offset, offset)
 
@@ -94,6 +90,8 @@ def shift_row(sums: Ints, x: Floats, w: float, i: int, origin: Floats, anchors: 
 @kernel
 def _add_rows(sums: Ints, x: Floats, w: Floats, labels: Ints, origin: Floats, anchors: Floats) -> None:
     for i in range(len(labels)):
+        if len(sums) > _MANY_CLASSES:
+            look_ahead(sums, labels, i)
         shift_row(sums, x, w[i], i, origin, anchors, np.int64(-1), labels[i])  # type: ignore[arg-type]
         sums[np.uint64(labels[i]), len(anchors), 0] += 1
 

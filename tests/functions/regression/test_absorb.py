@@ -265,6 +265,7 @@ def test_order_threads_and_blocks_change_no_bit(con, panel, shrink, monkeypatch,
     expected = rows(con.execute("SET threads = 1"), query)
     store(con, panel.sample(frac=1, random_state=0))
     shrink()
+    monkeypatch.setattr("duckclust.core.data.rows._SMALL_TABLE", 0)
     assert rows(con.execute("SET threads = 4"), query) == expected
 
 

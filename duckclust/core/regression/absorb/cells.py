@@ -14,6 +14,7 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.prefetch import look_ahead
 from duckclust.core.kernels.simd import item
 from duckclust.core.kernels.unionfind import flatten, union
 from duckclust.core.regression.absorb.factors import Factor, gather_places
@@ -87,6 +88,9 @@ def _merge(
     for level in range(len(n)):
         start, stop = stop, stop + n[level]
         for at in range(start, stop):
+            look_ahead(w, order, at)
+            for f in range(1, len(places)):
+                look_ahead(places[f], order, at)
             row = np.int64(item(order, at))
             limbs = split(item(w, row), 1.0, coarse, fine)
             high, low = high + limbs[0], low + limbs[1]

@@ -14,6 +14,7 @@ from duckclust.core.data.block import Block, fill_padding
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.prefetch import look_ahead
 from duckclust.core.kernels.simd import item
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.cells import Cells
@@ -25,6 +26,7 @@ from duckclust.errors import DuckclustError, NotEstimable
 MOST_EFFECTS = 200_000_000  # Levels times columns. Each takes about 40 bytes while it is summed.
 
 _LIGHTEST = 1e-12  # A level's weight, as a share of the heaviest row's, below which its sums would lack digits.
+_CACHED = 1 << 16  # A table of fewer effects stays in the cache.
 _PLACE = "place"
 
 
@@ -115,5 +117,7 @@ def _working(x: Floats, y: Floats, center: Floats, shrink: Floats) -> Floats:
 @kernel
 def _subtract(columns: Floats, places: Ints, effects: Floats) -> None:
     for i in range(len(places)):
+        if effects.size > _CACHED:
+            look_ahead(effects, places, i)
         for c in range(len(columns)):
             columns[c, i] -= item(effects, (places[i], c))

@@ -3,8 +3,6 @@
 These need no cluster's rows together, so one pass does it.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
@@ -13,37 +11,13 @@ from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import split
 from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.prefetch import look_ahead
 from duckclust.core.kernels.simd import item
 from duckclust.core.regression.variance.by_cluster import Sums
 from duckclust.core.regression.variance.gather import CLUSTER
 from duckclust.core.regression.variance.hat import Hat
 
 MOST_CELLS = 1 << 21
-
-
-@dataclass
-class _Tally:
-    """A block's rows until they are added up, so that a thread has one table and not one for each block."""
-
-    shape: tuple[int, ...]
-    rows: tuple[np.ndarray, ...] | None
-    limbs: Ints | None = None
-
-    def __add__(self, other: "_Tally") -> "_Tally":
-        limbs = self.table()
-        if other.rows:
-            _add_rows(limbs, *other.rows)
-        else:
-            limbs += other.table()
-        return self
-
-    def table(self) -> Ints:
-        if self.limbs is None:
-            assert self.rows
-            self.limbs = np.zeros(self.shape, np.int64)
-            _add_rows(self.limbs, *self.rows)
-            self.rows = None
-        return self.limbs
 
 
 def sums(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
@@ -54,11 +28,14 @@ def sums(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
         places = np.zeros(codes[-1] + 1, np.int64)
         places[codes] = np.arange(len(codes))
 
-    def tally(block: Block) -> _Tally:
-        own = np.searchsorted(codes, block.tags[CLUSTER]) if places is None else places[block.tags[CLUSTER]]
-        return _Tally((len(codes), len(directions), 2, 2), (own, lever.padded(block), block.w, block.y, anchors))
+    def placed(block: Block) -> Block:
+        own = np.searchsorted(codes, block.tags[CLUSTER]) if places is None else places.take(block.tags[CLUSTER])
+        return block.replace(lever.padded(block), place=own)
 
-    totals = exact.value(rows.reduce(tally).table(), anchors)
+    def add(limbs: Ints, block: Block) -> None:
+        _add_rows(limbs, block.tags["place"], block.dense, block.w, block.y, anchors)
+
+    totals = exact.value(rows.view(placed).accumulate((len(codes), len(directions), 2, 2), add), anchors)
     influences, own = np.ascontiguousarray(totals[:, :, 0]), totals[:, :, 1]
     moments = np.array([np.einsum("gj->j", own), np.einsum("gj,gj->j", own, own), np.zeros(len(directions))])
     return Sums(len(codes), influences.T @ influences, moments, ((codes, influences),))
@@ -68,6 +45,7 @@ def sums(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
 def _add_rows(limbs: Ints, places: Ints, levers: Floats, w: Floats, residuals: Floats, anchors: Floats) -> None:
     """Add each row's a e and a^2 to its cluster's."""
     for i in range(len(places)):
+        look_ahead(limbs, places, i)
         place = np.uint64(places[i])  # An unsigned index skips the test for a negative one.
         for j in range(len(levers)):
             a = item(levers, (j, i)) * w[i]

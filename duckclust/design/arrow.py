@@ -108,7 +108,7 @@ def plain(array: pa.Array) -> pa.Array:
         case "hugeint":
             return array.storage.view(pa.decimal128(38, 0))
         case "uhugeint":
-            return unsigned(array.storage)
+            return _widened(array.storage)
         case "bignum":
             return pa.array([v and _bignum(v) for v in array.storage.to_pylist()], pa.float64())
         case "arrow.uuid":
@@ -117,11 +117,11 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def unsigned(array: pa.Array) -> pa.Array:
-    """Integers of 128 bits with no sign, which need a wider decimal than DuckDB gives them."""
-    words = np.zeros((len(array), 4), np.uint64)
-    words[:, :2] = np.frombuffer(array.buffers()[1], np.uint64, 2 * len(array), 16 * array.offset).reshape(-1, 2)
-    mask = pa.py_buffer(np.packbits(flags(array.is_valid()), bitorder="little"))
-    return pa.Array.from_buffers(UNSIGNED, len(array), [mask, pa.py_buffer(words)])
+    """`plain` for a column of UHUGEINT, or of lists of it, which DuckDB sends as signed decimals."""
+    if is_vector(array.type):
+        offsets = np.append(0, np.cumsum(filled(pc.list_value_length(array), 0), dtype=np.int64))
+        return pa.LargeListArray.from_arrays(from_numpy(offsets), unsigned(array.flatten()), mask=array.is_null())
+    return _widened(array) if pa.types.is_decimal128(array.type) else plain(array)
 
 
 def texts(values: pa.Array) -> list[str]:
@@ -184,6 +184,15 @@ def _decimals(array: pa.Array) -> Floats:
     array = array.cast(pa.decimal128(38, array.type.scale)) if array.type.byte_width != 16 else array
     low, high = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset).reshape(-1, 2).T
     return (low + (high.astype(np.float64) + (low < 0)) * 2.0**64) / 10.0**array.type.scale
+
+
+def _widened(array: pa.Array) -> pa.Array:
+    """Integers of 128 bits with no sign, which need a wider decimal than DuckDB gives them."""
+    stored = np.frombuffer(array.buffers()[1] or b"", np.uint64, 2 * len(array), 16 * array.offset)
+    words = np.zeros((len(array), 4), np.uint64)
+    words[:, :2] = stored.reshape(-1, 2)
+    mask = pa.py_buffer(np.packbits(flags(array.is_valid()), bitorder="little"))
+    return pa.Array.from_buffers(UNSIGNED, len(array), [mask, pa.py_buffer(words)])
 
 
 def _bignum(stored: bytes) -> float:

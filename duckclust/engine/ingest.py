@@ -28,7 +28,7 @@ class Traits(NamedTuple):
 
     collations: tuple[tuple[str, tuple[Collation, ...]], ...] = ()  # Of the columns that it was asked about.
     suspected: tuple[Collation, ...] = ()  # That of some column, which may be any of them.
-    unsigned: frozenset[str] = frozenset()  # Integers of 128 bits.
+    unsigned: frozenset[str] = frozenset()  # Integers of 128 bits, or lists of them.
 
 
 class Ingest:
@@ -71,8 +71,7 @@ class Ingest:
         return infer.Source(shards, types, collations, suspected)
 
     def _plain(self, name: str, column: pa.Array) -> pa.Array:
-        narrow = name in self.traits.unsigned and pa.types.is_decimal128(column.type)
-        return arrow.unsigned(column) if narrow else arrow.plain(column)
+        return arrow.unsigned(column) if name in self.traits.unsigned else arrow.plain(column)
 
     def _start(self, rows: pa.StructArray) -> None:
         self.received = rows.type.names

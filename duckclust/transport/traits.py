@@ -15,7 +15,7 @@ from duckclust.transport.macros import PREFIX
 
 _SPELLINGS = "Ee\u00c9\u00e9"  # Where an é is first found in this shows how case and accents compare.
 _COLLATIONS: dict[int, tuple[Collation, ...]] = {1: ("nocase", "noaccent"), 2: ("noaccent",), 3: ("nocase",), 4: ()}
-_UNSIGNED = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) UHUGEINT(?=[,)])')
+_UNSIGNED = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) UHUGEINT(?=[,)\[])')
 
 _numbers = {Traits(): 0}
 _next = itertools.count(1)

@@ -115,6 +115,16 @@ def test_the_largest_unsigned_integers_keep_their_values(con, lossless):
     assert groups == [2**128 - 3, 2**128 - 2, 2**128 - 1]
 
 
+@pytest.mark.parametrize("lossless", [False, True])
+@pytest.mark.parametrize("kind", ["UHUGEINT[]", "UHUGEINT[2]"])
+def test_the_largest_unsigned_integers_keep_their_values_in_a_list(con, lossless, kind):
+    con.execute(f"SET arrow_lossless_conversion = {lossless}")
+    con.execute(f"""CREATE TABLE t AS SELECT (CASE WHEN range >= 2048 AND range % 2 = 0
+                        THEN ['{2**128 - 1}'::UHUGEINT, 7::UHUGEINT] END)::{kind} AS v FROM range(5000)""")
+    centers = rows(con, "SELECT center, n_skipped FROM kmeans('t', 1, ['v'], output := 'centers')")
+    assert centers == [(2.0**128, 3524), (7, 3524)]
+
+
 def test_a_model_keeps_the_decimal_mark_of_its_fit(con):
     table(con, "['850,5', '1.200', '2.400'][i + 1]")
     con.execute("""CREATE TABLE fit AS FROM regress('t', 'y', ['g'], output := 'model');

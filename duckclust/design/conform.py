@@ -15,6 +15,7 @@ _PLURALS = {
     "text": "text",
     "number": "numbers",
     "boolean": "booleans",
+    "time": "times of day",
     "timestamp": "dates, or timestamps with no time zone",
     "timestamptz": "timestamps with a time zone",
 }

@@ -62,7 +62,7 @@ def numeric(source: Source, column: str) -> Numeric:
     if not (arrow.is_number(kind) or arrow.is_moment(kind) or pa.types.is_null(kind)):
         raise arrow.wrong_type(column, kind, "numbers")
     holds = "date" if pa.types.is_date(kind) else Domain.of(kind).values
-    return Numeric(column, "number" if holds == "text" else holds)
+    return Numeric(column, "number" if holds in ("text", "time") else holds)
 
 
 def vector(source: Source, column: str, length: int | None = None) -> Vector:

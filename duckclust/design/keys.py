@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
 from typing import Literal
 
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from duckclust.core.arrays import Flags, Ints
 from duckclust.core.lazy import lazy
 from duckclust.design import arrow
+from duckclust.errors import DuckclustError
 from duckclust.sqltext import identifier, literal
 
 Collation = Literal["nocase", "noaccent", "nfc"]
@@ -28,13 +29,15 @@ _NANOSECONDS = re.compile(r"\.\d{6}(\d+)")
 class Domain(msgspec.Struct, frozen=True, omit_defaults=True):
     """How values that are written as text compare. A date is the timestamp of its midnight."""
 
-    values: Literal["text", "number", "boolean", "timestamp", "timestamptz"]
+    values: Literal["text", "number", "boolean", "time", "timestamp", "timestamptz"]
     collation: tuple[Collation, ...] = ()
 
     @classmethod
     def of(cls, kind: pa.DataType, collation: tuple[Collation, ...] = ()) -> "Domain":
         if pa.types.is_boolean(kind):
             return cls("boolean")
+        if pa.types.is_time(kind):
+            return cls("time")
         if arrow.is_moment(kind):
             return cls("timestamptz" if getattr(kind, "tz", None) else "timestamp")
         return cls("number") if arrow.is_number(kind) else cls("text", collation)
@@ -50,7 +53,7 @@ class Domain(msgspec.Struct, frozen=True, omit_defaults=True):
         try:
             if self.values == "number":
                 return number if (number := Decimal(text)).is_finite() else None
-            if self.values.startswith("timestamp"):
+            if self.values.startswith("time"):
                 return self._moment(text)
         except (InvalidOperation, ValueError):
             return None
@@ -75,14 +78,22 @@ class Domain(msgspec.Struct, frozen=True, omit_defaults=True):
         """A literal to compare with `column_sql`. The text comes from a file, so it is parsed or quoted."""
         if self.values == "number":
             return str(Decimal(text))
-        if self.values.startswith("timestamp"):
-            return f"CAST({literal(datetime.fromisoformat(text).isoformat(' '))} AS {self.values.upper()})"
-        return literal(self._collated(text))
+        if not self.values.startswith("time"):
+            return literal(self._collated(text))
+        moment, finer = self._moment(text)
+        if finer:
+            raise DuckclustError(
+                f"the model has the key {text!r}, but SQL's {self.values.upper()} stops at microseconds. "
+                "Cast the column to that type before the fit."
+            )
+        return f"CAST({literal(str(moment))} AS {self.values.upper()})"
 
-    def _moment(self, text: str) -> Hashable | None:
-        moment, finer = datetime.fromisoformat(text), _NANOSECONDS.search(text)
+    def _moment(self, text: str) -> tuple[datetime | time, str]:
+        """To the microsecond, and the digits after that."""
+        moment = time.fromisoformat(text) if self.values == "time" else datetime.fromisoformat(text)
         if bool(moment.tzinfo) != (self.values == "timestamptz"):
-            return None
+            raise ValueError(f"{text!r} is no {self.values}")
+        finer = _NANOSECONDS.search(text)
         return moment, finer[1].rstrip("0") if finer else ""
 
     def _collated(self, text: str) -> str:

@@ -40,6 +40,7 @@ def test_no_text_of_a_key_is_missing(con, values):
         ("date_trunc('month', DATE '2020-01-15' + 31 * i::INT)", "make_date(2020, i + 1, 1)"),
         ("make_date(2020, i + 1, 1)", "make_timestamp(2020, i + 1, 1, 0, 0, 0)::TIMESTAMP_NS"),
         ("to_timestamp(86400 * i + 0.5)", "to_timestamp(86400 * i + 0.5)"),
+        ("make_time(8 * i, 30, i / 4)", "make_time(8 * i, 30, i / 4)::VARCHAR"),
         ("i::INTEGER", "i::DECIMAL(9, 2)"),
         ("(i / 10)::DECIMAL(4, 3)", "i / 10"),
         ("(i * 10 ** 15)::DOUBLE", "i * 1000000000000000"),
@@ -64,6 +65,13 @@ def test_a_key_that_cannot_compare_is_refused(con, then, now):
     con.execute("CREATE TABLE fit AS FROM regress('t', 'y', ['x'], per := 'g', output := 'model')")
     table(con, now)
     refused(con, "FROM predict('t', 'fit')", "'g'", "as it did for the model")
+
+
+def test_a_key_with_nanoseconds_is_scored_but_not_exported(con):
+    table(con, "make_timestamp_ns(1600000000000000000 + 400 * i)")
+    con.execute("CREATE TABLE fit AS FROM regress('t', 'y', ['x'], per := 'g', output := 'model')")
+    assert column(con, "SELECT fitted - y FROM predict('t', 'fit')") == pytest.approx([0] * 12, abs=1e-9)
+    refused(con, "SELECT model_sql(list(model), 't') FROM fit", "microseconds", "before the fit")
 
 
 @pytest.mark.parametrize(

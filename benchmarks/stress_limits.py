@@ -1,9 +1,13 @@
 """Limits and size: python -m benchmarks.stress_limits. Each line must say ok.
 
 Past a limit, a call must be refused quickly and within a cap on memory. Below it, many small groups
-and a million rows must be quick. Times are printed, to be judged by eye.
+and a million rows must be quick. Under a small memory_limit, a large call must add no more than
+twice that limit to the process. Times are printed, to be judged by eye.
+
+An argument chooses the calls that match it, as a regular expression.
 """
 
+import re
 import sys
 import time
 
@@ -49,15 +53,30 @@ QUICK = [
     *(f"hclust('some_rows', 5, linkage := '{linkage}')" for linkage in ("complete", "average")),
 ]
 
+LIMIT_MB = 500
+VIEWS = """
+    CREATE VIEW many_groups AS SELECT range % 200000 AS g, hash(range) % 100 / 10 AS a,
+        hash(range, 1) % 100 / 10 AS b, hash(range, 2) % 1000 / 10 AS y FROM range(4000000);
+    CREATE VIEW long_texts AS SELECT hash(range) % 100 / 10 AS a, repeat(md5(range::TEXT), 128) AS unused
+        FROM range(540000);
+    CREATE VIEW many_levels AS SELECT g, y, 'level ' || hash(a, b, y) % 500 AS level FROM many_groups LIMIT 1000000;
+    CREATE TABLE fit AS WITH few AS (FROM many_groups LIMIT 100) FROM regress('few', 'y', ['a'], output := 'model')"""
+WITHIN_LIMIT = [
+    "predict('long_texts', 'fit')",
+    "kmeans('long_texts', 3)",
+    "regress('many_levels', 'y', ['level'], se_cluster := 'g')",
+    "regress('many_groups', 'y', ['a', 'b'], per := 'g')",
+]
 
-def check(con: duckdb.DuckDBPyConnection, call: str, refused: bool) -> bool:
+
+def check(con: duckdb.DuckDBPyConnection, call: str, cap_mb: int) -> bool:
     base, start, message = reset_peak(), time.perf_counter(), ""
     try:
         con.execute(consuming(call)).fetchall()
     except duckdb.InvalidInputException as error:
         message = str(error).splitlines()[0].removeprefix("Invalid Input Error: ")
     peak = memory_mb("VmHWM") - base
-    good = peak < CAP_MB and bool(message) == refused
+    good = peak < cap_mb and bool(message) == (call in REFUSED)
     print(
         f"{'ok' if good else 'FAILED':6} {time.perf_counter() - start:5.1f} s {peak:5.0f} MB  {message or call}",
         flush=True,
@@ -65,7 +84,20 @@ def check(con: duckdb.DuckDBPyConnection, call: str, refused: bool) -> bool:
     return good
 
 
+def check_all(calls: list[str], tables: str, cap_mb: int, **config: str) -> list[bool]:
+    if not calls:
+        return []
+    with duckclust.connect(config=config) as con:
+        con.execute(tables).fetchall()
+        return [check(con, call, cap_mb) for call in calls]
+
+
+def main(pattern: str = "") -> int:
+    chosen = re.compile(pattern).search
+    passed = check_all([*filter(chosen, REFUSED + QUICK)], TABLES, CAP_MB)
+    passed += check_all([*filter(chosen, WITHIN_LIMIT)], VIEWS, 2 * LIMIT_MB, memory_limit=f"{LIMIT_MB}MB")
+    return 0 if passed and all(passed) else 1
+
+
 if __name__ == "__main__":
-    connection = duckclust.connect()
-    connection.execute(TABLES).fetchall()
-    sys.exit(not all([check(connection, call, call in REFUSED) for call in REFUSED + QUICK]))  # noqa: C419
+    sys.exit(main(*sys.argv[1:]))

@@ -31,7 +31,7 @@ def test_each_kind(model):
 def test_each_term_and_the_groups(model):
     found = model(
         "kmeans('t', 1, ['flag', 'day', 'spelled', 'ln(y)^2', 'v', 'g', 'x'], "
-        "per := ['part', 'day'], categorical := 'x'"
+        "per := ['part', 'day'], categorical := ['g', 'x']"
     )
     assert found["per"] == [
         {"column": "part", "value": "1", "domain": {"values": "number"}},

@@ -156,7 +156,8 @@ class _Sandwich:
         found = variance(self._with_psi(self.linear, psi), None, clusters)
         excess = np.maximum(_ratio(found.std_error, self.robust.std_error) ** 2 - 1, 0.0)  # The design effect, less 1.
         noise = (1 / self.deviation**2 - 4) * excess / self.rows  # The variance's relative variance, by psi's kurtosis.
-        df = 1 / (1 / self.between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
+        between = self.between / (1 + excess / 4)  # The densities rest on fewer independent rows too.
+        df = 1 / (1 / between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
         return dataclasses.replace(found, df=df)
 
     @lazy

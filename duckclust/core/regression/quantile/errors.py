@@ -157,7 +157,10 @@ class _Sandwich:
         excess = np.maximum(_ratio(found.std_error, self.robust.std_error) ** 2 - 1, 0.0)  # The design effect, less 1.
         noise = (1 / self.deviation**2 - 4) * excess / self.rows  # The variance's relative variance, by psi's kurtosis.
         between = self.between / (1 + excess / 4)  # The densities rest on fewer independent rows too.
-        df = 1 / (1 / between + 1 / found.df + noise / 2 + _FEW_IN_TAIL * noise**2)
+        # Bell and McCaffrey take rows as independent. A shock that they share makes large clusters count for more.
+        evenness = np.minimum(found.df / max(found.units - 1, 1), 1.0)
+        shared = np.maximum(found.df * evenness ** (excess / (1 + excess) / 2), np.minimum(found.df, 2.0))
+        df = 1 / (1 / between + 1 / shared + noise / 2 + _FEW_IN_TAIL * noise**2)
         return dataclasses.replace(found, df=df)
 
     @lazy

@@ -15,6 +15,7 @@ from duckclust.design import arrow, infer, text_numbers
 from duckclust.design.formula import Columns, Formula
 from duckclust.design.keys import Collation
 from duckclust.design.reading import Shard
+from duckclust.errors import DuckclustError
 
 SHARD_ROWS = 1 << 16
 _MANY_KEYS = 16
@@ -29,6 +30,7 @@ class Traits(NamedTuple):
     collations: tuple[tuple[str, tuple[Collation, ...]], ...] = ()  # Of the columns that it was asked about.
     suspected: tuple[Collation, ...] = ()  # That of some column, which may be any of them.
     unsigned: frozenset[str] = frozenset()  # Integers of 128 bits, or lists of them.
+    zoned: frozenset[str] = frozenset()  # Times of day, which arrive without their offsets.
 
 
 class Ingest:
@@ -77,6 +79,8 @@ class Ingest:
         self.received = rows.type.names
         self._texts = [field.name for field in rows.type if arrow.is_text(field.type)] if self.traits.suspected else []
         self.formula = formula = self.formula_for(self.received)
+        for name in sorted(self.traits.zoned.intersection(formula.named)):
+            raise DuckclustError(f"column {name!r} has type TIMETZ. Convert it to TIME or to text in a CTE.")
         candidates, size = set(formula.candidates or ()), 0
         for name in self.received:
             if name in formula.named or (name in candidates and _may_be_numbers(rows.field(name))):

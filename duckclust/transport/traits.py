@@ -1,4 +1,4 @@
-"""What DuckDB knows of the sent columns, and Arrow's types do not say: collations, and which integers are unsigned.
+"""What DuckDB knows of the sent columns, and Arrow's types do not say: collations, unsigned integers, zoned times.
 
 DuckDB works them out once, while it plans. They reach the sink as a small number, which costs nothing for each row.
 Each probe takes time to bind, so keys have their own, and the features share one.
@@ -15,7 +15,7 @@ from duckclust.transport.macros import PREFIX
 
 _SPELLINGS = "Ee\u00c9\u00e9"  # Where an é is first found in this shows how case and accents compare.
 _COLLATIONS: dict[int, tuple[Collation, ...]] = {1: ("nocase", "noaccent"), 2: ("noaccent",), 3: ("nocase",), 4: ()}
-_UNSIGNED = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) UHUGEINT(?=[,)\[])')
+_FIELD = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) (UHUGEINT|TIME WITH TIME ZONE)(?=[,)\[])')
 
 _numbers = {Traits(): 0}
 _next = itertools.count(1)
@@ -38,9 +38,9 @@ def number(types: str, shared: int, *keys: object) -> int:
         str(name): _collation(place, bool(decomposed))
         for name, place, decomposed in zip(keys[::3], keys[1::3], keys[2::3], strict=True)
     }
-    unsigned = frozenset(plain or quoted.replace('""', '"') for quoted, plain in _UNSIGNED.findall(types))
     suspected = _collation(shared, False)
-    found = Traits(tuple(collations.items()) if suspected or any(collations.values()) else (), suspected, unsigned)
+    known = tuple(collations.items()) if suspected or any(collations.values()) else ()
+    found = Traits(known, suspected, _fields(types, "UHUGEINT"), _fields(types, "TIME WITH TIME ZONE"))
     if found not in _numbers:
         _numbers.setdefault(found, next(_next))
     return _numbers[found]
@@ -48,6 +48,10 @@ def number(types: str, shared: int, *keys: object) -> int:
 
 def numbered(known: int) -> Traits:
     return next(found for found, own in _numbers.copy().items() if own == known)
+
+
+def _fields(types: str, kind: str) -> frozenset[str]:
+    return frozenset(plain or quoted.replace('""', '"') for quoted, plain, own in _FIELD.findall(types) if own == kind)
 
 
 def _collation(place: object, decomposed: bool) -> tuple[Collation, ...]:

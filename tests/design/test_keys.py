@@ -67,6 +67,12 @@ def test_a_key_that_cannot_compare_is_refused(con, then, now):
     refused(con, "FROM predict('t', 'fit')", "'g'", "as it did for the model")
 
 
+def test_times_that_differ_only_in_their_zone_are_not_merged(con):
+    table(con, "('10:00:00+0' || i)::TIMETZ")
+    refused(con, "FROM kmeans('t', 1, ['x'], per := 'g')", "'g'", "TIMETZ")
+    assert column(con, "SELECT count(DISTINCT g) FROM kmeans('t', 1)") == [3]
+
+
 def test_a_key_with_nanoseconds_is_scored_but_not_exported(con):
     table(con, "make_timestamp_ns(1600000000000000000 + 400 * i)")
     con.execute("CREATE TABLE fit AS FROM regress('t', 'y', ['x'], per := 'g', output := 'model')")

@@ -34,6 +34,17 @@ def statsmodels_oaxaca(peer: Peer):
     return np.array([gap, explained])
 
 
+def numpy_inequality(peer: Peer):
+    _, y = peer.fetch("y")
+    with peer.fitting():
+        amounts = np.sort(y * y)
+        ratio, n = amounts / amounts.mean(), len(y)
+        gini, log = (2 * np.arange(n) + 1 - n) @ ratio / n**2, np.log(ratio)
+        tenth, ninetieth = np.quantile(amounts, [0.1, 0.9])
+    peer.hand_back(per_row=False, found=[gini, ratio @ log / n, -log.mean(), ninetieth / tenth])
+    return np.array([gini])
+
+
 def same(column: str):
     def quality(ours, theirs) -> str:
         return f"differs by {np.abs(ours.fetchnumpy()[column][: len(theirs)] / theirs - 1).max():.0e}"
@@ -98,6 +109,18 @@ CASES = [
             "statsmodels, no errors",
             statsmodels_oaxaca,
             same("estimate"),
+            target,
+        )
+        for n, target in SIZES
+    ),
+    *(
+        Case(
+            "inequality",
+            Data("blobs", n, 1, 2, ("y",)),
+            "inequality('t', 'y^2')",
+            "NumPy, no weights",
+            numpy_inequality,
+            same("gini"),
             target,
         )
         for n, target in SIZES

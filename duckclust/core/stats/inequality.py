@@ -6,7 +6,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Rows
+from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import kernel
@@ -22,14 +22,17 @@ def gini(rows: Rows, mean: float, weight: float) -> float:
     area = 0.0
     for low, high in itertools.pairwise(_edges(rows)):
         limbs, y, w = zip(*rows.map(_between, low, high, anchors), strict=True)
-        values, below = np.concatenate(y), np.sum(limbs, axis=0)
-        area += _area(values, np.concatenate(w), np.argsort(values), below, low, high, weight, anchors)
+        ascending = _sorted(np.concatenate(y), np.concatenate(w))
+        area += _area(*ascending, np.sum(limbs, axis=0), low, high, weight, anchors)
     return area / mean
 
 
 def entropies(rows: Rows, mean: float) -> tuple[float, float]:
     """Theil's index and the mean log deviation. The second holds only if no value is zero."""
-    theil, deviation = moments.spread(rows.view(lambda block: block.replace(_entropy(block.dense[0] / mean)), 2)).mean
+    ends = _entropy(np.append(rows.extent.low, rows.extent.high) / mean)  # Both are convex, so these bound them.
+    extent = Extent(np.zeros(2), ends.max(axis=1), rows.extent.heaviest) if rows.extent.low[0] > 0 else None
+    terms = rows.view(lambda block: block.replace(_entropy(block.dense[0] / mean)), 2, extent)
+    theil, deviation = moments.spread(terms).mean
     return theil, deviation
 
 
@@ -64,19 +67,24 @@ def _between(block: Block, low: float, high: float, anchors: Floats) -> tuple[In
     return exact.dot(below, np.ones(len(below)), anchors), y[inside], block.w[inside]
 
 
+def _sorted(y: Floats, w: Floats) -> tuple[Floats, Floats]:
+    if (w == w[:1]).all():  # Sorting values is several times quicker than finding their order.
+        return np.sort(y), w
+    order = np.argsort(y)
+    return y[order], w[order]
+
+
 @kernel
-def _area(
-    y: Floats, w: Floats, order: Ints, below: Ints, low: float, high: float, weight: float, anchors: Floats
-) -> float:
+def _area(y: Floats, w: Floats, below: Ints, low: float, high: float, weight: float, anchors: Floats) -> float:
     """The integral of F (1 - F) from `low` to `high`. F is summed exactly, so the order of ties does not matter."""
     coarse, fine, area, start = below[0], below[1], 0.0, low
-    for i in range(len(order) + 1):
-        end = y[order[i]] if i < len(order) else high
+    for i in range(len(y) + 1):
+        end = y[i] if i < len(y) else high
         if end > start:
             share = join(coarse, fine, anchors[0], anchors[1])[0] / weight
             area += share * (1 - share) * (end - start)
             start = end
-        if i < len(order):
-            more = split(w[order[i]], 1.0, anchors[0], anchors[1])
+        if i < len(y):
+            more = split(w[i], 1.0, anchors[0], anchors[1])
             coarse, fine = coarse + more[0], fine + more[1]
     return area

@@ -111,7 +111,7 @@ def _by_row(fits: list[Dependence], sides: list[_Side]) -> Floats:
     for number, side in enumerate(sides):
         own = [influence for whose, influence in through if whose in (None, number)]
         step = functools.partial(_row_influences, side=side, through_fits=own)
-        spread = moments.spread(side.rows.view(step, side.figures))
+        spread = moments.spread(side.rows.view(step, side.figures).kept())
         roots.append(np.hypot(spread.sd, spread.mean) * np.sqrt(side.rows.n))
     found: Floats = np.hypot(*roots)
     return found

@@ -4,6 +4,7 @@ docs/architecture.md annotates one.
 """
 
 import hashlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -88,11 +89,15 @@ class _Plan:
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
         zero, used = f"lag(0, 0) OVER () AS {self.zero}", f"struct_pack(*{columns}) AS {self.used}"
         in_order = f"(SELECT *, {zero}, {used} FROM {self._source()})"
-        keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
-        ticket = (
-            f"{self.job} + {self.zero} + {traits.sql(self.used, keys, self.call.texts(Role.FEATURES, Role.REGRESSORS))}"
-        )
+        ticket = f"{self.job} + {self.zero} + {self._traits()}"
         return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {in_order}, {opened}"
+
+    def _traits(self) -> str:
+        keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
+        features = self.call.texts(Role.FEATURES, Role.REGRESSORS)
+        if self.call.output_name == "model":  # It will meet other spellings, so each category needs its own collation.
+            keys = [*keys, *itertools.filterfalse(formula.is_compound, features)]
+        return traits.sql(self.used, keys, features)
 
     def _source(self) -> str:
         """For a cluster, the files' paths with NULL in the source's columns, which gives their types."""

@@ -166,3 +166,11 @@ def test_a_level_of_digits_is_a_level_in_any_batch(con):
     con.execute("""CREATE TABLE fit AS FROM regress('t', 'y', ['x', 'g'], categorical := 'g', output := 'model');
                    CREATE TABLE one AS FROM t WHERE id = 1""")
     assert scored(con, "one") == [10]
+
+
+def test_a_model_keeps_each_features_own_collation(con):
+    con.execute("CREATE TABLE t (g VARCHAR COLLATE NOCASE, h VARCHAR, y INT)")
+    con.execute("INSERT INTO t VALUES ('a', 'p', 1), ('b', 'p', 2), ('a', 'q', 4), ('b', 'q', 5)")
+    con.execute("CREATE TABLE fit AS FROM regress('t', 'y', ['g', 'h'], output := 'model')")
+    con.execute("CREATE TABLE later AS FROM (VALUES ('A', 'q'), ('a', 'Q')) AS v(g, h)")
+    assert con.execute("SELECT round(fitted, 9) FROM predict('later', 'fit')").fetchall() == [(4,), (None,)]

@@ -65,8 +65,11 @@ def test_order_by_never_removes_a_row(con, call, pay, expected):
     assert column(con, f"WITH m AS (FROM {merges}) SELECT cluster FROM cut_tree('m', 3)") == expected
 
 
-def test_rounding_is_no_variation(wages):
-    wages.execute("ALTER TABLE wages ADD rate DOUBLE; UPDATE wages SET rate = (weight * 15.3) / weight")
+@pytest.mark.parametrize("kind", ["DOUBLE", "FLOAT"])
+def test_rounding_is_no_variation(wages, kind):
+    wages.execute(
+        f"ALTER TABLE wages ADD rate {kind}; UPDATE wages SET rate = (weight::{kind} * 15.3) / weight::{kind}"
+    )
     assert column(wages, "SELECT count(DISTINCT rate) FROM wages")[0] > 1
     assert set(column(wages, "SELECT rate FROM standardize('wages', ['rate'])")) == {0}
     assert set(column(wages, "SELECT std_diff FROM cluster_profile('wages', ['rate'], 'sex')")) == {None}
@@ -74,6 +77,11 @@ def test_rounding_is_no_variation(wages):
     assert set(column(wages, "SELECT p_value FROM regress('wages', 'rate', ['education'])")) == {None}
     loadings = "lda('wages', 'industry', ['education', 'rate', 'tenure'], output := 'loadings')"
     assert set(column(wages, f"SELECT loading FROM {loadings} WHERE feature = 'rate'")) == {0}
+
+
+def test_neighbouring_large_integers_do_vary(con):
+    con.execute("CREATE TABLE t AS SELECT unnest([20240102, 20240104]) AS day")
+    assert column(con, "SELECT day FROM standardize('t', ['day'])") == [-1, 1]
 
 
 def test_the_cosine_is_taken_between_the_values_as_they_are(con):

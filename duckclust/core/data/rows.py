@@ -20,7 +20,8 @@ from duckclust.core.lazy import lazy
 R = TypeVar("R")
 
 _SMALL_TABLE = 1 << 17  # Past this, a table for each block would cost more than its rows.
-ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
+_ROUNDING = 2.0**-50  # Four to eight steps of a double's last digit.
+_SINGLE_ROUNDING = 2.0**-21  # The same for a FLOAT.
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,12 @@ class Extent:
     @lazy
     def constant(self) -> Flags:
         """The columns that vary by no more than rounding, such as (hours * 15.3) / hours."""
-        return self.high - self.low <= ROUNDING * np.abs(self.origin)
+        span, size = self.high - self.low, np.abs(self.origin)
+        constant = span <= _ROUNDING * size
+        for j in np.flatnonzero((span <= _SINGLE_ROUNDING * size) & ~constant).tolist():
+            ends = np.array([self.low[j], self.high[j]])
+            constant[j] = size[j] < 2**20 and (ends.astype(np.float32) == ends).all()  # Greater ones may be integers.
+        return constant
 
 
 @dataclass(frozen=True)

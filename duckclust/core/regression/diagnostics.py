@@ -7,7 +7,6 @@ from scipy import special
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
-from duckclust.core.kernels import blas
 from duckclust.core.regression.ols import Ols
 from duckclust.core.regression.variance.hat import NO_RESIDUAL, Hat
 from duckclust.core.stats.quadratic import Quadratic
@@ -23,9 +22,8 @@ class Diagnostics:
     @classmethod
     def of(cls, fit: Ols, level: float) -> "Diagnostics":
         critical = -special.stdtrit(fit.df_residual or np.nan, (1 - level) / 2)
-        with blas.serial():
-            hat = Hat(fit)
-            return cls(hat.q.form(), hat.heaviest, hat.q.form(hat.heavy_moment), critical * fit.rmse)
+        hat = Hat(fit)
+        return cls(hat.q.form(), hat.heaviest, hat.q.form(hat.heavy_moment), critical * fit.rmse)
 
     def leverage(self, block: Block, weights: Floats) -> Floats:
         return np.minimum(self.unit_leverage(block) * (weights / self.heaviest), 1.0)

@@ -81,7 +81,7 @@ class Planes:
         plane, beyond = solve(self._whole, quantile, pilot, self._root)
         if beyond:
             raise NotEstimable(ILL_POSED)
-        apart = np.count_nonzero(np.abs(self._whole.heights(plane)) > ON_PLANE)
+        apart = int(np.count_nonzero(np.abs(self._whole.heights(plane)) > ON_PLANE))
         return Vertex(quantile, plane, self.rows.n - apart > self.columns.terms, plane)
 
     def _bands(self, sample: _Sample, quantile: float, pilot: Plane, near: Vertex | None) -> list[tuple[Plane, float]]:

@@ -12,7 +12,6 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block, pad, padded_weights
-from duckclust.core.kernels import blas
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.rng import mix, uniform
 from duckclust.core.kernels.simd import LANES, absolute, bits, fma, item, load, splat, store
@@ -77,8 +76,7 @@ class Columns:
     def of(cls, fit: Fit) -> "Columns":
         layout = fit.rows.reduce(lambda block: block.layout, merge=lambda a, _: a)
         dense, categories = (layout.dense, len(layout.categories)) if layout else (np.arange(fit.rows.d), 0)
-        with blas.serial():
-            leverage = Quadratic.of(fit.bread.orthonormal, None, layout)
+        leverage = Quadratic.of(fit.bread.orthonormal, None, layout)
         return cls(fit.bread, fit.kept, fit.rows.outcome.extent.origin[0], dense, 1 + len(dense) + categories, leverage)
 
     @property

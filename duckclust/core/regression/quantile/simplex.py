@@ -100,8 +100,8 @@ def _take_sides(program: Program, state: _State, quantile: float) -> None:
             pull[0, j], error = two_sum(pull[0, j], term)
             lost[j] += error
             pull[1, j] += abs(term)
-    for j in range(len(lost)):
-        pull[0, j] += lost[j]
+    for k in range(len(lost)):
+        pull[0, k] += lost[k]
 
 
 @kernel

@@ -10,7 +10,6 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
-from duckclust.core.kernels import blas
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance import by_row, dense, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
@@ -80,26 +79,24 @@ def variance(
     `clusters` names one or two tags of codes, and then `kind` can be 'hc0' or 'hc1'. `contrasts` has a row for each
     combination of the coefficients, the intercept first; left out, it is the identity.
     """
-    with blas.serial():
-        own = _Contrasts.of(fit, contrasts)
-        if fit.df_residual == 0:
-            return _unknown(own, fit.rows.n)
-        if kind == "classical":
-            unit = own.length * (fit.sigma / fit.bread.outcome_unit)
-            return _plain(own.directions @ own.directions.T, unit, fit.df_residual, fit.rows.n)
-        if dense.suits(fit, clusters):
-            return _dense(fit, own, kind, clusters)
-        hat = Hat(fit, bool(clusters))
-        if not clusters:
-            return _by_row(hat, own, kind)
-        return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
+    own = _Contrasts.of(fit, contrasts)
+    if fit.df_residual == 0:
+        return _unknown(own, fit.rows.n)
+    if kind == "classical":
+        unit = own.length * (fit.sigma / fit.bread.outcome_unit)
+        return _plain(own.directions @ own.directions.T, unit, fit.df_residual, fit.rows.n)
+    if dense.suits(fit, clusters):
+        return _dense(fit, own, kind, clusters)
+    hat = Hat(fit, bool(clusters))
+    if not clusters:
+        return _by_row(hat, own, kind)
+    return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
 
 
 def adjusted_residual(fit: Fit) -> Callable[[Block], Floats]:
     """Like `fit.residual`, but each is divided by its deviation under equal errors. It is zero at a leverage of 1."""
-    with blas.serial():
-        hat = Hat(fit)
-        remaining, scaled = by_row.Remaining.of(hat), hat.scaled
+    hat = Hat(fit)
+    remaining, scaled = by_row.Remaining.of(hat), hat.scaled
 
     def residual(block: Block) -> Floats:
         own = scaled(block)
@@ -115,18 +112,17 @@ def cluster_influences(
 
     Without `adjusted`, A_g is the identity, and it is a root of CR0.
     """
-    with blas.serial():
-        hat, own = Hat(fit, clustered=True), _Contrasts.of(fit, contrasts)
-        rows = _tagged(hat, (tag,), adjusted)
-        codes = rows.codes(CLUSTER)
-        if len(codes) * len(own.length) > MOST_INFLUENCES:
-            raise DuckclustError(
-                f"{len(own.length):,} estimates by {len(codes):,} clusters exceed the limit of {MOST_INFLUENCES:,}."
-            )
-        if adjusted or len(codes) * len(own.length) > tally.MOST_CELLS:
-            sums = Clustered(hat, own.directions, adjusted, keeps_influences=True).sums(rows)
-        else:
-            sums = tally.sums(hat, rows, codes, own.directions)
+    hat, own = Hat(fit, clustered=True), _Contrasts.of(fit, contrasts)
+    rows = _tagged(hat, (tag,), adjusted)
+    codes = rows.codes(CLUSTER)
+    if len(codes) * len(own.length) > MOST_INFLUENCES:
+        raise DuckclustError(
+            f"{len(own.length):,} estimates by {len(codes):,} clusters exceed the limit of {MOST_INFLUENCES:,}."
+        )
+    if adjusted or len(codes) * len(own.length) > tally.MOST_CELLS:
+        sums = Clustered(hat, own.directions, adjusted, keeps_influences=True).sums(rows)
+    else:
+        sums = tally.sums(hat, rows, codes, own.directions)
     root, unit = np.empty((len(own.length), len(codes))), own.unit(hat.fit, hat.residual_unit)
     for some, influences in sums.influences:
         root[:, np.searchsorted(codes, some)] = (influences * unit).T

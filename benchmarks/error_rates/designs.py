@@ -2,6 +2,7 @@
 
 from benchmarks.error_rates.draws import (
     clustered,
+    gendered,
     heaped,
     in_levels,
     job,
@@ -34,6 +35,13 @@ def regress(name: str, draw, effect: float, x=("female", "x"), options="", term=
 def quantile(name: str, draw, effect: float, share: float, x=("female", "x"), options="") -> Design:
     query = f"FROM regress_quantile('t', 'y', {list(x)}, {share}, per := 'run'{options})"
     return Design("regress_quantile", name, query, {"One term": p_of(x[0])}, draw, effect)
+
+
+def oaxaca(name: str, draw, effect: float, options="") -> Design:
+    query = f"FROM oaxaca('t', 'y', ['x'], 'female', per := 'run'{options})"
+    return Design(
+        "oaxaca", name, query, {"Unexplained part": p_of("(total)", "component = 'unexplained'")}, draw, effect
+    )
 
 
 def compare(name: str, draw, effect: float, x, options="", term="x0") -> Design:
@@ -97,6 +105,12 @@ DESIGNS = [
     quantile(
         "Ninth decile, 10 treated of 30 unequal states", drawn(states, 10, spread=0.7), 1.5, 0.9, POLICY, CLUSTERED
     ),
+    oaxaca("2 women, 12 men", drawn(job, 2, 12), 4),
+    oaxaca("3 women, 15 men", drawn(job, 3, 15), 3),
+    oaxaca("7 women, 100 men", drawn(job, 7, 100), 1.3),
+    oaxaca("30 women, 70 men, heavy weights", drawn(job, 30, 70, weights=1.5), 1.5, WEIGHTED),
+    oaxaca("30 women, 100 men, skewed errors", drawn(job, 30, 100, "skewed"), 0.6),
+    oaxaca("15 unequal states", drawn(gendered, k=15, spread=1), 0.4, CLUSTERED),
     compare("3 groups of 50, 5 slopes", drawn(slopes, [50] * 3, 5), 0.8, 5),
     compare("2 groups of 12", drawn(slopes, [12] * 2, 2), 2, 2),
     compare("30 groups of 8", drawn(slopes, [8] * 30, 2), 2, 2),

@@ -44,6 +44,12 @@ def states(rng, effect: float, treated: int, k=30, n=600, spread=0.0) -> dict:
     return {"y": y, "x": x, "policy": policy, "female": rng.random(n) < 0.2 + 0.6 * rng.random(k)[state], "c": state}
 
 
+def gendered(rng, effect: float, **options) -> dict:
+    """`states` with no policy, and a gap between the sexes."""
+    table = states(rng, 0.0, 0, **options)
+    return table | {"y": table["y"] + effect * table["female"]}
+
+
 def plants(rng, effect: float) -> dict:
     plant, x = np.arange(200) % 10, rng.normal(size=200)
     y = 0.5 * x + effect * (plant == 1) + rng.normal(size=200)

@@ -60,7 +60,7 @@ def flip_term(hypothesis: Hypothesis, influences: list[Floats], shares: list[Flo
 def _allowance(metric: Independent) -> Floats:
     sides, shares = metric.hypothesis.sides, np.einsum("gii->g", metric.hypothesis.projections)
     effects, leverage = np.array([(side.weight_effect, side.leverage.squares / side.fit.rank) for side in sides]).T
-    return tilt.allowance(metric.spread / float(shares @ effects), metric.hypothesis.df, leverage)
+    return tilt.allowance(metric.spread / float(shares @ effects), metric.hypothesis.df, tilt.JOINT * leverage)
 
 
 def _by_cluster(side: Side, misfit: Floats, projection: Floats, deviation: float) -> Floats:

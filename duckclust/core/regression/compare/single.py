@@ -16,7 +16,6 @@ from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS
 
 _STARTS = 16  # Estimates that are tried for the common value, since the likelihood can have several peaks.
 _STEPS = 100
-_TERM_LEVERAGE = 3  # Over a term's degrees of freedom, this stands for the leverage of its rows.
 
 
 def each_term(sides: list[Side], used: Flags) -> list[Test]:
@@ -67,7 +66,7 @@ def _allowance(sides: list[Side], tested: Ints, error: Floats, df: Floats) -> Fl
     used, expected = np.isfinite(df), np.array([side.terms[1][tested] * side.weight_effect**0.5 for side in sides]).T
     ratios = np.divide(error, expected, out=np.zeros_like(error), where=used) ** 2
     ratio = np.average(ratios, axis=1, weights=np.where(used, df, 0.0), keepdims=True)
-    return tilt.allowance(ratio, used.sum(axis=1, keepdims=True) - 1, _TERM_LEVERAGE / df)
+    return tilt.allowance(ratio, used.sum(axis=1, keepdims=True) - 1, tilt.SINGLE / df)
 
 
 def _likelihood_ratio(apart: Floats, error: Floats, df: Floats) -> float:

@@ -10,9 +10,12 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 
+JOINT = 2  # The allowance's slope: this times a group's mean leverage,
+SINGLE = 3  # or this over a term's degrees of freedom.
+
 _HALF_AT = 2  # Equalities that get half of the allowance. With few, the bias does little harm.
 
 
-def allowance(ratio: Floats | float, equalities: Floats | int, leverage: Floats) -> Floats:
+def allowance(ratio: Floats | float, equalities: Floats | int, slope: Floats) -> Floats:
     """A factor for variances, from their mean ratio to what equal errors would give."""
-    return 1 + np.maximum(ratio - 1, 0.0) * equalities / (equalities + _HALF_AT) * leverage
+    return 1 + np.maximum(ratio - 1, 0.0) * equalities / (equalities + _HALF_AT) * slope

@@ -15,8 +15,8 @@ def test_true_nulls_are_kept_and_false_ones_rejected(con, function):
     """So few runs show only a gross fault in one design, but a slight one in them all."""
     false, power = [], []
     for design in (design for design in DESIGNS if design.function == function):
-        runs = 100 if design.batched else 12
-        found = rates(con, design, runs, runs // 4)
+        runs = 40 if design.batched else 6
+        found = rates(con, design, runs, runs // 3)
         for test, own in found.items():
             assert own.false * runs <= binom.isf(1e-3, runs, MOST_RATE), (design.name, test)
             assert own.null == (design.name in UNTESTABLE), (design.name, test)

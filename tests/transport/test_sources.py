@@ -155,7 +155,7 @@ def test_a_group_keeps_its_value_and_type(con, key, lossless):
 def test_a_source_may_have_more_columns_than_a_vector(con):
     con.from_arrow(pa.table({f"c{j}": [1.0, 2.0, 9.0] for j in range(2100)})).create("s")
     assert column(con, "SELECT cluster FROM kmeans('s', 2, ['c1', 'c2090'])") == [1, 1, 2]
-    refused(con, "SELECT cluster FROM kmeans('s', 2, ['c1', 'nope'])", "'nope'")
+    refused(con, "SELECT cluster FROM kmeans('s', 2, ['c1', 'nope'])", '"nope" not found')
 
 
 def test_a_disabled_optimizer_is_named(con):

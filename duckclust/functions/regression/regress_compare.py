@@ -3,7 +3,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags
-from duckclust.core.kernels import blas
 from duckclust.core.regression import compare, ols
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.compare import Side, Test
@@ -40,17 +39,16 @@ def _fit(group: Group, args: Args) -> _Fitted:
     found = equation.estimate(group, effects.estimator(args))
     varying = np.append(True, ~found.fit.swallowed) if isinstance(found.fit, Within) else True
     side = Side(found.fit, found.shown & varying, args.se, next(iter(equation.cluster_tags(args)), None))
-    with blas.serial():
-        rebased = found.rebased
-        if rebased.any() and side.has_errors:  # An interaction's other factor is then measured at another level too.
-            rebased = rebased | side.moved_by(np.append(False, ~found.contrasts.wanted))
-        flaws = {
-            "the reference level is absent": rebased,
-            "not estimated": ~found.fit.kept,
-            "confounded with a dropped term": found.fit.aliased,
-            "no standard error": side.errorless,
-            f"rests on one {f'value of {args.se_cluster}' if side.tag else 'row'}": side.alone,
-        }
+    rebased = found.rebased
+    if rebased.any() and side.has_errors:  # An interaction's other factor is then measured at another level too.
+        rebased = rebased | side.moved_by(np.append(False, ~found.contrasts.wanted))
+    flaws = {
+        "the reference level is absent": rebased,
+        "not estimated": ~found.fit.kept,
+        "confounded with a dropped term": found.fit.aliased,
+        "no standard error": side.errorless,
+        f"rests on one {f'value of {args.se_cluster}' if side.tag else 'row'}": side.alone,
+    }
     return _Fitted(found, side, flaws)
 
 
@@ -65,9 +63,8 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
     unfit = [group.name for group, found in outcomes if isinstance(found, NotEstimable)]
     shown, (used, term_notes) = np.flatnonzero(fits[0].found.shown), _comparable(fits)
     slopes = shown[shown > 0]
-    with blas.serial():
-        joint = compare.all_slopes(sides) if len(slopes) != 1 else None  # First, since it may be refused.
-        tests = compare.each_term(sides, used)
+    joint = compare.all_slopes(sides) if len(slopes) != 1 else None  # First, since it may be refused.
+    tests = compare.each_term(sides, used)
     joint = joint or tests[slopes[0]]
     tests = [*(tests[j] for j in shown), joint]
     notes = [*term_notes[shown], _joint_note(joint, (len(fits) - 1) * len(slopes))]

@@ -23,16 +23,16 @@ _next = itertools.count(1)
 
 def sql(used: str, keys: list[str], features: list[str]) -> str:
     """The call of `number`, for the struct of sent columns, the keys among them, and the features as they are named."""
-    texts = [f"{identifier(name)}::VARCHAR" for name in features] or ["''"]
+    texts = [f"{identifier(name)}::VARCHAR" for name in features]
     if any(map(formula.is_compound, features)):  # Only the struct knows which columns they read.
         texts = [f"UNPACK(COLUMNS({used}.*)::VARCHAR)"]
-    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce({', '.join(texts)})))"
+    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce({', '.join(texts)})))" if texts else "NULL"
     typed = {key: f"cast_to_type('\u00e9', {identifier(key)}::VARCHAR)" for key in keys}
     own = "".join(f", {literal(key)}, instr('{_SPELLINGS}', {e}), {e} = 'e\u0301'" for key, e in typed.items())
     return f"{PREFIX}traits(row(typeof({used}), {shared}{own}))"
 
 
-def number(types: str, shared: int, *keys: object) -> int:
+def number(types: str, shared: int | None, *keys: object) -> int:
     """`keys` has three items for each: its name, the place of its é, and whether that equals the decomposed one."""
     collations = {
         str(name): _collation(place, bool(decomposed))

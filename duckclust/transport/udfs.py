@@ -65,7 +65,7 @@ def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
 
 def plan(name: Any, given: Any) -> Any:
     try:
-        return planner.query(_declared[name].call(given))
+        return _query(_declared[name].call(given).text)
     except DuckclustError as error:
         return planner.refusal(f"{name}: {error}")
 
@@ -203,6 +203,11 @@ class _speaking_as:
 def _call(text: str) -> Call:
     name, given = json.loads(text)
     return _declared[name].call(given)
+
+
+@functools.lru_cache(256)
+def _query(text: str) -> str:
+    return planner.query(_call(text))
 
 
 @functools.lru_cache(64)

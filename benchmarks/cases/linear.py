@@ -71,7 +71,8 @@ def lda(kind: str, n: int, target: float) -> Case:
 
 
 def regress(data: Data, options: str, target: float, x: str = "{features}") -> Case:
-    return Case("regress", data, f"regress('t', 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
+    job = "regress, hc1" if "hc1" in options else "regress"
+    return Case(job, data, f"regress('t', 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
 
 
 HC1 = ", se := 'hc1'"  # What the peers give. Our default does more, and its errors differ a little.

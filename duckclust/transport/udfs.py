@@ -41,6 +41,8 @@ class Udf(NamedTuple):
 def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
     """Make these functions known to the planner, and list what must be registered for them."""
     _declared.update({function.name: function for function in functions})
+    for cached in (_call, _query, _uses):  # A name may now stand for another declaration.
+        cached.cache_clear()
     for binder in (plan, plan_files, form, scalar):
         yield Udf(PREFIX + binder.__name__, binder, "VARCHAR", arrow=False, volatile=False)
     for picker in (uses, is_model, is_axis_name):

@@ -18,7 +18,6 @@ def declare(con, monkeypatch):
     load(con, [1, 2, 7])
 
     def probe(kind, run):
-        udfs._call.cache_clear()
         params = common.SOURCE, common.FEATURES
         catalog.install(con, (Function("probe", "Judge", "", "", params, "", {"only": kind("", COLUMNS, run)}),), False)
         return "FROM probe('t')"

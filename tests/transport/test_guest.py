@@ -170,8 +170,10 @@ def test_a_fork_and_queries_after_the_main_thread_and_an_exit_with_open_results(
         con = ask("parent")
         warnings.simplefilter("ignore", DeprecationWarning)  # Python warns of any fork with threads.
         child = multiprocessing.get_context("fork").Process(target=ask, args=["child"])
+        con.execute("SET threads = 1")  # One of DuckDB's own workers could hold a lock of libstdc++ as it forks.
         child.start()
         child.join()
+        con.execute("SET threads = 4")
         atexit.register(ask, "atexit")
         threading.Thread(target=lambda: threading.main_thread().join() or ask("late")).start()
         con.execute("FROM kmeans('t', 3, ['x'])").fetchone()

@@ -14,6 +14,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from duckclust.core.kernels import threads
 from duckclust.engine.dask import RemoteJob
 from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
@@ -33,6 +34,7 @@ _CORRELATED = (
 )
 
 _LAST_WAIT = 2.0  # Seconds.
+_UNWINDING = 0.2  # For DuckDB's threads to leave a fit that was stopped. Nothing shows when they have.
 
 _open: dict[int, "Running"] = {}
 _numbers = itertools.count()
@@ -88,10 +90,16 @@ def stop_all() -> None:
 
 @atexit.register
 def _wind_down() -> None:
-    """End the queries of daemon threads. A thread that asks for the GIL from inside DuckDB later aborts the process."""
-    askers = {running.settings.asker for running in _open.copy().values()}
+    """End the fits and queries that are under way. A kernel that outlives the interpreter crashes the process, and so
+    does a thread that asks for the GIL from inside DuckDB."""
+    running, deadline = list(_open.copy().values()), time.monotonic() + _LAST_WAIT
+    askers = {own.settings.asker for own in running}
+    unwinding = threads.is_busy() or any(own.job.work.stop[0] for own in running)
     stop_all()
-    deadline = time.monotonic() + _LAST_WAIT
+    while threads.is_busy() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    if unwinding:
+        time.sleep(_UNWINDING)
     for thread in threading.enumerate():
         if thread.native_id in askers and thread.daemon:
             thread.join(max(deadline - time.monotonic(), 0))

@@ -43,6 +43,7 @@ class _Pool:
     def __init__(self) -> None:
         self.tasks: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self.idle = threading.Semaphore(0)
+        self.busy: set[int] = set()  # The threads that have a task.
 
     def submit(self, task: Callable[[], None]) -> None:
         if not self.idle.acquire(blocking=False):
@@ -51,7 +52,11 @@ class _Pool:
 
     def _serve(self) -> None:
         while True:
-            self.tasks.get()()
+            task = self.tasks.get()
+            self.busy.add(threading.get_ident())
+            task()
+            del task  # It would keep its rows until the next one.
+            self.busy.discard(threading.get_ident())
             self.idle.release()
 
 
@@ -67,6 +72,10 @@ def working(work: Work) -> Iterator[None]:
         yield
     finally:
         _work.reset(token)
+
+
+def is_busy() -> bool:
+    return bool(_pool.busy)
 
 
 def current() -> Work:

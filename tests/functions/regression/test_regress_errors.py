@@ -123,7 +123,7 @@ def test_scale_and_order_of_many_blocks(con, cluster):
     data = workers(70_000, 200)
     ours = regress(con, data, X, "w", cluster)
     con.execute("SET threads = 1")
-    pd.testing.assert_frame_equal(regress(con, data[::-1], X, "w", cluster), ours, check_exact=True)
+    pd.testing.assert_frame_equal(regress(con, data[::-1].copy(), X, "w", cluster), ours, check_exact=True)
     scaled = regress(con, data.assign(y=data.y * 1e200, w=data.w * 1e-40), X, "w", cluster)
     np.testing.assert_allclose(scaled[["df", "statistic"]], ours[["df", "statistic"]], rtol=1e-9)
 

@@ -23,8 +23,9 @@ class Design:
     groups: Grouping = field(default_factory=Grouping)
     numbers: dict[str, Term] = field(default_factory=dict)  # Tags of doubles.
     keys: dict[str, Key] = field(default_factory=dict)  # Tags of codes.
-    optional: frozenset[str] = frozenset()  # The numbers that a row may miss, with NaN, and still take part.
+    optional: frozenset[str] = frozenset()  # The tags that a row may miss, with NaN or -1, and still take part.
     keeps_gaps: bool = False  # Whether the same holds for the terms.
+    subjects: dict[str, list[str]] = field(default_factory=dict)  # For rules: each term's SQL, by its label.
 
     @lazy
     def spans(self) -> list[slice]:

@@ -65,6 +65,7 @@ class Formula:
     reference: dict[str, str] = field(default_factory=dict)
     takes_categories: bool = True  # Whether a feature could be one without being in `categorical`.
     named: dict[str, str] = field(default_factory=dict)  # For every column above: the parameter that names it.
+    for_rules: bool = False  # As `Function.writes_rules`.
 
     def in_roles(self) -> set[str | None]:
         """The columns that cannot also be features by default."""

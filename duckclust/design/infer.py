@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +10,12 @@ import pyarrow.compute as pc
 
 from duckclust.core.data.parts import Parts
 from duckclust.core.data.rows import present
-from duckclust.design import arrow, text_numbers
+from duckclust.design import arrow, subjects, text_numbers
 from duckclust.design.design import Design
 from duckclust.design.formula import Factor, Formula, Product
 from duckclust.design.keys import Collation, Domain, Grouping, Key
 from duckclust.design.reading import Shard
-from duckclust.design.terms import Categorical, Interaction, Numeric, Transformed, Vector
+from duckclust.design.terms import Categorical, Interaction, Numeric, Term, Transformed, Vector
 from duckclust.errors import DuckclustError, listing, suggest
 
 MOST_LEVELS = 1_000
@@ -43,7 +43,7 @@ def design(source: Source, formula: Formula, keeps_gaps: bool = False) -> Design
     for column in formula.reference.keys() - {term.label for term in factors.values() if term.coded}:
         raise DuckclustError(f"reference names {column!r}, which is not a category. List it in categorical too.")
     keys = {column: key(source, column) for column in dict.fromkeys(formula.keys.values())}
-    return Design(
+    found = Design(
         [factors[own[0]] if len(own) == 1 else Interaction(tuple(map(factors.__getitem__, own))) for own in features],
         outcome=_number(source, formula.outcome) if formula.outcome else None,
         weights=_weights(source, formula.weights) if formula.weights else None,
@@ -53,6 +53,15 @@ def design(source: Source, formula: Formula, keeps_gaps: bool = False) -> Design
         optional=frozenset(formula.optional),
         keeps_gaps=keeps_gaps,
     )
+    return _for_rules(source, found) if formula.for_rules else found
+
+
+def _for_rules(source: Source, found: Design) -> Design:
+    """A rule is in the columns' own units, and may select any row."""
+    plain: list[Term] = [term.of if isinstance(term, Transformed) else term for term in found.terms]
+    terms = list(dict.fromkeys(plain))
+    written = {term.label: subjects.of(term, source.shards, source.types[term.columns[0]]) for term in terms}
+    return replace(found, terms=terms, subjects=written, optional=found.optional.union(found.keys))
 
 
 def numeric(source: Source, column: str) -> Numeric:

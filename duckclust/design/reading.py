@@ -58,7 +58,7 @@ class Reading:
         if not design.keeps_gaps:
             read[:0] = zip(design.terms, self.terms, strict=True)
         usable = {term.label: own[1] for term, own in read if term and own}
-        for key in design.keys.values():
+        for key in (key for tag, key in design.keys.items() if tag not in design.optional):
             usable[key.column] = all_of([usable.get(key.column), key.usable(self.shard.columns[key.column])])
         return usable
 

@@ -42,6 +42,7 @@ class Function:
     most_features: int = 4_096  # Counting each level of a category.
     streams: bool = False  # Whether it works on rows that do not fit in memory.
     keeps_gaps: bool = False  # Whether each feature uses its own rows, by `Group.by_feature`.
+    writes_rules: bool = False  # Whether it needs `Design.subjects`, plain columns, and the rows that miss a key (-1).
 
     @lazy
     def all_params(self) -> tuple[Param, ...]:
@@ -122,6 +123,7 @@ class Call:
     def formula(self, names: Iterable[str]) -> Formula:
         """What the call asks of a source with these columns. `require` says whether that can be had."""
         columns, found = Columns(names), Formula(takes_categories=not (self.default_features or self.output.replaces))
+        found.for_rules = self.function.writes_rules
         for param, (role, texts) in self.mentioned.items():
             for column in role.assign(found, param, getattr(self.args, param), texts, columns):
                 found.named.setdefault(column, param)

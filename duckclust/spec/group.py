@@ -48,6 +48,11 @@ class Group:
             _within_limits(rows.outcome, self.design.outcome.names)
         return rows
 
+    @property
+    def rows_with_gaps(self) -> Rows:
+        """For a design that keeps gaps: all rows, with NaN and `NO_LEVEL`. They have no `extent`."""
+        return self._all_rows()
+
     @lazy
     def unseen(self) -> Flags:
         """The columns of levels that none of this group's rows has."""

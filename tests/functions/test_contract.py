@@ -22,6 +22,7 @@ WITH_UNITS = (
     "effect",
     "estimate",
     "std_error",
+    "description",
 )
 
 
@@ -37,9 +38,9 @@ def derive(con, query):
 
 
 def added(subject, found):
-    """What a call computed, without the source's own columns and the model's text."""
+    """What a call computed, without the source's own columns and the text of models and rules."""
     kept = subject.features if subject.function.name == "standardize" else ()
-    return without(found, "model", *(set(COLUMNS[1:]) - set(kept) if subject.adds_to_rows else ()))
+    return without(found, "model", "rule", *(set(COLUMNS[1:]) - set(kept) if subject.adds_to_rows else ()))
 
 
 def has_features(subject):

@@ -1,0 +1,1 @@
+"""What sets each cluster apart: rules and traits, found on binned weights."""

@@ -1,0 +1,124 @@
+"""A short rule for each cluster: conditions on a few features, all of which must hold.
+
+A rule is judged by its F1, less a price for its length. It improves by coordinate ascent. Each pass weighs every
+feature's bins among the rows that meet the conditions on the other features, and the best new condition is taken.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.describe import conditions
+from duckclust.core.describe.binning import CLASS, Binned, tally
+from duckclust.core.kernels import exact
+
+_PRICE = 0.004  # In F1, of each bound or level that a rule names.
+_LEAST_GAIN = 0.001
+_REVISIONS = 5  # Passes beyond the one for each feature of a rule.
+_DIGITS = 11  # Scores that differ only by rounding are ties, which go to the first.
+
+
+class Condition(NamedTuple):
+    allowed: Flags
+    length: int
+
+
+@dataclass
+class Rule:
+    cluster: int  # Its class.
+    conditions: dict[int, Condition] = field(default_factory=dict)  # By feature.
+
+
+def weigh(data: Binned, rules: list[Rule]) -> list[list[Floats]]:
+    """For each rule and feature, a table (bins, 2): the weight of other rows, and of the cluster's."""
+    found = exact.value(data.rows.reduce(_weigh, rules, data.sizes, data.anchors), data.anchors)
+    return [np.split(own.reshape(-1, 2), np.cumsum(data.sizes)[:-1]) for own in found]
+
+
+def improve(data: Binned, rules: list[Rule], tables: list[list[Floats]], most_features: int) -> None:
+    """`tables` are those of the rules as they stand."""
+    weights = exact.value(data.limbs, data.anchors)
+    for passes_left in reversed(range(most_features + _REVISIONS)):
+        pairs = zip(rules, tables, strict=True)
+        rules = [rule for rule, own in pairs if _step(data, rule, own, weights[rule.cluster], most_features)]
+        if not rules or not passes_left:
+            return
+        tables = weigh(data, rules)
+
+
+def precision_and_recall(data: Binned, rules: list[Rule]) -> tuple[Floats, Floats]:
+    selected = data.rows.reduce(_selected, rules, data.anchors)
+    hits, members = exact.value(selected[:, 1], data.anchors), data.limbs[[rule.cluster for rule in rules]]
+    return hits / exact.value(selected.sum(axis=1), data.anchors), hits / exact.value(members, data.anchors)
+
+
+def _step(data: Binned, rule: Rule, tables: list[Floats], members: float, most_features: int) -> bool:
+    """Add, change or drop the one condition that gains most. False if none does."""
+    features = sorted(rule.conditions) if len(rule.conditions) == most_features else range(len(tables))
+    moves = {j: _best(tables[j], members, rule.conditions.get(j), data.is_number(j)) for j in features}
+    feature = max(moves, key=lambda j: moves[j][0])
+    gain, condition = moves[feature]
+    if gain < _LEAST_GAIN:
+        return False
+    rule.conditions[feature] = condition
+    if not condition.length:
+        del rule.conditions[feature]
+    return True
+
+
+def _best(table: Floats, members: float, present: Condition | None, is_number: bool) -> tuple[float, Condition]:
+    """The best condition on one feature, with its gain over the present one.
+
+    F1 is a ratio, so the bins worth taking depend on the F1 reached so far (Dinkelbach, 1967).
+    """
+    hits, selected = table[:, 1] / members, table.sum(axis=1) / members
+
+    def f1(allowed: Flags) -> Floats:
+        return 2 * (allowed * hits).sum(axis=-1) / (1 + (allowed * selected).sum(axis=-1))
+
+    best = present or Condition(np.ones(len(table), np.bool_), 0)
+    level = float(f1(best.allowed))
+    start = score = round(level - _PRICE * best.length, _DIGITS)
+    while True:
+        choices = conditions.promising(np.round(2 * hits - level * selected, _DIGITS), is_number)
+        reached = f1(choices.allowed)
+        scores = np.where(reached > 0, np.round(reached - _PRICE * choices.length, _DIGITS), -np.inf)
+        i = int(np.argmax(scores))
+        if scores[i] > score:
+            best, score = Condition(choices.allowed[i], int(choices.length[i])), float(scores[i])
+        if reached.max() < level + _LEAST_GAIN / 10:
+            return round(score - start, _DIGITS), best
+        level = float(reached.max())
+
+
+def _failures(block: Block, rule: Rule) -> tuple[dict[int, Flags], np.ndarray]:
+    """The rows that fail each condition, and how many each row fails."""
+    assert block.codes is not None
+    failed = {j: (~own.allowed).take(block.codes[j]) for j, own in rule.conditions.items()}
+    return failed, sum(failed.values(), np.zeros(block.n, np.uint8))
+
+
+def _weigh(block: Block, rules: list[Rule], sizes: list[int], anchors: Floats) -> Ints:
+    assert block.codes is not None
+    tables = []
+    for rule in rules:
+        failed, failures = _failures(block, rule)
+        meeting = _rows(block, rule, failures == 0)
+        for j, size in enumerate(sizes):
+            rows, is_member, w = _rows(block, rule, failures == failed[j]) if j in failed else meeting
+            tables.append(tally(2 * block.codes[j].take(rows) + is_member, w, 2 * size, anchors))
+    return np.concatenate(tables).reshape(len(rules), -1, 2)
+
+
+def _selected(block: Block, rules: list[Rule], anchors: Floats) -> Ints:
+    chosen = (_rows(block, rule, _failures(block, rule)[1] == 0) for rule in rules)
+    return np.array([tally(is_member, w, 2, anchors) for _, is_member, w in chosen])
+
+
+def _rows(block: Block, rule: Rule, chosen: Flags) -> tuple[Ints, Ints, Floats]:
+    """Their places, 1 for those in the rule's cluster, and their weights."""
+    rows = np.flatnonzero(chosen)
+    return rows, (block.tags[CLASS].take(rows) == rule.cluster).astype(np.int64), block.w.take(rows)

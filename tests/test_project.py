@@ -40,7 +40,7 @@ def test_the_reference_is_current():
     assert written == reference.page(), "Run: python -m duckclust.reference > docs/reference.md"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/models.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/models.md", "docs/pay-gap.md"])
 def test_the_docs_run_and_show_their_true_results(con, page, tmp_path, monkeypatch):
     """A `sql` block is run, and a table straight after it must be its result. A `python` block may prepare `con`."""
     blocks = re.findall(

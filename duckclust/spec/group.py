@@ -48,6 +48,12 @@ class Group:
             _within_limits(rows.outcome, self.design.outcome.names)
         return rows
 
+    @lazy
+    def outcome(self) -> Rows:
+        """The outcome as the only feature, whatever gaps the terms have."""
+        assert self.design.outcome
+        return _within_limits(self._all_rows().outcome, self.design.outcome.names)
+
     @property
     def rows_with_gaps(self) -> Rows:
         """For a design that keeps gaps: all rows, with NaN and `NO_LEVEL`. They have no `extent`."""

@@ -124,6 +124,8 @@ class Rows:
 
         def kept(block: Block) -> list[tuple[int, Block]]:
             rows = np.flatnonzero(chosen(block))
+            if len(rows) == block.n:
+                return [(0, block.replace())]
             return [(0, block.take(rows))] if len(rows) else []
 
         return self._split(kept).get(0)

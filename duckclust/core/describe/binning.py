@@ -15,6 +15,7 @@ from duckclust.core.data.block import NO_LEVEL, Block
 from duckclust.core.data.rows import Rows, add_each
 from duckclust.core.describe import cuts
 from duckclust.core.kernels import exact
+from duckclust.core.stats.tallies import tally
 
 CLASS = "class"  # The tag of the binned rows.
 MISSING = 0
@@ -63,13 +64,6 @@ def binned(rows: Rows, label: str, classes: int, roundings: list[cuts.Rounding],
     sizes = [*(len(own) + 2 for own in edges), *(own + 1 for own in levels)]
     bins = rows.view(functools.partial(_bins, label=label, edges=edges), 0).kept()
     return Binned(bins, edges, sizes, anchors, n, limbs, means)
-
-
-def tally(labels: Ints, w: Floats, size: int, anchors: Floats) -> Ints:
-    """The limbs of the weight of each label."""
-    sums = np.zeros((size, 2), np.int64)
-    exact.tally(sums, labels, w, np.ones(len(w)), anchors)
-    return sums
 
 
 def _outline(block: Block, label: str, classes: int) -> _Outline:

@@ -12,8 +12,9 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.describe import conditions
-from duckclust.core.describe.binning import CLASS, Binned, tally
+from duckclust.core.describe.binning import CLASS, Binned
 from duckclust.core.kernels import exact
+from duckclust.core.stats.tallies import tally
 
 _PRICE = 0.004  # In F1, of each bound or level that a rule names.
 _LEAST_GAIN = 0.001
@@ -29,21 +30,25 @@ class Condition(NamedTuple):
 @dataclass
 class Rule:
     cluster: int  # Its class.
+    most_features: int
     conditions: dict[int, Condition] = field(default_factory=dict)  # By feature.
+
+    def may_use(self, feature: int) -> bool:
+        return feature in self.conditions or len(self.conditions) < self.most_features
 
 
 def weigh(data: Binned, rules: list[Rule]) -> list[list[Floats]]:
-    """For each rule and feature, a table (bins, 2): the weight of other rows, and of the cluster's."""
+    """For each rule and feature that it may use, a table (bins, 2): the weight of other rows, and of the cluster's."""
     found = exact.value(data.rows.reduce(_weigh, rules, data.sizes, data.anchors), data.anchors)
     return [np.split(own.reshape(-1, 2), np.cumsum(data.sizes)[:-1]) for own in found]
 
 
-def improve(data: Binned, rules: list[Rule], tables: list[list[Floats]], most_features: int) -> None:
+def improve(data: Binned, rules: list[Rule], tables: list[list[Floats]]) -> None:
     """`tables` are those of the rules as they stand."""
     weights = exact.value(data.limbs, data.anchors)
-    for passes_left in reversed(range(most_features + _REVISIONS)):
+    for passes_left in reversed(range(rules[0].most_features + _REVISIONS)):
         pairs = zip(rules, tables, strict=True)
-        rules = [rule for rule, own in pairs if _step(data, rule, own, weights[rule.cluster], most_features)]
+        rules = [rule for rule, own in pairs if _step(data, rule, own, weights[rule.cluster])]
         if not rules or not passes_left:
             return
         tables = weigh(data, rules)
@@ -55,9 +60,9 @@ def precision_and_recall(data: Binned, rules: list[Rule]) -> tuple[Floats, Float
     return hits / exact.value(selected.sum(axis=1), data.anchors), hits / exact.value(members, data.anchors)
 
 
-def _step(data: Binned, rule: Rule, tables: list[Floats], members: float, most_features: int) -> bool:
+def _step(data: Binned, rule: Rule, tables: list[Floats], members: float) -> bool:
     """Add, change or drop the one condition that gains most. False if none does."""
-    features = sorted(rule.conditions) if len(rule.conditions) == most_features else range(len(tables))
+    features = filter(rule.may_use, range(len(tables)))
     moves = {j: _best(tables[j], members, rule.conditions.get(j), data.is_number(j)) for j in features}
     feature = max(moves, key=lambda j: moves[j][0])
     gain, condition = moves[feature]
@@ -103,14 +108,15 @@ def _failures(block: Block, rule: Rule) -> tuple[dict[int, Flags], np.ndarray]:
 
 def _weigh(block: Block, rules: list[Rule], sizes: list[int], anchors: Floats) -> Ints:
     assert block.codes is not None
-    tables = []
-    for rule in rules:
+    tables, starts = np.zeros((len(rules), 2 * sum(sizes), 2), np.int64), 2 * np.cumsum([0, *sizes])
+    for rule, table in zip(rules, tables, strict=True):
         failed, failures = _failures(block, rule)
         meeting = _rows(block, rule, failures == 0)
-        for j, size in enumerate(sizes):
+        for j in filter(rule.may_use, range(len(sizes))):
             rows, is_member, w = _rows(block, rule, failures == failed[j]) if j in failed else meeting
-            tables.append(tally(2 * block.codes[j].take(rows) + is_member, w, 2 * size, anchors))
-    return np.concatenate(tables).reshape(len(rules), -1, 2)
+            cells = 2 * block.codes[j][rows] + is_member
+            table[starts[j] : starts[j + 1]] = tally(cells, w, 2 * sizes[j], anchors)
+    return tables
 
 
 def _selected(block: Block, rules: list[Rule], anchors: Floats) -> Ints:
@@ -118,7 +124,7 @@ def _selected(block: Block, rules: list[Rule], anchors: Floats) -> Ints:
     return np.array([tally(is_member, w, 2, anchors) for _, is_member, w in chosen])
 
 
-def _rows(block: Block, rule: Rule, chosen: Flags) -> tuple[Ints, Ints, Floats]:
-    """Their places, 1 for those in the rule's cluster, and their weights."""
-    rows = np.flatnonzero(chosen)
-    return rows, (block.tags[CLASS].take(rows) == rule.cluster).astype(np.int64), block.w.take(rows)
+def _rows(block: Block, rule: Rule, chosen: Flags) -> tuple[Ints | slice, Flags, Floats]:
+    """Their places, whether each is in the rule's cluster, and their weights."""
+    rows = slice(None) if chosen.all() else np.flatnonzero(chosen)
+    return rows, (block.tags[CLASS] == rule.cluster)[rows], block.w[rows]

@@ -21,13 +21,13 @@ def _table(group: Group, args: Args) -> Values:
     codes = np.flatnonzero(data.n[1:])
     if not len(codes):
         raise NotEstimable(f"0 of {count(group.n + group.n_skipped, 'row')} have a value of {label.column!r}.")
-    found, descriptions = [rules.Rule(code + 1) for code in codes.tolist()], []
+    found, descriptions = [rules.Rule(code + 1, args.top) for code in codes.tolist()], []
     step = max(_CELLS_AT_ONCE // sum(data.sizes), 1)
     for some in (found[start : start + step] for start in range(0, len(found), step)):
         tables = rules.weigh(data, some)
         for rule, own in zip(some, tables, strict=True):
             descriptions.append(_description(traits.strongest(data, rule.cluster, own, args.top), features))
-        rules.improve(data, some, tables, args.top)
+        rules.improve(data, some, tables)
     precision, recall = rules.precision_and_recall(data, found)
     limbs = data.limbs[codes + 1]
     return {

@@ -23,19 +23,24 @@ def matrix(data, x):
     return np.column_stack([np.ones(len(data)), *columns]).astype(float)
 
 
-def brute_force(data, x, weights=None, cluster=None):
-    """The covariance and the degrees of freedom, from n by n matrices."""
+def spreads(data, x, weights=None, cluster=None):
+    """The maps from the outcome to the estimates, and to each cluster's influences in CR2."""
     design, n = matrix(data, x), len(data)
     w = data[weights].to_numpy() if weights else np.ones(n)
     lever = np.linalg.pinv(design * np.sqrt(w)[:, None]) * np.sqrt(w)
-    maker, influences, spreads = np.eye(n) - design @ lever, [], []
+    maker, found = np.eye(n) - design @ lever, []
     for own in data.groupby(cluster or np.arange(n)).indices.values():
         values, vectors = np.linalg.eigh(maker[own] @ maker[own].T)
         spread = lever[:, own] @ vectors / np.sqrt(np.where(values > 1e-11, values, np.inf)) @ vectors.T @ maker[own]
-        spreads.append(spread)
-        influences.append(spread @ data.y.to_numpy())
-    products = [own @ own.T for own in np.stack(spreads, axis=1)]
-    return np.transpose(influences) @ influences, np.array([own.trace() ** 2 / (own**2).sum() for own in products])
+        found.append(spread)
+    return lever, np.array(found)
+
+
+def brute_force(data, x, weights=None, cluster=None):
+    """The covariance and the degrees of freedom, from n by n matrices."""
+    _, by_cluster = spreads(data, x, weights, cluster)
+    influences, products = by_cluster @ data.y.to_numpy(), [own @ own.T for own in by_cluster.transpose(1, 0, 2)]
+    return influences.T @ influences, np.array([own.trace() ** 2 / (own**2).sum() for own in products])
 
 
 def regress(con, data, x, weights=None, cluster=None, more=""):

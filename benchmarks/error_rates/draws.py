@@ -44,6 +44,40 @@ def states(rng, effect: float, treated: int, k=30, n=600, spread=0.0) -> dict:
     return {"y": y, "x": x, "policy": policy, "female": rng.random(n) < 0.2 + 0.6 * rng.random(k)[state], "c": state}
 
 
+def dominant(rng, effect: float, large, treated=10, shock=1.0, small=10, k=30) -> dict:
+    """`states`, where the first few have these `large` numbers of rows. The policy is in the first `treated`."""
+    state = np.repeat(np.arange(k), [*large, *[small] * (k - len(large))])
+    policy, x = state < treated, rng.normal(size=len(state))
+    y = 0.5 * x + effect * policy + shock * rng.normal(size=k)[state] + rng.normal(size=len(state))
+    return {"y": y, "x": x, "policy": policy, "female": policy, "c": state, "w": np.where(state == 0, 30.0, 1.0)}
+
+
+def reform(rng, effect: float, large) -> dict:
+    """`dominant` in two years, with new shocks in each. The policy comes in the second."""
+    table, year = _stacked([dominant(rng, 0.0, large), dominant(rng, effect, large)])
+    return table | {"year": year, "policy": table["policy"] & (year == 1)}
+
+
+def regions(rng, effect: float, large, shared=False, groups=2) -> dict:
+    """Groups, each like `dominant`. They have the same states if those are `shared`, but other shocks."""
+    table, g = _stacked([dominant(rng, effect * (g == 0), large) for g in range(groups)])
+    return table | {"g": g, "c": table["c"] + (0 if shared else 100 * g)}
+
+
+def _stacked(tables: list[dict]) -> tuple[dict, np.ndarray]:
+    """As one table, and which of them each row is from."""
+    whole = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    return whole, np.repeat(np.arange(len(tables)), [len(table["y"]) for table in tables])
+
+
+def industries(rng, effect: float, shock=1.0, tilt=0.0) -> dict:
+    """Twelve industries, two with half of the rows. They differ in schooling x0, and by `tilt` in its return."""
+    c = np.repeat(np.arange(12), [280, 220, 110, 90, 70, 60, 50, 40, 30, 25, 15, 10])
+    (schooling, level, slope), (x0, x1, noise) = rng.normal(size=(3, 12))[:, c], rng.normal(size=(3, len(c)))
+    x0 += schooling / 2
+    return {"y": (effect + tilt * slope) * x0 + x1 + shock * level + noise, "x0": x0, "x1": x1, "c": c}
+
+
 def gendered(rng, effect: float, **options) -> dict:
     """`states` with no policy, and a gap between the sexes."""
     table = states(rng, 0.0, 0, **options)
@@ -132,6 +166,14 @@ def panel(rng, effect: float, units: int, years: int, seen=1.0, treated=0, shock
     walk = shocks * rng.normal(size=(units * groups, years)).cumsum(axis=1)[c, year]
     y = own + year / 2 + x1 + effect * x0 * (g == 0) + walk + rng.normal(size=len(c)) * np.sqrt(1 + x0**2)
     return {"y": y, "x0": x0, "x1": x1, "c": c, "year": year, "g": g}
+
+
+def fanned(rng, effect: float, units: int, years: int, seen=1.0, groups=1, weights=0.0) -> dict:
+    """`panel`, with errors in proportion to a log-normal x0."""
+    c, year = np.nonzero(rng.random((units * groups, years)) < seen)
+    x0, x1, g = rng.lognormal(size=len(c)), rng.normal(size=len(c)), c // units
+    y = rng.normal(size=units * groups)[c] + x1 + effect * x0 * (g == 0) + x0 * rng.normal(size=len(c))
+    return {"y": y, "x0": x0, "x1": x1, "c": c, "year": year, "g": g, "w": rng.lognormal(0, weights, len(c))}
 
 
 def movers(rng, effect: float, workers=250, firms=30, years=4) -> dict:

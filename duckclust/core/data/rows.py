@@ -115,8 +115,12 @@ class Rows:
         """A view computed once and held in memory. The rows it came from stay in use."""
         return Rows(LocalParts.of(self.map(Block.replace)), self.n, self.d, known_extent=self.known_extent)
 
+    def once(self) -> "Rows":
+        """The same, if the rows are in memory anyway. For a view that shares their columns."""
+        return self.copied() if self.parts.is_local and not self.parts.on_disk else self
+
     def kept(self) -> "Rows":
-        """The same, within the budget for memory. Rows that are on disk already stay a view."""
+        """A copy within the budget for memory. Rows that are on disk already stay a view."""
         return self if self.parts.on_disk else self._split(lambda block: [(0, block)])[0]
 
     def where(self, chosen: Callable[[Block], Flags]) -> "Rows | None":

@@ -13,6 +13,7 @@ from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.lazy import lazy
+from duckclust.core.regression.absorb.factors import Factor
 from duckclust.core.stats.ldl import Ldl
 from duckclust.core.stats.linear import Linear
 
@@ -53,10 +54,6 @@ class Bread:
         terms[0] -= self.origin @ terms[1:]
         return terms
 
-    def leverage(self, block: Block) -> Floats:
-        """The diagonal of the hat matrix, w x' (X'WX)^-1 x."""
-        return block.w * (self.orthonormal(block) ** 2).sum(axis=0)
-
 
 @dataclass(frozen=True)
 class Absorbed:
@@ -67,6 +64,7 @@ class Absorbed:
     leverage: Callable[[Block], Floats] | None = None  # What they add to each row's, for errors that are not clustered.
     # By the clusters' tag: scales the regressors, so that CR2 gives back the variance that the effects take.
     stretch: Mapping[str, Callable[[Block], Block]] = field(default_factory=dict)
+    short: tuple[Factor, ...] = ()  # Those with levels of so few rows that they bias HC2.
 
 
 NOTHING_ABSORBED = Absorbed()
@@ -88,10 +86,6 @@ class Fit:
     @property
     def rank(self) -> int:
         return len(self.bread.basis)
-
-    def scores(self, block: Block) -> Floats:
-        """Each row's w q u: (rank, rows)."""
-        return self.bread.orthonormal(block) * (block.w * self.residual(block))
 
     def influence(self, block: Block) -> Floats:
         """What each row adds to the error of each coefficient: (terms, rows)."""

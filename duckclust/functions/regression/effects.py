@@ -81,7 +81,7 @@ def estimator(args: Args) -> Callable[[Rows, Flags, bool], ols.Ols]:
         return ols.fit
     has_errors = getattr(args, "output", None) not in ("model", "rows", "effects")
     clusters = equation.cluster_tags(args) if has_errors else ()
-    adjusted = has_errors and args.se in (None, "hc2", "hc3")
+    adjusted = has_errors and args.se in (None, "cr2", "hc2", "hc3")
     return lambda rows, wanted, _: within.fit(rows, wanted, _tags(args), clusters, adjusted)
 
 

@@ -10,7 +10,7 @@ from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.variance import KINDS, Variance, variance
+from duckclust.core.regression.variance import KINDS, SMALL_SAMPLE, Variance, variance
 from duckclust.core.stats.inference import t_tests
 from duckclust.design.contrasts import Contrasts
 from duckclust.errors import DuckclustError, NotEstimable, count
@@ -84,8 +84,8 @@ VCOV_COLUMNS = (
 def check(args: Args) -> None:
     if len(cluster_tags(args)) > 2:
         raise DuckclustError(f"se_cluster takes one column or two, but has {len(args.se_cluster)}.")
-    if cluster_tags(args) and getattr(args, "se", None) not in (None, "hc0", "hc1"):
-        raise DuckclustError(f"with se_cluster, se must be left out, 'hc1' or 'hc0', but is {args.se!r}.")
+    if cluster_tags(args) and getattr(args, "se", None) not in (*SMALL_SAMPLE, "hc0", "hc1"):
+        raise DuckclustError(f"with se_cluster, se must be left out, 'cr2', 'hc1' or 'hc0', but is {args.se!r}.")
 
 
 def cluster_tags(args: Args) -> tuple[str, ...]:
@@ -154,9 +154,11 @@ def tidy(equation: Equation[Any], args: Args, errors: Variance | None = None) ->
     """The values of `TERM_COLUMNS`. Left out, `errors` are those that the arguments ask for."""
     fit, errors, notes = equation.fit, errors or equation.variance(args), equation.notes
     coef, std_error = np.where(fit.kept, fit.coef, np.nan), np.where(fit.kept, errors.std_error, np.nan)
-    doubted = np.isnan(std_error) | (args.se not in (None, "classical")) & errors.thin
+    doubted = np.isnan(std_error) | (args.se not in (*SMALL_SAMPLE, "classical")) & errors.thin
     for j in np.flatnonzero(fit.kept & doubted & (std_error != 0)).tolist():
         notes[j] = join_notes(notes[j], _doubt(fit, errors, j, args))
+    for j in np.flatnonzero(errors.shocked & (std_error > 0)).tolist():
+        notes[j] = join_notes(notes[j], dominated(args))
     tests = t_tests(coef, std_error, errors.df, args.level)
     table = {
         "term": equation.names,
@@ -182,16 +184,29 @@ def covariances(equation: Equation[Any], args: Args) -> Values:
     return {"term_a": names.repeat(len(names)), "term_b": np.tile(names, len(names)), "covariance": covariance.ravel()}
 
 
+def rests_on_one(args: Args) -> str:
+    columns = _cluster_columns(args)
+    return f"rests on one value of {columns}" if columns else "rests on one row"
+
+
+def dominated(args: Args) -> str:
+    return f"a few values of {_cluster_columns(args)} dominate it, so its test allows for their shocks"
+
+
+def _cluster_columns(args: Args) -> str:
+    named = getattr(args, "se_cluster", None)
+    return named if isinstance(named, str) else " or ".join(named or ())
+
+
 def _doubt(fit: Fit, errors: Variance, j: int, args: Args) -> str:
     """Why term j has no error, or one that cannot be trusted."""
-    named = getattr(args, "se_cluster", None)
-    columns = named if isinstance(named, str) else " or ".join(named or ())
+    columns = _cluster_columns(args)
     if fit.df_residual == 0:
         return "no standard errors: as many terms as rows"
     if errors.units < 2:
         return f"no standard errors: only one value of {columns}"
     if errors.alone[j]:
-        return f"no valid test: it rests on one {f'value of {columns}' if columns else 'row'}"
+        return f"no valid test: it {rests_on_one(args)}"
     if errors.scaled[j, j] < 0:
         return "no standard error: its two-way variance is negative, so leave se out"
     behind = count(round(errors.effective[j]), "cluster" if columns else "row")

@@ -63,6 +63,8 @@ def _table(group: Group, args: Args) -> Values:
     reference = cast(Reference, args.coefficients if args.coefficients in SHARED else levels.index(args.coefficients))
     split = Split(sample, wanted, np.array([part.terms for part in parts], float), reference)
     split, found, doubt = _at_quantile(split, args) if args.quantile else _at_mean(split, args)
+    remarks = np.where(found.shocked, np.array(equation.dominated(args), object), np.array(None))
+    remarks[np.isnan(found.std_error)] = doubt or f"no valid test: it {equation.rests_on_one(args)}"
     known = np.where(split.identified(), 1.0, np.nan)
     estimate, std_error = split.estimate() * known, found.std_error * known
     total = _Part(TOTAL, wanted)
@@ -72,7 +74,7 @@ def _table(group: Group, args: Args) -> Values:
         "term": np.array([row.name for row in rows], object),
         "estimate": estimate,
         "std_error": std_error,
-        "note": _notes(split, levels, estimate, std_error, doubt),
+        "note": _notes(split, levels, estimate, remarks),
         "p_value": t_tests(estimate, std_error, found.df, 0.95).p_value,
         "df": found.df * known,
         "reference": np.array([row.reference for row in rows], object),
@@ -124,28 +126,24 @@ def _parts(group: Group, contrasts: Contrasts, wanted: Flags) -> list[_Part]:
     return parts
 
 
-def _at_mean(split: Split, args: Args) -> tuple[Split, Errors, str]:
-    """The split, its errors, and why an error may be missing."""
+def _at_mean(split: Split, args: Args) -> tuple[Split, Errors, str | None]:
+    """The split, its errors, and why they are all missing, if they are."""
     means = [Means(split.on_means(side), outcome) for side in range(2)]
-    return split, errors(split, means, equation.cluster_tags(args)), _rests_on_one(args)
+    return split, errors(split, means, equation.cluster_tags(args)), None
 
 
-def _at_quantile(raw: Split, args: Args) -> tuple[Split, Errors, str]:
+def _at_quantile(raw: Split, args: Args) -> tuple[Split, Errors, str | None]:
     recentred = rif.Recentred.of(raw, args.quantile)
     split = recentred.split()
     if recentred.testable:
-        return split, recentred.errors(split, equation.cluster_tags(args)), _rests_on_one(args)
+        return split, recentred.errors(split, equation.cluster_tags(args)), None
     doubt = f"no valid test: each group needs {rif.FEWEST_BEYOND} rows on either side of its quantile"
-    return split, Errors(*np.full((2, len(split.identified())), np.nan)), doubt
+    return split, Errors.unknown(len(split.identified())), doubt
 
 
-def _rests_on_one(args: Args) -> str:
-    return f"no valid test: it rests on one {f'value of {args.se_cluster}' if args.se_cluster else 'row'}"
-
-
-def _notes(split: Split, levels: list[str], estimate: Floats, std_error: Floats, doubt: str) -> np.ndarray:
-    notes = np.full(len(estimate), None)
-    notes[np.isnan(std_error)] = doubt
+def _notes(split: Split, levels: list[str], estimate: Floats, remarks: np.ndarray) -> np.ndarray:
+    """The remarks on the tests, but for the figures that have no estimate."""
+    notes = remarks.copy()
     notes[np.isnan(estimate)] = f"not estimated: {_obstacle(split, levels)}"
     if split.transferable:
         explained = notes[: split.unexplained_total]

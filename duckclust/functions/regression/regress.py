@@ -89,9 +89,11 @@ REGRESS = Function(
     """Weights are survey weights, so their scale changes nothing. A term that is constant, or
     collinear with earlier ones, gets a NULL estimate and a note. By default errors are HC2, or CR2 with
     `se_cluster`, and each term's t test has Bell and McCaffrey's degrees of freedom, as in R's clubSandwich.
+    Where a few clusters with shocks dominate a term, or absorbed levels have few rows, the error is widened.
     A term that rests on one row or one cluster has no valid test, so its error is NULL, with a note.
     A value of `se` gives the textbook's errors, with the residual degrees of freedom or the number of
     clusters less one, and a note on a term that rests on too few rows or clusters for them.
+    `'cr2'` is the default with no widening.
     docs/standard-errors.md has the details, with those of two-way clustering.
 
     `absorb` fits a fixed effect for each level of some columns, in place of the intercept. Rows that are alone

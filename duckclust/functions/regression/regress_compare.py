@@ -47,7 +47,7 @@ def _fit(group: Group, args: Args) -> _Fitted:
         "not estimated": ~found.fit.kept,
         "confounded with a dropped term": found.fit.aliased,
         "no standard error": side.errorless,
-        f"rests on one {f'value of {args.se_cluster}' if side.tag else 'row'}": side.alone,
+        equation.rests_on_one(args): side.alone,
     }
     return _Fitted(found, side, flaws)
 
@@ -116,6 +116,8 @@ def _test_note(test: Test, args: Args) -> str | None:
         return f"too few {units} for a Wald statistic, which p does not need"
     if test.unreliable:
         return f"this test is unreliable with so few {units}, so leave se out"
+    if test.shocked:
+        return equation.dominated(args)
     return "p is corrected for small samples" if test.corrected else None
 
 

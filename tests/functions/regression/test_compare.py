@@ -298,7 +298,9 @@ def test_a_textbook_test_says_when_it_is_unreliable(con):
     assert frame(con, f"FROM regress_compare('t', 'y', {names}, 'g', se := 'hc1')").note.str.contains("few rows").all()
 
 
-@pytest.mark.parametrize("options", ["", ", se := 'hc2'", ", se := 'classical'", ", weights := 'w', se_cluster := 'c'"])
+@pytest.mark.parametrize(
+    "options", [", se := 'cr2'", ", se := 'hc2'", ", se := 'classical'", ", weights := 'w', se_cluster := 'c'"]
+)
 def test_absorbed_effects_are_each_groups_own(con, options):
     """So are dummies whose names hold the group's."""
     table = gappy(n=600)

@@ -9,6 +9,8 @@ from wage_panels import X, brute_force, regress, workers
 
 from duckclust.core.regression.variance import dense, gather, satterthwaite, tally
 
+CR2 = ", se := 'cr2'"
+
 
 @pytest.fixture(params=["dense", "streamed"])
 def path(request, monkeypatch):
@@ -33,9 +35,12 @@ weighted_or_not = pytest.mark.parametrize("weights", [None, "w"])
 @pytest.mark.parametrize(
     ("n", "clusters", "levels"), [(14, 0, 2), (300, 0, 3), (300, 0, 25), (90, 4, 3), (400, 20, 3), (330, 250, 25)]
 )
-def test_the_default_matches_brute_force(con, path, weights, n, clusters, levels):
+def test_cr2_matches_brute_force_and_so_does_the_default_where_it_has_no_note(con, path, weights, n, clusters, levels):
     data, cluster = workers(n, clusters or 9, levels=levels), "firm" if clusters else None
-    assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster)
+    assert_exact(regress(con, data, X, weights, cluster, CR2), data, X, weights, cluster)
+    ours = regress(con, data, X, weights, cluster)
+    assert ours.note.count() <= 1
+    assert_exact(ours, data, X, weights, cluster, ours.note.isna().to_numpy())
 
 
 @pytest.mark.r
@@ -57,7 +62,7 @@ def test_the_default_matches_clubsandwich(con, path, weights, cluster):
 def test_a_leverage_near_one_keeps_its_digits(con, path, weights, cluster):
     data = workers(400, 60)
     data.loc[0, "a"] = data.loc[1, "b"] = 30_000
-    assert_exact(regress(con, data, X, weights, cluster), data, X, weights, cluster, rtol=1e-6)
+    assert_exact(regress(con, data, X, weights, cluster, CR2), data, X, weights, cluster, rtol=1e-6)
 
 
 @weighted_or_not

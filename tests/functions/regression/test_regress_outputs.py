@@ -29,15 +29,18 @@ def test_two_way_hc1_matches_pyfixest(con, weights):
 
 
 @weighted_or_not
-def test_the_two_way_default_is_never_below_either_one_way(con, weights):
+def test_the_two_way_cr2_is_never_below_either_one_way(con, weights):
     data = workers(300, 12, seed=3).assign(year=lambda d: d.index % 7, cell=lambda d: d.firm * 7 + d.year)
     (firm, firm_df), (year, year_df), (cell, _) = (brute_force(data, X, weights, c) for c in ("firm", "year", "cell"))
     choices = np.array([np.diag(own) for own in (firm + year - cell, firm, year)])
     assert len(set(choices.argmax(axis=0))) > 1
-    ours = regress(con, data, X, weights, ["firm", "year"])
+    ours = regress(con, data, X, weights, ["firm", "year"], ", se := 'cr2'")
     np.testing.assert_allclose(ours[["std_error", "df"]].T, [choices.max(axis=0) ** 0.5, np.minimum(firm_df, year_df)])
+    default = regress(con, data, X, weights, ["firm", "year"])
+    assert (default.std_error >= ours.std_error).all()
+    assert (default.note.notna() == (default.std_error > ours.std_error)).all()
     covariance = square(regress(con, data, X, weights, ["firm", "year"], ", output := 'vcov'"))
-    np.testing.assert_allclose(np.diag(covariance), ours.std_error**2)
+    np.testing.assert_allclose(np.diag(covariance), default.std_error**2)
     assert np.linalg.eigvalsh(covariance).min() > 0
 
 

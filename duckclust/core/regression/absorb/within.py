@@ -22,6 +22,7 @@ from duckclust.core.stats.ldl import COLLINEAR
 from duckclust.core.stats.linear import Linear
 
 _NO_RESIDUAL = 100 * TOLERANCE  # Of the outcome's deviation.
+_SHORT = 20  # Rows. With more in a level, or with two, it takes under 5% from HC2's variance.
 _LEVERAGE = "leverage"  # The tag that holds what the effects add to each row's.
 
 
@@ -58,6 +59,7 @@ def fit(rows: Rows, wanted: Flags, tags: Sequence[str], clusters: Sequence[str] 
         parameters=hat.rank if hat else len(factors[0]),
         nested=0 if adjusted else count_nested(rows, factors, schur, clusters),
         leverage=_leverage if by_row else None,
+        short=tuple(own for own in factors if by_row and ((own.n > 2) & (own.n <= _SHORT)).any()),
     )
     within = rows.view(projection.within)
     if by_row:

@@ -72,16 +72,16 @@ class Streamed:
             lone = lone[ascending(np.ascontiguousarray(lone))]
         return Leverage(float(exact.value(squares, anchors)), greatest, _unit_rows(lone))
 
-    def default_errors(self) -> Variance:
+    def default_errors(self, kind: str | None) -> Variance:
         """With slight leverages, the textbook's HC2 is as good, and these leverages serve for it."""
         fit, residual = self.fit, self.fit.residual
         if self.leverage.greatest >= _SLIGHT_LEVERAGE or fit.absorbed.parameters:
-            return variance(fit)
+            return variance(fit, kind)
 
         def weigh(block: Block) -> Block:
             return block.replace(w=(block.w * residual(block)) ** 2 / (1 - block.tags["own_leverage"]))
 
-        meat, df = units.meat(fit, self.layout, _once(self._levered.view(weigh))), self._effective_rows()
+        meat, df = units.meat(fit, self.layout, self._levered.view(weigh).once()), self._effective_rows()
         return Variance(self.directions @ meat @ self.directions.T, self.lengths, df, df < 1, df, fit.rows.n)
 
     def scores(self, null: Null) -> Scores:
@@ -99,13 +99,13 @@ class Streamed:
             forms = units.form(fit, layout, first), units.form(fit, layout, second)
             return exact.value(rows.reduce(_diagonal, *forms, anchors), anchors)
 
-        rows = _once(fit.rows.view(weigh))
+        rows = fit.rows.view(weigh).once()
         return Scores(units.meat(fit, layout, rows), diagonal)
 
     @lazy
     def _levered(self) -> Rows:
         leverage = units.form(self.fit, self.layout)
-        return _once(self.fit.rows.view(lambda block: block.replace(own_leverage=leverage(block))))
+        return self.fit.rows.view(lambda block: block.replace(own_leverage=leverage(block))).once()
 
     def _effective_rows(self) -> Floats:
         """1 / sum(a^4) for each term. No a^2 exceeds its row's leverage, so a bound on it is at hand."""
@@ -127,7 +127,7 @@ class Held:
         own = self._form(self.rows.q) * self.rows.w
         self.leverage = Leverage((own * own).sum(), own.max(), _unit_rows(self.rows.q.T[own > 1 - NO_RESIDUAL]))
 
-    def default_errors(self) -> Variance:
+    def default_errors(self, kind: str | None) -> Variance:
         found = self.rows.bell_mccaffrey()
         return Variance(
             found.covariance, self.lengths * self.unit, found.df, found.moments.alone, found.df, self.fit.rows.n
@@ -151,11 +151,6 @@ class Held:
 def _gain(absorbed: Floats) -> Floats:
     """Makes a leverage a share of what fixed effects leave of a row. Zero where they leave nothing."""
     return 1 / np.where(absorbed < 1 - NO_RESIDUAL, 1 - absorbed, np.inf)
-
-
-def _once(rows: Rows) -> Rows:
-    """A view computed once, if its rows are in memory anyway. The copy shares their columns."""
-    return rows.copied() if rows.parts.is_local and not rows.parts.on_disk else rows
 
 
 def _unit_rows(matrix: Floats) -> Floats:

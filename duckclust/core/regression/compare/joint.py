@@ -34,15 +34,18 @@ def all_slopes(sides: list[Side]) -> Test:
         return wald.textbook(statistic, df, clusters, not wald.is_slight(noise, df, _UNRELIABLE_BIAS))
     if greatest < _MOST_LEVERAGE and wald.is_slight(noise, df, _MOST_BIAS) and not np.isnan(statistic):
         return Test(statistic, df, wald.johansen(statistic, df, noise))
-    return Test(statistic, df, _small_sample(hypothesis, metric, noise))
+    units = sum(side.fit.rank for side in sides) ** 2 / noise
+    test = Test(statistic, df, _small_sample(hypothesis, metric, noise, units))
+    if sides[0].tag and sides[0].se is None:
+        return wald.allowing_for_shocks(test, np.fmin(statistic, metric.shrunk(units)), _along_misfit(hypothesis))
+    return test
 
 
-def _small_sample(hypothesis: Hypothesis, metric: Correlated | Independent, noise: float) -> float:
+def _small_sample(hypothesis: Hypothesis, metric: Correlated | Independent, noise: float, units: float) -> float:
     """Flips cannot tell a great difference in a small group from noise that is as great, so their p has a floor.
 
     A cautious Wald test has none, and gets a small share of the level, by Bonferroni's inequality.
     """
-    units = sum(side.fit.rank for side in hypothesis.sides) ** 2 / noise
     flipped = (
         scores.flip_clusters(hypothesis, units) if isinstance(metric, Correlated) else scores.flip_rows(metric, units)
     )
@@ -51,19 +54,18 @@ def _small_sample(hypothesis: Hypothesis, metric: Correlated | Independent, nois
     if not cautious / _WALD_SHARE < p_value:
         return p_value
     # The misfit may lie where a variance rests on very few units. Its t statistic then has their long tail.
-    cautious = max(cautious, float(special.fdtrc(1, _df_along_misfit(hypothesis), statistic)))
+    cautious = max(cautious, float(special.fdtrc(1, _along_misfit(hypothesis).mean_df, statistic)))
     return min(p_value, cautious / _WALD_SHARE)
 
 
-def _df_along_misfit(hypothesis: Hypothesis) -> float:
-    """The harmonic mean of the groups' degrees of freedom for their parts of it, weighted by those parts."""
+def _along_misfit(hypothesis: Hypothesis) -> wald.Misfit:
+    """No reference level can change these contrasts."""
     misfit = hypothesis.misfit
     parts = [own[present] for own, present in zip(misfit, hypothesis.present, strict=True)]
-    df = [
-        side.variance((part @ side.slopes.contrasts)[None]).effective[0]
-        for side, part in zip(hypothesis.sides, parts, strict=True)
+    errors = [
+        side.variance((part @ side.slopes.contrasts)[None]) for side, part in zip(hypothesis.sides, parts, strict=True)
     ]
-    return float(1 / np.average(np.reciprocal(df), weights=(misfit**2).sum(axis=1)))
+    return wald.Misfit.of(misfit, errors, 0)
 
 
 def _classical_noise(hypothesis: Hypothesis) -> float:

@@ -10,7 +10,7 @@ from duckclust.core.lazy import lazy
 from duckclust.core.regression.compare import units
 from duckclust.core.regression.compare.by_row import Held, Streamed
 from duckclust.core.regression.ols import Ols
-from duckclust.core.regression.variance import Variance, cluster_influences, dense, variance
+from duckclust.core.regression.variance import SMALL_SAMPLE, Variance, cluster_influences, dense, variance
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import COLLINEAR
 
@@ -33,8 +33,13 @@ class Slopes:
 class Side:
     fit: Ols
     shown: Flags  # The source's terms, the intercept first, less those that fixed effects absorb.
-    kind: str | None  # Of errors, as for `variance`.
+    se: str | None  # The kind of errors, as for `variance`.
     tag: str | None  # Of the clusters.
+
+    @property
+    def kind(self) -> str | None:
+        """That of a textbook test. None for the small-sample tests."""
+        return None if self.se in SMALL_SAMPLE else self.se
 
     @property
     def has_errors(self) -> bool:
@@ -75,7 +80,7 @@ class Side:
 
     @lazy
     def errors(self) -> Variance:
-        return self.variance() if self.kind or self.tag else self.rows.default_errors()
+        return self.variance() if self.kind or self.tag else self.rows.default_errors(self.se)
 
     @lazy
     def influences(self) -> Floats:
@@ -138,7 +143,7 @@ class Side:
         return turn @ errors.scaled @ turn.T
 
     def variance(self, contrasts: Floats | None = None) -> Variance:
-        return variance(self.fit, self.kind, (self.tag,) if self.tag else (), contrasts)
+        return variance(self.fit, self.se, (self.tag,) if self.tag else (), contrasts)
 
     @property
     def _span(self) -> slice:

@@ -58,7 +58,11 @@ def _independent(sides: list[Side], used: Flags, tested: Ints) -> list[Test]:
     if not sides[0].tag:
         error = error * np.sqrt(_allowance(sides, tested, error, effective))
     ratios = [_likelihood_ratio(*(own[j, used[j]] for own in (apart, error, effective))) for j in range(len(tested))]
-    return list(map(Test, statistics, dfs, special.chdtrc(dfs, ratios).tolist()))
+    shocked = np.any(np.array([side.errors.shocked[tested] for side in sides]).T & used, axis=1)
+    return [
+        Test(statistic, df, float(special.chdtrc(df, ratio)), shocked=bool(flag))
+        for statistic, df, ratio, flag in zip(statistics, dfs, ratios, shocked, strict=True)
+    ]
 
 
 def _allowance(sides: list[Side], tested: Ints, error: Floats, df: Floats) -> Floats:
@@ -119,7 +123,9 @@ def _correlated(sides: list[Side], used: Flags, tested: Ints) -> list[Test]:
         else:
             parts = [shares[g][:, j] for g in groups]
             effective = len(parts) / sum(float(part @ part) for part in parts)
-            tests.append(Test(metric.wald(), df, scores.flip_term(hypothesis, influences, parts, effective)))
+            test = Test(metric.wald(), df, scores.flip_term(hypothesis, influences, parts, effective))
+            misfit = wald.Misfit.of(hypothesis.misfit, [side.errors for side in own], j)
+            tests.append(wald.allowing_for_shocks(test, np.fmin(test.statistic, metric.shrunk(effective)), misfit))
     return tests
 
 

@@ -2,7 +2,8 @@
 
 A row or a cluster moves a figure through the regressions' coefficients and through the groups' means. Those influences
 are added up, squared and summed, which allows for unequal variances and for sampling in the regressors. Residuals are
-adjusted as in HC2 and CR2. A figure has the fewest degrees of freedom of the estimates that it is made of.
+adjusted as in HC2 and CR2. A figure has the fewest degrees of freedom, and the greatest allowance for shocks, of the
+estimates that it is made of.
 """
 
 import functools
@@ -12,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckclust.core.arrays import Floats, Ints
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression import ols
 from duckclust.core.regression.oaxaca.split import Dependence, Split
-from duckclust.core.regression.variance import adjusted_residual, cluster_influences, variance
+from duckclust.core.regression.variance import Variance, adjusted_residual, cluster_influences, variance
 from duckclust.core.stats import moments
 from duckclust.core.stats.linear import Linear
 
@@ -25,6 +26,11 @@ from duckclust.core.stats.linear import Linear
 class Errors(NamedTuple):
     std_error: Floats  # NaN where there is no valid test.
     df: Floats
+    shocked: Flags  # As in `Variance`.
+
+    @classmethod
+    def unknown(cls, figures: int) -> "Errors":
+        return cls(np.full(figures, np.nan), np.full(figures, np.nan), np.zeros(figures, np.bool_))
 
 
 class Means(NamedTuple):
@@ -40,33 +46,46 @@ def outcome(block: Block) -> Floats:
 
 def errors(split: Split, means: list[Means], clusters: tuple[str, ...]) -> Errors:
     """`clusters` names a tag of codes, or none."""
-    gap = variance(ols.fit(split.sample.indicator, np.ones(1, np.bool_)), None, clusters)
-    if np.isnan(gap.std_error[1]):
-        return Errors(*np.full((2, len(means[0].gradient)), np.nan))
+    gap = variance(ols.fit(split.sample.indicator, np.ones(1, np.bool_)), None, clusters, np.eye(2)[1:])
+    if np.isnan(gap.std_error[0]):
+        return Errors.unknown(len(means[0].gradient))
     fits = split.on_fits()
-    df = _fewest_df(split, fits, clusters)
-    through_means = np.any([own.gradient.any(axis=1) for own in means], axis=0)
-    df[through_means] = np.minimum(df[through_means], gap.df[1])
+    tests = _weakest(split, fits, clusters)
+    tests.lower(np.flatnonzero(np.any([own.gradient.any(axis=1) for own in means], axis=0)), gap)
     usable = [own for own in fits if own.fit.df_residual]
     sides = list(map(_Side.of, split.sample.sides, split.spreads, means))
     std_error = _by_cluster(split, usable, sides, *clusters) if clusters else _by_row(usable, sides)
-    std_error[0], df[0] = gap.std_error[1], gap.df[1]
-    known = np.isfinite(df)
-    return Errors(np.where(known, std_error, np.nan), np.where(known, df, np.nan))
+    tests.lower(np.zeros(1, np.int64), gap)
+    std_error = np.append(gap.std_error, (std_error * tests.widening)[1:])
+    known = np.isfinite(tests.df)
+    return Errors(np.where(known, std_error, np.nan), np.where(known, tests.df, np.nan), tests.shocked)
 
 
-def _fewest_df(split: Split, fits: list[Dependence], clusters: tuple[str, ...]) -> Floats:
-    """NaN for a figure that rests on one row or cluster.
+class _Tests:
+    """For each figure, the weakest of those of the estimates that it is made of."""
+
+    def __init__(self, figures: int) -> None:
+        self.df, self.widening, self.shocked = np.full(figures, np.inf), np.ones(figures), np.zeros(figures, np.bool_)
+
+    def lower(self, figures: Ints, found: Variance) -> None:
+        self.df[figures] = np.minimum(self.df[figures], found.df)
+        self.widening[figures] = np.maximum(self.widening[figures], found.widening)
+        self.shocked[figures] |= found.shocked
+
+
+def _weakest(split: Split, fits: list[Dependence], clusters: tuple[str, ...]) -> _Tests:
+    """The degrees of freedom are NaN for a figure that rests on one row or cluster.
 
     A shared coefficient that does so harms no explained part, since that unit's error then shows in the means.
     """
-    df = np.full(len(fits[0].gradient), np.inf)
+    tests = _Tests(len(fits[0].gradient))
     for own in fits:
         used = np.flatnonzero(own.gradient[:, own.fit.kept].any(axis=1))
         found = variance(own.fit, None, clusters, own.gradient[used])
         harmless = (own.side is None) & (used < split.unexplained_total + (split.reference == "neumark"))
-        df[used] = np.minimum(df[used], np.where(found.alone & ~harmless, np.nan, found.df))
-    return df
+        tests.lower(used, found)
+        tests.df[used[found.alone & ~harmless]] = np.nan
+    return tests
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ class Recentred:
                 jumps.append(self._derivative(side, own.by_jump))
         found = errors(split, means, clusters)
         df = np.minimum(found.df, 2 * self.beyond)  # A density in a tail rests on about so many rows.
-        return Errors(functools.reduce(np.hypot, jumps, found.std_error), df)
+        return found._replace(std_error=functools.reduce(np.hypot, jumps, found.std_error), df=df)
 
     def _derivative(self, side: int, change: Callable[[Floats], Floats]) -> Floats:
         return (self._of(np.zeros_like, change) if side else self._of(change, np.zeros_like)).estimate()

@@ -33,6 +33,7 @@ from duckclust.core.regression.quantile.fit import QuantileFit
 from duckclust.core.regression.quantile.heaps import GAP, Heaps
 from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, remembered
 from duckclust.core.regression.variance import Variance, variance
+from duckclust.core.regression.variance.satterthwaite import Allowance
 from duckclust.core.stats import moments
 from duckclust.core.stats.linear import Linear
 
@@ -219,7 +220,8 @@ def _untested(base: Fit, thin: bool) -> Errors:
 
 
 def _merged(chosen: Flags, new: Errors, old: Errors) -> Errors:
-    fields = "scaled", "unit", "df", "alone", "effective"
+    fields = "scaled", "unit", "df", "alone", "effective", "widening", "shocked"
     own = {name: np.where(chosen, getattr(new.variance, name), getattr(old.variance, name)) for name in fields}
+    allowance = Allowance(own.pop("widening"), own.pop("shocked"))
     flags = (np.where(chosen, a, b) for a, b in zip(new[1:], old[1:], strict=True))
-    return Errors(dataclasses.replace(new.variance, **own), *flags)
+    return Errors(dataclasses.replace(new.variance, allowance=allowance, **own), *flags)

@@ -7,10 +7,11 @@
 
 from duckclust.core.regression.variance.estimators import (
     KINDS,
+    SMALL_SAMPLE,
     Variance,
     adjusted_residual,
     cluster_influences,
     variance,
 )
 
-__all__ = ["KINDS", "Variance", "adjusted_residual", "cluster_influences", "variance"]
+__all__ = ["KINDS", "SMALL_SAMPLE", "Variance", "adjusted_residual", "cluster_influences", "variance"]

@@ -18,6 +18,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
 from duckclust.core.regression.variance.columns import Columns
+from duckclust.core.regression.variance.exposure import Exposure
 from duckclust.core.regression.variance.gather import Batch, Large
 from duckclust.core.regression.variance.hat import NEARLY_VOID, NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
@@ -39,6 +40,7 @@ class Sums:
     influences: tuple[tuple[Ints, Floats], ...] = ()  # If they are kept: codes, and (clusters, contrasts).
     summed: Floats | None = None  # sum(z z') by contrast.
     listed: tuple[Floats, ...] = ()  # Other z's, as (contrasts, clusters, width).
+    exposures: tuple[Exposure, ...] = ()
 
     def __add__(self, other: "Sums") -> "Sums":
         summed = [own for own in (self.summed, other.summed) if own is not None]
@@ -49,6 +51,7 @@ class Sums:
             self.influences + other.influences,
             functools.reduce(operator.add, summed) if summed else None,
             self.listed + other.listed,
+            tuple(map(operator.add, self.exposures, other.exposures)),
         )
 
     def finish(self, hat: Hat) -> Moments:
@@ -75,6 +78,7 @@ class Clustered:
     squares: Squares = "diagonal"
     lists_all: bool = False  # With few clusters, their z's take less room than sum(z z').
     keeps_influences: bool = False
+    patterns: tuple[Floats, ...] = ()  # Of the shocks whose exposures are wanted.
 
     def __post_init__(self) -> None:
         hat, directions, adjusted, squares = self.hat, self.directions, self.adjusted, self.squares
@@ -144,7 +148,8 @@ class Clustered:
                 summed = z.mT @ z
                 squares -= ((_column_products(t, t) - own)[~apart] ** 2).sum(axis=0)  # Their pairs with themselves.
         totals = self._totals(codes, _column_products(t, stack.residuals), np.array([own.sum(axis=0), squares, lost]))
-        return dataclasses.replace(totals, summed=summed, listed=listed)
+        exposures = tuple(Exposure.of(pattern, u, a, t, stack.residuals) for pattern in self.patterns)
+        return dataclasses.replace(totals, summed=summed, listed=listed, exposures=exposures)
 
     def _lost(self, root: "InverseRoot", u: Floats) -> Floats:
         """With stretched regressors, a cluster's Q'WQ is nearer the truth than its K is."""

@@ -19,7 +19,14 @@ from duckclust.core.kernels.simd import LANES, bits, load, splat, store, total_b
 from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
-from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, SLIGHT_RESIDUAL, Moments, Plan, between
+from duckclust.core.regression.variance.satterthwaite import (
+    FEWEST_UNITS,
+    SLIGHT_RESIDUAL,
+    Moments,
+    Plan,
+    Robust,
+    between,
+)
 
 _TILE = 256
 _SLOWER_THAN_BLAS = 2  # An exact sum takes four operations for a product, over half of a symmetric matrix.
@@ -43,12 +50,6 @@ class Remaining:
             left *= 1 - block.tags[ABSORBED] / np.maximum(1 - self.leverage(block), NO_RESIDUAL)
         left[left < self.least] = 0.0
         return left
-
-
-class Robust(NamedTuple):
-    covariance: Floats
-    df: Floats
-    moments: Moments
 
 
 class _Sums(NamedTuple):
@@ -121,7 +122,7 @@ def _first_pass(
     def sums(block: Block) -> _Sums:
         left = remaining(block)
         meat = over((block.w * block.y) ** 2, left, power)
-        return _Sums(powers.fourth(block, factor(block, left)), powers.second(block, left == 0), meat.max())
+        return _Sums(powers.fourth(block, factor(block, left)), powers.second(block, 1.0 * (left == 0)), meat.max())
 
     found = hat.rows.reduce(sums, merge=_merge)
     lost = powers.value(found.lost)

@@ -10,10 +10,12 @@ from duckclust.core.data.block import Block, concatenate
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.variance import shocks
 from duckclust.core.regression.variance.by_cluster import InverseRoot, lost_share
-from duckclust.core.regression.variance.by_row import Robust, least_left, less_own_pair, over
+from duckclust.core.regression.variance.by_row import least_left, less_own_pair, over
+from duckclust.core.regression.variance.exposure import Exposure
 from duckclust.core.regression.variance.hat import NO_RESIDUAL, core_of
-from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
+from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, Robust, between
 
 MOST_ROWS = 2048
 MOST_CLUSTERED_ROWS = 64  # All clusters then share one eigendecomposition, whose work is cubic.
@@ -82,8 +84,8 @@ class Dense:
         moments = Moments(own.sum(axis=1), (own * own).sum(axis=1), np.zeros(len(own)))
         return Robust(influences @ influences.T, moments.df, moments)
 
-    def cr2(self) -> Robust:
-        u, uc, _ = self._factors
+    def cr2(self, patterns: tuple[Floats, ...]) -> Robust:
+        u, uc, core = self._factors
         k = uc.T @ u
         root = InverseRoot.by_eigenvectors(np.where(self.codes == self.codes[:, None], k, 0.0)[None])
         t = self.a @ root.matrix[0]
@@ -91,7 +93,10 @@ class Dense:
         pairs = spread.mT @ (spread - k @ spread)
         lost = lost_share(root, self.q.T[None], self.directions)
         moments = Moments(np.einsum("jgg->j", pairs), np.einsum("jgh,jgh->j", pairs, pairs), lost)
-        return Robust(influences @ influences.T, moments.df, moments)
+        stacks = [self.members.T[:, :, None] * own.T for own in (u, self.a, t, self.e[None])]
+        exposures = [Exposure.of(pattern, *stacks) for pattern in patterns]
+        found = Robust(influences @ influences.T, moments.df, moments)
+        return shocks.allowed_for(found, exposures, self.directions, core, len(self.e))
 
     @lazy
     def _factors(self) -> tuple[Floats, Floats, Floats | None]:

@@ -11,15 +11,15 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.fit import Fit
-from duckclust.core.regression.variance import by_row, dense, tally
+from duckclust.core.regression.variance import by_row, dense, shocks, short_levels, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
-from duckclust.core.regression.variance.by_row import Robust
 from duckclust.core.regression.variance.gather import CLUSTER
 from duckclust.core.regression.variance.hat import Hat
-from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, Plan
+from duckclust.core.regression.variance.satterthwaite import FEWEST_UNITS, Allowance, Plan, Robust
 from duckclust.errors import DuckclustError
 
-KINDS = ("classical", "hc0", "hc1", "hc2", "hc3")
+KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cr2")
+SMALL_SAMPLE = (None, "cr2")  # Bell and McCaffrey's tests: with allowances where those fail, and as published.
 MOST_INFLUENCES = 50_000_000
 
 _LEVERAGE_POWER = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
@@ -35,6 +35,17 @@ class Variance:
     alone: Flags  # Those that rest on one row or cluster, and have no valid test. CR0 and CR1 do not look.
     effective: Floats  # About how many rows or clusters each rests on.
     units: int  # How many rows or clusters there are: with two kinds of cluster, the fewer.
+    allowance: Allowance | None = None
+
+    @property
+    def widening(self) -> Floats:
+        """The errors over those of HC2 or CR2."""
+        return self.allowance.widening if self.allowance else np.ones(len(self.unit))
+
+    @property
+    def shocked(self) -> Flags:
+        """Those whose tests allow for the shocks of dominant clusters."""
+        return self.allowance.shocked if self.allowance else np.zeros(len(self.unit), np.bool_)
 
     @property
     def std_error(self) -> Floats:
@@ -74,10 +85,11 @@ class _Contrasts(NamedTuple):
 def variance(
     fit: Fit, kind: str | None = None, clusters: tuple[str, ...] = (), contrasts: Floats | None = None
 ) -> Variance:
-    """With no `kind`: HC2 or CR2, with Bell and McCaffrey's degrees of freedom. One of `KINDS` is the textbook's.
+    """With no `kind`: HC2 or CR2 with Bell and McCaffrey's degrees of freedom, and the allowances of `shocks` and
+    `short_levels`. One of `KINDS` is the textbook's.
 
-    `clusters` names one or two tags of codes, and then `kind` can be 'hc0' or 'hc1'. `contrasts` has a row for each
-    combination of the coefficients, the intercept first; left out, it is the identity.
+    `clusters` names one or two tags of codes, and then `kind` can be 'hc0', 'hc1' or 'cr2'. `contrasts` has a row for
+    each combination of the coefficients, the intercept first; left out, it is the identity.
     """
     own = _Contrasts.of(fit, contrasts)
     if fit.df_residual == 0:
@@ -140,10 +152,12 @@ def _unknown(own: _Contrasts, units: int) -> Variance:
 
 def _finished(fit: Fit, found: Robust, unit: Floats, kind: str | None, clusters: int = 0) -> Variance:
     scaled, df = found.covariance, found.df
-    if kind:
+    if found.allowance:
+        scaled = scaled * np.outer(found.allowance.widening, found.allowance.widening)
+    if kind not in SMALL_SAMPLE:
         scaled = scaled * _factor(fit, kind, clusters)
         df = np.full(len(unit), clusters - 1.0 if clusters else float(fit.df_residual))
-    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.rows.n)
+    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.rows.n, found.allowance)
 
 
 def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
@@ -151,45 +165,54 @@ def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -
     unit, clusters = own.unit(fit, rows.residual_unit), rows.members.shape[1] if tags else 0
     if clusters == 1:
         return _unknown(own, 1)
-    if clusters:
-        return _finished(fit, rows.cr0() if kind else rows.cr2(), unit, kind, clusters)
-    return _finished(fit, rows.textbook(_LEVERAGE_POWER[kind]) if kind else rows.bell_mccaffrey(), unit, kind)
+    if kind in SMALL_SAMPLE:
+        found = rows.cr2(_patterns(fit, own, kind)) if clusters else rows.bell_mccaffrey()
+    else:
+        found = rows.cr0() if clusters else rows.textbook(_LEVERAGE_POWER[kind])
+    return _finished(fit, found, unit, kind, clusters)
+
+
+def _patterns(fit: Fit, own: _Contrasts, kind: str | None) -> tuple[Floats, ...]:
+    return () if kind else shocks.patterns(fit, own.directions)
 
 
 def _by_row(hat: Hat, own: _Contrasts, kind: str | None) -> Variance:
-    if kind:
-        found = by_row.textbook(hat, own.directions, _LEVERAGE_POWER[kind])
-    else:
+    if kind in SMALL_SAMPLE:
         found = by_row.bell_mccaffrey(hat, own.directions)
+    else:
+        found = by_row.textbook(hat, own.directions, _LEVERAGE_POWER[kind])
+    if kind is None and hat.fit.absorbed.short:
+        found = found._replace(allowance=short_levels.allowance(hat, own.directions))
     return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind)
 
 
 def _one_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
-    rows = _tagged(hat, tags, kind is None)
+    rows = _tagged(hat, tags, kind in SMALL_SAMPLE)
     codes = rows.codes(CLUSTER)
     if len(codes) < 2:
         return _unknown(own, 1)
-    if kind:
+    if kind in SMALL_SAMPLE:
+        found = _cr2(hat, own, rows, len(codes), _patterns(hat.fit, own, kind))
+    else:
         sums = _unadjusted(hat, rows, codes, own.directions)
         moments = sums.finish(hat)
         found = Robust(sums.covariance, moments.df, moments)
-    else:
-        found = _cr2(hat, own, rows, len(codes))
     return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind, len(codes))
 
 
-def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int) -> Robust:
+def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int, patterns: tuple[Floats, ...]) -> Robust:
     width, few = hat.width, clusters <= hat.width
     work = width * (min(hat.n, clusters * width) + clusters * min(clusters, width))
     plan = Plan(len(own.length), clusters, work, width * (clusters if few else 4 * width))  # Partial sums are copies.
 
-    def sums(directions: Floats, squares: Squares) -> Sums:
-        return Clustered(hat, directions, True, squares, lists_all=few).sums(rows)
+    def sums(directions: Floats, squares: Squares, patterns: tuple[Floats, ...] = ()) -> Sums:
+        return Clustered(hat, directions, True, squares, lists_all=few, patterns=patterns).sums(rows)
 
-    first = sums(own.directions, "exact" if plan.all_exact else "bound")
+    first = sums(own.directions, "exact" if plan.all_exact else "bound", patterns)
     moments = first.finish(hat)
     df = plan.df(moments, lambda few: sums(own.directions[few], "exact").finish(hat))
-    return Robust(first.covariance, df, moments)
+    found = Robust(first.covariance, df, moments)
+    return shocks.allowed_for(found, first.exposures, own.directions, hat.core if hat.weighted else None, hat.n)
 
 
 def _two_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
@@ -197,18 +220,20 @@ def _two_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...])
 
     By default no variance is less than either one-way variance, and the degrees of freedom are the fewer.
     """
-    a, b = (_one_way(hat, own, kind and "hc0", (tag,)) for tag in tags)
-    units, rows = min(a.units, b.units), _tagged(hat, tags, kind is None)
+    adjusted = kind in SMALL_SAMPLE
+    a, b = (_one_way(hat, own, kind if adjusted else "hc0", (tag,)) for tag in tags)
+    units, rows = min(a.units, b.units), _tagged(hat, tags, adjusted)
     if units < 2:
         return a if a.units < 2 else b
-    if kind is None:
+    if adjusted:
         scaled = a.scaled + b.scaled - Clustered(hat, own.directions, True).sums(rows).covariance
         scaled = _at_least(scaled, np.maximum(np.diagonal(a.scaled), np.diagonal(b.scaled)), a.scaled + b.scaled)
     else:
         both = _unadjusted(hat, rows, rows.codes(CLUSTER), own.directions).covariance
         scaled = (a.scaled + b.scaled - both) * _factor(hat.fit, kind, units)
     df, effective = np.minimum(a.df, b.df), np.minimum(a.effective, b.effective)
-    return Variance(scaled, a.unit, df, a.alone | b.alone, effective, units)
+    allowance = Allowance(np.maximum(a.widening, b.widening), a.shocked | b.shocked)
+    return Variance(scaled, a.unit, df, a.alone | b.alone, effective, units, allowance)
 
 
 def _at_least(covariance: Floats, least: Floats, fallback: Floats) -> Floats:
@@ -226,7 +251,7 @@ def _unadjusted(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
     return Clustered(hat, directions, adjusted=False).sums(rows)
 
 
-def _factor(fit: Fit, kind: str, clusters: int) -> float:
+def _factor(fit: Fit, kind: str | None, clusters: int) -> float:
     """HC1 is n / (n - p) times HC0, and CR1 is G / (G - 1) (n - 1) / (n - p) times CR0, as in Stata."""
     if kind != "hc1":
         return 1.0

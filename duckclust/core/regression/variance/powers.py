@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import add_products
@@ -33,11 +33,11 @@ class Powers:
         """The limbs of sum(factor a^4)."""
         return self._sums(block, factors, True)
 
-    def second(self, block: Block, chosen: Flags) -> Ints:
-        """The limbs of sum(a^2) over some rows."""
-        if not chosen.any():
+    def second(self, block: Block, factors: Floats) -> Ints:
+        """The limbs of sum(factor a^2)."""
+        if not factors.any():
             return np.zeros((len(self.directions), 2), np.int64)
-        return self._sums(block, chosen.astype(np.float64), False)
+        return self._sums(block, factors, False)
 
     def value(self, limbs: Ints) -> Floats:
         return exact.value(limbs, self.anchors)

@@ -11,6 +11,7 @@ The squares off the diagonal cost width^2 for each unit and contrast. Since 2 |t
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,6 +42,20 @@ class Moments:
     def alone(self) -> Flags:
         """No residual shows that unit's error in such a direction, so no test is valid."""
         return self.lost > _ALONE
+
+
+class Allowance(NamedTuple):
+    """For the designs in which these tests reject too often. By contrast."""
+
+    widening: Floats  # A factor for the error.
+    shocked: Flags  # Whether the cause is the shocks of dominant clusters.
+
+
+class Robust(NamedTuple):
+    covariance: Floats
+    df: Floats
+    moments: Moments
+    allowance: Allowance | None = None  # The covariance is still without it.
 
 
 @dataclass(frozen=True)

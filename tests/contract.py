@@ -1,5 +1,6 @@
 """A call of every declared function and output, with its own example's arguments, for the tests that hold for all."""
 
+import json
 import math
 from dataclasses import dataclass
 from unittest import mock
@@ -11,7 +12,7 @@ import duckclust
 from duckclust import reference, sqltext
 from duckclust.functions import FUNCTIONS
 from duckclust.models.base import kinds_of
-from duckclust.spec import Function, Role
+from duckclust.spec import Function, Role, Surveyed
 
 BY_NAME = {function.name: function for function in FUNCTIONS}
 NUMBERS = "wage", "log_wage", "education", "experience", "tenure"
@@ -68,7 +69,11 @@ class Subject:
     @property
     def may_be_null(self):
         """The columns that an example need not fill."""
-        return {"note", "reference", "part_of", "level", "cuts", "gap", "gap_se", "is_gap_choice"}
+        return {"note", "reference", "part_of", "level", "cuts", "gap", "gap_se", "is_gap_choice", "per"}
+
+    @property
+    def reads_models(self):
+        return self.function.outputs[self.output].reads_models
 
     def takes(self, name):
         return any(param.name == name for param in self.fit.function.params)
@@ -106,7 +111,7 @@ class Subject:
         if not self.producer:
             return f"FROM {self.call(**changes)}"
         own, source = {name: changes.pop(name) for name in {"name"} & set(changes)}, changes.get("source", "t")
-        if self.adds_to_rows:
+        if self.reads_models:
             own |= {"source": source, "model": "fit"}
             changes["source"] = fitted_on or source
         else:
@@ -117,8 +122,15 @@ class Subject:
         """The result's rows as dicts; row results in order of id."""
         return records(con, self.query(**changes) + (" ORDER BY 1" if self.adds_to_rows else ""))
 
+    @property
+    def describes_fit(self):
+        """`drift` describes the source's rows as they are: their gaps and units, and with no weights or groups."""
+        return not isinstance(self.function.outputs[self.output], Surveyed)
+
 
 def _subjects(function, name, output):
+    if isinstance(output, Surveyed):
+        return [Subject(function, name, Subject(BY_NAME[kind], "model")) for kind in ("kmeans", "regress")]
     if output.reads_models:
         return [Subject(function, name, Subject(BY_NAME[kind], "model")) for kind in kinds_of(output.family)]
     if output.fixed_columns:
@@ -130,8 +142,10 @@ def _subjects(function, name, output):
 SUBJECTS = [s for f in FUNCTIONS for name, output in f.outputs.items() for s in _subjects(f, name, output)]
 
 
-def each(where=lambda subject: True, taking=None):
-    chosen = [subject for subject in SUBJECTS if where(subject) and (not taking or subject.takes(taking))]
+def each(where=None, taking=None):
+    """Every subject or, given a condition, those of fits that meet it."""
+    fits = [subject for subject in SUBJECTS if subject.describes_fit and (not where or where(subject))]
+    chosen = [subject for subject in fits if not taking or subject.takes(taking)] if where or taking else SUBJECTS
     return pytest.mark.parametrize("subject", chosen, ids=str)
 
 
@@ -144,6 +158,13 @@ def fill(con, n=150):
                sex, regular, industry, if(education > 15, 'r', if(experience > 15, 'q', 'p')) AS segment,
                (id % 2)::SMALLINT AS part, 1 + id // 2 % 3 AS w
         FROM sample_wages({n})""")
+
+
+def without_training(found):
+    """Models less their record of the source's rows, which counts the skipped ones too."""
+    return [
+        row | {"model": json.loads(row["model"]) | {"training": None}} if row.get("model") else row for row in found
+    ]
 
 
 def without(found, *names):

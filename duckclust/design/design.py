@@ -15,6 +15,11 @@ ROW = "row"  # The tag that holds each row's position in the source.
 WEIGHT = "row weight"  # The tag that holds a scored row's weight, which may be zero.
 
 
+def null_tag(category: int) -> str:
+    """Where scored rows keep their gaps: the tag that tells a NULL from a level that the design lacks."""
+    return f"null[{category}]"
+
+
 @dataclass(frozen=True)
 class Design:
     terms: list[Term]

@@ -50,6 +50,11 @@ class Reading:
         return {tag: codes[key.column] for tag, key in self.design.keys.items()}
 
     @lazy
+    def nulls(self) -> list[Flags]:
+        """For each category: the rows that have no value."""
+        return [category.is_null(self.shard) for category, _ in self.design.categories]
+
+    @lazy
     def required(self) -> dict[str, Flags | None]:
         """For each thing that a row must have, by its label: the rows that have it."""
         design = self.design

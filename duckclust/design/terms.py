@@ -231,6 +231,11 @@ class Categorical(Base, frozen=True, tag="category"):
         codes = arrow.spread_over(coded, places, -1)
         return codes, codes >= 0 if coded.null_count or (places < 0).any() else None
 
+    def is_null(self, rows: Columns) -> Flags:
+        """The rows that have no value at all, as against one that is not among the levels."""
+        coded = arrow.encoded(rows.columns[self.column])
+        return arrow.spread_over(coded, arrow.flags(arrow.comparable(coded.dictionary).is_null()), True)
+
     def dense(self, values: np.ndarray) -> np.ndarray:
         return values == np.arange(self.width)[:, None]
 

@@ -25,6 +25,7 @@ from duckclust.design.reading import Shard
 from duckclust.engine.ingest import Ingest
 from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
+from duckclust.models.base import Model
 from duckclust.spec.function import Call
 
 T = TypeVar("T")
@@ -36,10 +37,12 @@ Reader = Callable[[str, list[str]], Iterable[pa.StructArray]]  # From a file's p
 class RemoteJob(Job):
     """The host sends one row for each file: its path in the column `paths`, and NULLs that give the others' types."""
 
-    def __init__(self, call: Call, threads: int, budget: Budget, client: Any, paths: str, reader: Reader) -> None:
-        super().__init__(call, threads, budget, [])
+    def __init__(
+        self, call: Call, threads: int, budget: Budget, models: list[Model], client: Any, paths: str, reader: Reader
+    ) -> None:
+        super().__init__(call, threads, budget, models)
         self.client, self.paths, self.reader = client, paths, reader
-        self.ingest.formula_for = functools.partial(_with_paths, call, paths)
+        self.ingest.formula_for = functools.partial(_with_paths, self.ingest.formula_for, paths)
 
     def read(self) -> infer.Source | None:
         types = {name: kind for name, kind in self.ingest.types.items() if name != self.paths}
@@ -53,8 +56,8 @@ class RemoteJob(Job):
         return infer.Source(parts, types) if parts.futures else None
 
 
-def _with_paths(call: Call, paths: str, names: list[str]) -> Formula:
-    formula = call.formula(name for name in names if name != paths)
+def _with_paths(formula_for: Callable[[list[str]], Formula], paths: str, names: list[str]) -> Formula:
+    formula = formula_for([name for name in names if name != paths])
     formula.named[paths] = ""
     return formula
 

@@ -14,6 +14,7 @@ from duckclust.core.kernels.threads import Work
 from duckclust.design import arrow, infer
 from duckclust.design.design import Design
 from duckclust.design.formula import Columns, Formula
+from duckclust.engine import restart
 from duckclust.engine.ingest import Ingest
 from duckclust.engine.run import Run
 from duckclust.models.base import Model
@@ -22,9 +23,9 @@ from duckclust.spec.function import Call, require_columns
 
 class Job:
     def __init__(self, call: Call, threads: int, budget: Budget, models: list[Model]) -> None:
-        """`models` are those to score with, if the call takes any."""
+        """`models` are those to score with or to start from, if the call takes any."""
         self.call, self.models, self.work, self.budget = call, models, Work(threads), budget
-        self.ingest = Ingest(functools.partial(_formula_of, models[0]) if models else call.formula, budget)
+        self.ingest = Ingest(functools.partial(_formula_of, call, models[0]) if models else call.formula, budget)
         self.design = Design([])
         self.table: pa.Table | None = None  # The result, unless it is for the source's rows. None if it is empty.
         self._part: Callable[[int], pa.StructArray] | None = None
@@ -68,7 +69,9 @@ class Job:
         return self.ingest.n, self.ingest.shard_rows
 
 
-def _formula_of(model: Model, names: list[str]) -> Formula:
+def _formula_of(call: Call, model: Model, names: list[str]) -> Formula:
+    if not call.output.reads_models:
+        return restart.formula(call, model, names)
     spelled = Columns(names).spelled
     groups = [spelled(own.column) for own in model.per]
     terms = [spelled(column) for term in model.features for column in term.columns]

@@ -1,5 +1,6 @@
 """The engine's operations on a source that has been read, and the finished results that they leave."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,13 +12,14 @@ import pyarrow as pa
 from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.kernels import threads
-from duckclust.design import infer
+from duckclust.design import infer, summary
 from duckclust.design.design import Design
 from duckclust.design.formula import Formula
 from duckclust.design.reading import by_code
-from duckclust.engine import grouping, scoring
+from duckclust.engine import grouping, restart, scoring, survey
 from duckclust.errors import DuckclustError
 from duckclust.models.base import Model
+from duckclust.models.drift import Survey
 from duckclust.spec.columns import Keys, Sheet, Values, check
 from duckclust.spec.function import Call
 from duckclust.spec.group import Group
@@ -42,13 +44,19 @@ class Run:
 
     def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]:
         function, shards = self.call.function, self.source.shards
-        design = infer.design(self.source, self.formula, function.keeps_gaps)
+        if self.models:
+            design, starts = restart.design(self.source, self.formula, self.models)
+        else:
+            design, starts = infer.design(self.source, self.formula, function.keeps_gaps), {}
         if design.width > function.most_features:
             raise DuckclustError(
                 f"there are {design.width:,} features, counting each level of a category, and the limit is "
                 f"{function.most_features:,}. Use fewer columns, or merge rare levels."
             )
         self.design, groups = grouping.gather(shards, design, positions=not function.streams)
+        if self.models or self.call.output.stores_models:
+            summaries = summary.summarize(shards, self.design) if self.call.output.stores_models else None
+            groups = (dataclasses.replace(own, summaries=summaries, start=starts.get(own.code)) for own in groups)
         if not self.call.output.rereads_rows and isinstance(shards, LocalParts):
             shards.kept.clear()  # The groups have their own copy.
         return self._outcomes(groups, fit)
@@ -56,7 +64,11 @@ class Run:
     def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
         check(self.models[0])
         self.design, matched = scoring.match(self.source, self.models)
+        self.design = dataclasses.replace(self.design, keeps_gaps=self.call.output.takes_gaps(self.call.args))
         return matched
+
+    def survey(self) -> Survey:
+        return survey.survey(self.source, self.models)
 
     def whole_columns(self) -> tuple[dict[str, pa.Array], Iterator[tuple[int, Ints]]]:
         groups = infer.grouping(self.source, self.formula.groups)

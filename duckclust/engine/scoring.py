@@ -9,7 +9,7 @@ from duckclust.core.arrays import Flags
 from duckclust.core.data.block import Block
 from duckclust.design import infer
 from duckclust.design.conform import Conformer
-from duckclust.design.design import WEIGHT, Design
+from duckclust.design.design import WEIGHT, Design, null_tag
 from duckclust.design.reading import Reading, Shard
 from duckclust.models.base import Model
 from duckclust.spec.columns import Column, Sheet, check
@@ -21,13 +21,17 @@ def score(
 ) -> pa.StructArray:
     """Rows with a zero weight are scored too, though they took no part in the fit."""
     reading, sheet = Reading(shard, design), Sheet(columns, shard.n)
+    if design.keeps_gaps and design.groups.keys:
+        sheet.write(np.arange(shard.n), {column.name: column.unscored for column in columns})
     for group, piece in reading.pieces(reading.complete):
         if group not in scorers:
             continue
         scorer, block = scorers[group], reading.block(piece)
         if reading.weights:
             block.tags[WEIGHT] = reading.weights[0][piece]
-        if scorer.unseen.any() and (unseen := _has_unseen(block, scorer.unseen)).any():
+        if design.keeps_gaps:
+            block.tags.update({null_tag(i): own[piece] for i, own in enumerate(reading.nulls)})
+        elif scorer.unseen.any() and (unseen := _has_unseen(block, scorer.unseen)).any():
             known = np.flatnonzero(~unseen)
             if not len(known):
                 continue

@@ -60,9 +60,18 @@ FEATURES = Param(
 )
 SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")
 METRIC_SCALE = SCALE.replace(
-    default=None, doc="How numeric features are scaled. Left out: `zscore`, or `none` for `cosine`."
+    default=None, doc="How numeric features are scaled. Left out: `zscore`, or `none` for `cosine` and `haversine`."
 )
-METRIC = Param("metric", Choice(tuple(METRICS)), "The distance between rows.", "euclidean")
+METRIC = Param(
+    "metric",
+    Choice(tuple(name for name in METRICS if not METRICS[name].arc)),
+    "The distance between rows.",
+    "euclidean",
+)
+METRIC_OR_HAVERSINE = METRIC.replace(
+    constraint=Choice(tuple(METRICS)),
+    doc="The distance between rows. `haversine` takes a latitude and a longitude in degrees, and gives metres.",
+)
 WEIGHTS = column("weights", "Survey weights.", Role.WEIGHTS)
 PER = Param("per", Names("a column name, or a list of them"), "One separate fit for each group.", role=Role.GROUP)
 LABEL = column("label", "The column that holds the clusters.", Role.KEY, default="cluster")

@@ -4,16 +4,18 @@ A kind is a subclass marked with `@kind`. Its fields are its part of the stored 
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.data.block import Block
 from duckclust.core.lazy import lazy
 from duckclust.design.design import Design
 from duckclust.design.keys import Domain
-from duckclust.design.terms import Term
+from duckclust.design.summary import Summary, factors
+from duckclust.design.terms import Base, Term
 from duckclust.models.expressions import Expressions
 from duckclust.sqltext import fold
 
@@ -31,13 +33,19 @@ class GroupValue(msgspec.Struct, frozen=True):
     domain: Domain
 
 
-class Model(msgspec.Struct, frozen=True, dict=True):
+class _Head(msgspec.Struct, frozen=True, dict=True):
     format: str
     version: int
     kind: str
     per: tuple[GroupValue, ...]
     features: tuple[Term, ...]
     unseen: tuple[int, ...]  # The columns of levels that this group had no rows of.
+
+
+class Model(_Head, frozen=True, kw_only=True):
+    training: Summary | None = None  # Stored last, after the kind's own fields.
+
+    has_clusters: ClassVar[bool] = False  # If so, `label` gives them.
 
     def __post_init__(self) -> None:
         """Kernels trust shapes, so these checks are what keeps a damaged model from reading out of bounds."""
@@ -51,6 +59,12 @@ class Model(msgspec.Struct, frozen=True, dict=True):
             need(
                 0 < len(values) == category.width, f"the levels of {category.column!r} must differ, and be of its type"
             )
+        need(not self.training or self._is_summarized_by(self.training), "'training' does not suit its features")
+
+    def _is_summarized_by(self, rows: Summary) -> bool:
+        terms = [(rows.terms[term.label], term) for term in factors(self.features) if term.label in rows.terms]
+        clusters = not rows.clusters or (len(rows.clusters) == self.size and any(rows.clusters))
+        return clusters and all(0 < own.n <= rows.n and own.suits(term) for own, term in terms)
 
     @classmethod
     def fitted(cls: type[M], design: Design, group: int, unseen: Flags, **fields: Any) -> M:
@@ -68,6 +82,11 @@ class Model(msgspec.Struct, frozen=True, dict=True):
         flags = np.zeros(self.design.width, np.bool_)
         flags[list(self.unseen)] = True
         return flags
+
+    def unseen_levels(self, category: Base) -> Flags:
+        """The levels that this group had no rows of. One that is only in interactions counts as seen."""
+        spans = dict(self.design.categories)
+        return self.unseen_flags[spans[category.coded]] if category.coded in spans else np.zeros(category.width, bool)
 
     @property
     def size(self) -> int:
@@ -91,6 +110,14 @@ class Model(msgspec.Struct, frozen=True, dict=True):
     def check(self, d: int) -> None:
         """Raise ValueError unless the kind's own fields suit d columns."""
         raise NotImplementedError
+
+    def label(self, block: Block) -> Ints:
+        """Each row's cluster, from 0."""
+        raise NotImplementedError
+
+    def hint(self, name: str) -> str:
+        """What the fit itself shows of a column's training values: a clause to end a note with, or nothing."""
+        return ""
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
         """The added columns in DuckDB's SQL, by their names."""

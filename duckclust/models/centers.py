@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from duckclust.core.arrays import Floats
+from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.cluster import partial
 from duckclust.core.cluster.centers import Centers
+from duckclust.core.data.block import Block
+from duckclust.core.kernels import sphere
 from duckclust.core.kernels.distance import METRICS, TIE
 from duckclust.core.lazy import lazy
 from duckclust.core.stats.scaling import Scaling
+from duckclust.design.design import Design
 from duckclust.errors import listing
 from duckclust.models.base import Model, array, kind, need
-from duckclust.models.expressions import Expressions, less, number
+from duckclust.models.expressions import Expressions, chain, less, number
 
 
 class Clustering(Model, frozen=True):
@@ -19,6 +23,8 @@ class Clustering(Model, frozen=True):
     shift: list[float]
     divisor: list[float]
     centers: list[list[float]]
+
+    has_clusters = True
 
     @staticmethod
     def fields(fit: Centers) -> dict[str, Any]:
@@ -37,18 +43,50 @@ class Clustering(Model, frozen=True):
     def fit(self) -> Centers:
         d = self.design.width
         scaling = Scaling(array("shift", self.shift, d), array("divisor", self.divisor, d), METRICS[self.metric])
-        return Centers(scaling, array("centers", self.centers, -1, d + 1 if self.metric == "cosine" else d))
+        return Centers(scaling, array("centers", self.centers, -1, scaling.metric.width(d)))
 
     def check(self, d: int) -> None:
         need(self.metric in METRICS, f"'metric' must be one of {listing(METRICS)}")
+        need(self.metric != "haversine" or (d == 2 and not self.design.categories), "a place is two numbers")
         need(self.fit, "it has no centres")
 
+    def label(self, block: Block) -> Ints:
+        return self.fit.assign(block)[0]
+
+    def assign_partly(self, block: Block, present: Flags) -> tuple[Ints, Floats]:
+        """By the columns that each row has. A category counts as one feature."""
+        counted = np.flatnonzero(~self.design.indicator).tolist() + [span.start for _, span in self.design.categories]
+        return partial.assign(self.fit, block, present, present[counted].mean(axis=0))
+
+    def hint(self, name: str) -> str:
+        if self.metric in ("cosine", "haversine"):
+            return ""
+        values = self.fit.scaling.undo(self.fit.centers)[:, self.design.names.index(name)]
+        return f". Its centres run from {values.min():,.6g} to {values.max():,.6g}"
+
+    def carried_to(self, design: Design) -> Centers:
+        """For a design with the same terms, whose levels may differ. No centre has a share in a new level."""
+        old, places = self.fit, np.empty(design.width, np.int64)  # Each column's place in the model, or -1.
+        places[design.layout.dense] = self.design.layout.dense
+        for (category, span), (stored, stored_span) in zip(design.categories, self.design.categories, strict=True):
+            found = category.domain.places(category.levels, stored.levels)
+            places[span] = np.where(found < 0, -1, stored_span.start + found)
+        scaled_as = np.where(places < 0, self.design.indicator.argmax(), places)  # Every level is scaled alike.
+        scaling = Scaling(old.scaling.shift[scaled_as], old.scaling.divisor[scaled_as], old.scaling.metric)
+        centers = np.column_stack(
+            [np.where(places < 0, 0.0, old.centers[:, places]), old.centers[:, self.design.width :]]
+        )
+        return Centers(scaling, np.ascontiguousarray(centers))
+
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        measure = self._cosine_distance if self.metric == "cosine" else self._summed_distance
+        measure = {"cosine": self._cosine_distance, "haversine": _squared_chord}.get(self.metric, self._summed_distance)
         distances = [measure(x, center) for center in self.fit.centers]
         ranked = [f"{own} * {number(TIE**i)}" for i, own in enumerate(distances)]  # A near tie goes to the first.
         label = f"CASE {_least(ranked)} {' '.join(f'WHEN {own} THEN {i + 1}' for i, own in enumerate(ranked))} END"
         least = f"SQRT({_least(distances)})" if self.fit.scaling.metric.root else _least(distances)
+        if self.fit.scaling.metric.arc:
+            least = f"{number(2 * sphere.RADIUS)} * ASIN(LEAST(SQRT({least}) / 2, 1))"
+            label, least = (f"CASE WHEN {_is_place(x)} THEN {value} END" for value in (label, least))
         return {name or "cluster": label, f"{name or 'cluster'}_distance": least}
 
     def _summed_distance(self, x: Expressions, center: Floats) -> str:
@@ -98,6 +136,17 @@ class FuzzyCMeans(Clustering, frozen=True):
     def check(self, d: int) -> None:
         super().check(d)
         need(self.m > 1, "m must be above 1")
+
+
+def _squared_chord(x: Expressions, center: Floats) -> str:
+    latitude, longitude = (f"{value} * {number(np.pi / 180)}" for value in x.values)
+    point = f"COS({latitude}) * COS({longitude})", f"COS({latitude}) * SIN({longitude})", f"SIN({latitude})"
+    return chain([f"POWER({less(own, value)}, 2)" for own, value in zip(point, center, strict=True)], "+")
+
+
+def _is_place(x: Expressions) -> str:
+    ranges = zip(x.values, (sphere.LATITUDES, sphere.LONGITUDES), strict=True)
+    return " AND ".join(f"{value} BETWEEN {low:g} AND {high:g}" for value, (low, high) in ranges)
 
 
 def _least(items: list[str]) -> str:

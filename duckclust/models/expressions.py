@@ -50,8 +50,8 @@ class Expressions:
             Lookup(f"duckclust_{i + 1}", category, ~unseen[span])
             for i, (category, span) in enumerate(design.categories)
         ]
-        values = [value for term in design.terms if not term.coded for value in term.sql()]
-        self._dense = list(zip(design.layout.dense.tolist(), values, strict=True))
+        self.values = [value for term in design.terms if not term.coded for value in term.sql()]
+        self._dense = list(zip(design.layout.dense.tolist(), self.values, strict=True))
 
     def sum(self, dense: Callable[[int, str], str | None], levels: Callable[[slice], Floats], *start: str) -> str:
         """`dense` gives a column's part from its place and its SQL. `levels` gives a category's, for each level."""

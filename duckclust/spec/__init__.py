@@ -7,6 +7,7 @@ from duckclust.spec.columns import (
     DOUBLE,
     DOUBLE_LIST,
     DOUBLES,
+    FEW_TEXTS,
     INTEGER,
     ORDINAL,
     TEXT,
@@ -36,6 +37,7 @@ from duckclust.spec.outputs import (
     Scored,
     Scorer,
     Summary,
+    Surveyed,
     Table,
 )
 from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Reals, Texts, Value

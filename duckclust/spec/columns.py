@@ -40,6 +40,7 @@ class Column:
     numbered: bool = False  # The list's items become columns name1, name2, ..., one for each component.
     of_group: Callable[[Any], Any] | None = None  # If the engine fills it in: its value, from the group.
     shown: Callable[[Any], bool] = lambda args: True
+    unscored: Any = None  # Its value for a row whose group has no stored model, where rows with gaps are scored.
 
 
 def _doubles(values: np.ndarray) -> pa.Array:
@@ -58,6 +59,15 @@ def _known(codes: np.ndarray) -> np.ndarray:
 
 def _ordinals(codes: np.ndarray) -> pa.Array:
     return from_numpy(codes + 1, _known(codes))
+
+
+def _few_texts(texts: np.ndarray) -> pa.Array:
+    """For many rows that share a few texts, or have none."""
+    known = np.not_equal(texts, None)  # type: ignore[call-overload]
+    given, codes = texts[known].tolist(), np.zeros(len(texts), np.int32)
+    places = {text: i for i, text in enumerate(dict.fromkeys(given))}
+    codes[known] = np.fromiter(map(places.__getitem__, given), np.int32, len(given))
+    return from_texts(places).take(from_numpy(codes, known))
 
 
 def _matrix(matrix: np.ndarray) -> pa.Array:
@@ -85,6 +95,7 @@ BIGINT = Type("BIGINT", np.int64, np.iinfo(np.int64).min, _counts)
 ORDINAL = Type("INTEGER", np.int32, -1, _ordinals)  # Clusters and steps count from 0 in the core, and from 1 in SQL.
 BOOLEAN = Type("BOOLEAN", np.int8, -1, lambda flags: from_numpy(flags, _known(flags)).cast(pa.bool_()))
 TEXT = Type("VARCHAR", object, None, from_texts)
+FEW_TEXTS = Type("VARCHAR", object, None, _few_texts)
 TEXT_LIST = Type("VARCHAR[]", object, None, _lists_of(from_texts))  # One list for all the rows of a group.
 DOUBLE_LIST = Type("DOUBLE[]", object, None, _lists_of(lambda items: _doubles(np.array(items, np.float64))))
 

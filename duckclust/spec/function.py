@@ -11,6 +11,7 @@ from duckclust.core.lazy import lazy
 from duckclust.design import formula
 from duckclust.design.formula import Columns, Formula
 from duckclust.errors import DuckclustError, listing, suggest
+from duckclust.models.base import Model
 from duckclust.spec.columns import Column
 from duckclust.spec.group import Group
 from duckclust.spec.outputs import Args, Output
@@ -38,6 +39,7 @@ class Function:
     check: Callable[[Args], None] = lambda args: None  # For rules that span parameters.
     roles: Callable[[Args], Mapping[str, Role]] = lambda args: {}  # For roles that depend on them.
     select: Callable[[Group, Args], Group] = lambda group, args: group  # For leaving out rows before the fit.
+    resume: Callable[[Model, Args], Mapping[str, Any]] = lambda model, args: {}  # Arguments that `start_from` sets.
     output_examples: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # Arguments that an output needs.
     most_features: int = 4_096  # Counting each level of a category.
     streams: bool = False  # Whether it works on rows that do not fit in memory.
@@ -93,6 +95,16 @@ class Call:
         return getattr(self.args, "engine", None) == "dask"
 
     @property
+    def model_source(self) -> str:
+        """The name of the stored models that it scores with or starts from, if any."""
+        return str(self.args.model if self.output.reads_models else getattr(self.args, "start_from", None) or "")
+
+    @property
+    def model_names_columns(self) -> bool:
+        """Whether the columns to read are not known until the query runs."""
+        return bool(self.model_source) and not self.texts(Role.FEATURES)
+
+    @property
     def per(self) -> list[str]:
         """The columns that a table by group starts with."""
         return getattr(self.args, "per", None) or [] if self.output.by_group else []
@@ -111,11 +123,12 @@ class Call:
 
     @lazy
     def default_features(self) -> bool:
-        return not self.texts(Role.FEATURES) and any(param.role is Role.FEATURES for param in self.function.params)
+        named = self.texts(Role.FEATURES) or self.model_source
+        return not named and any(param.role is Role.FEATURES for param in self.function.params)
 
     def may_use(self, column: str) -> bool:
         """By the name alone. A model's columns are not known until the query runs, so for one it is all of them."""
-        if self.output.reads_models or column.lower() in self.output.fixed_columns:
+        if self.model_names_columns or column.lower() in self.output.fixed_columns:
             return True
         named = any(formula.mentions(text, column) for _, texts in self.mentioned.values() for text in texts)
         return named or (self.default_features and not _NOT_A_FEATURE.fullmatch(fold(column)))

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
-from duckclust.core.arrays import Flags
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import NO_LEVEL, Block
 from duckclust.core.data.parts import Parts
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels.distance import METRICS
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import scaling
-from duckclust.design import contrasts
+from duckclust.design import contrasts, places
 from duckclust.design.design import Design
+from duckclust.design.summary import Summaries, Summary, factors
 from duckclust.errors import DuckclustError, NotEstimable, count
 from duckclust.models.base import Model
 
@@ -35,6 +37,8 @@ class Group:
     missing: Flags | None = None  # If the design keeps gaps: the terms that have any, in any group.
     n_set_aside: int = 0  # The skipped rows that were usable, but that the function left out.
     source_rows: int = 0  # In all groups or none.
+    summaries: Summaries | None = None  # If the call stores models: what the rows of every group are like.
+    start: Model | None = None  # The stored model that the fit starts from.
 
     @property
     def name(self) -> str:
@@ -80,6 +84,8 @@ class Group:
     def scaling(self, scale: str | None, metric: str = "euclidean") -> scaling.Scaling:
         """Left out, `scale` is that of the metric: an angle is taken between the values as they are."""
         columns = sum(1 if term.coded else term.width for term in self.design.terms)
+        if METRICS[metric].arc:
+            places.require(self.design, self.rows.extent, scale)
         scale = scale or ("none" if metric == "cosine" else "zscore")
         return scaling.fit(self.rows, scale, self.design.indicator, METRICS[metric], columns)
 
@@ -93,8 +99,17 @@ class Group:
             present = alone.where(lambda block: ~np.isnan(block.x[0]))
             yield span, present and _within_limits(present, term.names)
 
-    def store(self, kind: type[M], **fields: Any) -> M:
-        return kind.fitted(self.design, self.code, self.unseen, **fields)
+    def store(self, kind: type[M], cluster_sizes: Ints | None = None, /, **fields: Any) -> M:
+        return self.with_training(kind.fitted(self.design, self.code, self.unseen, **fields), cluster_sizes)
+
+    def with_training(self, model: M, cluster_sizes: Ints | None = None) -> M:
+        """The model with its record of these rows, for `drift`."""
+        if not self.summaries:
+            return model
+        rows, stored = self.summaries.of(self.code), set(factors(model.features))
+        terms = {term.label: rows.terms[term.label] for term in factors(self.design.terms) if term in stored}
+        clusters = () if cluster_sizes is None else tuple(cluster_sizes.tolist())
+        return msgspec.structs.replace(model, training=Summary(rows.n, terms, clusters))
 
     def _all_rows(self) -> Rows:
         if self.parts is None:

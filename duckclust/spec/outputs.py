@@ -12,6 +12,7 @@ from duckclust.core.data.block import Block
 from duckclust.design.design import ROW
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.models.base import Model, kinds_of
+from duckclust.models.drift import Survey
 from duckclust.spec.columns import BIGINT, TEXT, TEXT_LIST, Column, Keys, Values, check
 from duckclust.spec.group import Group
 
@@ -50,6 +51,9 @@ class Engine(Protocol):
     def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
         """The stored model of each group of the source that has one."""
 
+    def survey(self) -> Survey:
+        """What the stored models meet in the source."""
+
     def whole_columns(self) -> tuple[dict[str, pa.Array], Iterator[tuple[int, Ints]]]:
         """The columns by lower-case name, and each group's rows."""
 
@@ -78,6 +82,14 @@ class Output:
     def fixed_columns(self) -> Mapping[str, bool]:
         """The columns that it reads by name, and whether each is required."""
         return {}
+
+    @property
+    def stores_models(self) -> bool:
+        return any(column.name == "model" for column in self.columns)
+
+    def takes_gaps(self, args: Args) -> bool:
+        """Whether stored models also score the rows that lack some of their terms."""
+        return False
 
     def produce(self, engine: Engine, args: Args) -> None:
         raise NotImplementedError
@@ -119,12 +131,24 @@ class Applied(Output):
         models = engine.match_models(lambda model: self.run(model, args))
         engine.score({code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()})
 
+    def takes_gaps(self, args: Args) -> bool:
+        return bool(getattr(args, "partial", False))
+
     def accept(self, model: Model) -> None:
         if not isinstance(model, self.family):
             raise DuckclustError(
                 f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. "
                 "assign takes clusterings, project takes axes and predict takes regressions."
             )
+
+
+class Surveyed(Output):
+    """One table on what stored models of any kind meet in the source. `run(survey, args)` returns its values."""
+
+    reads_models = True
+
+    def produce(self, engine: Engine, args: Args) -> None:
+        engine.tabulate([piece(0, self.columns, self.run(engine.survey(), args), {})])
 
 
 class Labelled(Output):

@@ -18,7 +18,7 @@ def uses(call: Call, names: list[str], whole: bool) -> list[bool]:
     paths = own_name(call, "file")
     columns = [name for name in names if name != paths]
     call.refuse_clashes(columns)
-    if not whole or call.output.reads_models:
+    if not whole or call.model_names_columns:
         return [name == paths or call.may_use(name) for name in names]
     formula = call.formula(columns)
     call.require(formula, columns)
@@ -30,7 +30,7 @@ def is_model(call: Call, names: list[str]) -> list[bool]:
     found = [name.lower() == "model" for name in names]
     if not any(found):
         raise DuckclustError(
-            f"{call.args.model!r} has no column 'model'. Pass the rows of a call with output := 'model'."
+            f"{call.model_source!r} has no column 'model'. Pass the rows of a call with output := 'model'."
         )
     return found
 

@@ -19,6 +19,7 @@ from duckclust.engine.dask import RemoteJob
 from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
 from duckclust.models import stored
+from duckclust.models.base import Model
 from duckclust.spec.function import Call
 from duckclust.sqltext import identifier, literal
 from duckclust.transport import interrupts, planner, progress
@@ -64,7 +65,11 @@ class Running:
 
 def open_job(call: Call, given: Settings) -> int:
     """Returns the job's number, which must be given to `close` when the query is over."""
-    job = _remote_job(call, given) if call.remote else _local_job(call, given)
+    models, paths = stored.load_all(given.models or []) if call.model_source else [], planner.own_name(call, "file")
+    if models:
+        call.output.accept(models[0])
+        call = call.replace(**call.function.resume(models[0], call.args))
+    job = _remote_job(call, given, models, paths) if call.remote else _local_job(call, given, models)
     interrupts.enrol(job.work, given.asker)
     number = next(_numbers) % 2 ** (63 - ROW_BITS)
     _open[number] = Running(job, given, number << ROW_BITS, time.monotonic())
@@ -105,10 +110,7 @@ def _wind_down() -> None:
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _local_job(call: Call, given: Settings) -> Job:
-    models = stored.load_all(given.models or []) if call.output.reads_models else []
-    if models:
-        call.output.accept(models[0])
+def _local_job(call: Call, given: Settings, models: list[Model]) -> Job:
     if given.axis_name:  # The columns were named while binding, from the look of the model's table.
         own = models[0].axis  # type: ignore[attr-defined]
         if given.axis_name != own:
@@ -117,12 +119,12 @@ def _local_job(call: Call, given: Settings) -> Job:
     return Job(call, given.threads, given.budget, models)
 
 
-def _remote_job(call: Call, given: Settings) -> Job:
+def _remote_job(call: Call, given: Settings, models: list[Model], paths: str) -> Job:
     client = CLIENTS.get(given.dask_client or "")
     if client is None:
         raise DuckclustError("engine is 'dask', so call duckclust.register(con, dask_client=client) first.")
     reader = functools.partial(_read_parquet, time_zone=given.time_zone)
-    return RemoteJob(call, given.threads, given.budget, client, planner.own_name(call, "file"), reader)
+    return RemoteJob(call, given.threads, given.budget, models, client, paths, reader)
 
 
 def _read_parquet(path: str, columns: list[str], time_zone: str) -> Iterator[pa.StructArray]:

@@ -36,7 +36,7 @@ def query(call: Call, access: Any = None) -> str:
     """A call on a file is planned in two stages: the first asks DuckDB for `access`."""
     if not call.output.reads_rows:
         return _generated(call)
-    files = list(filter(sources.is_file, [call.source, getattr(call.args, "model", "")]))
+    files = list(filter(sources.is_file, [call.source, call.model_source]))
     if access is None and files:
         return sources.after_gate(f"FROM query({PREFIX}plan_files({literal(call.text)}, {sources.ACCESS}))", files)
     plan = _Plan(call, access)
@@ -54,7 +54,7 @@ class _Plan:
         self.fetch = fetcher(call.function, call.output_name)
         self.job, self.zero, self.used = (own_name(call, part) for part in ("job", "zero", "used"))
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
-        self.model = sources.relation(call.args.model, access, sources.FOR_MODELS) if call.output.reads_models else ""
+        self.model = call.model_source and sources.relation(call.model_source, access, sources.FOR_MODELS)
 
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""

@@ -2,7 +2,7 @@
 
 import duckdb
 import pytest
-from contract import COLUMNS, NUMBERS, SUBJECTS, assert_close, each, fill, has_nan, without
+from contract import COLUMNS, NUMBERS, SUBJECTS, assert_close, each, fill, has_nan, without, without_training
 from support import column, records, refused, rows
 
 from duckclust import sqltext
@@ -116,7 +116,7 @@ def test_rows_with_missing_values_take_no_part(con, subject):
     derive(con, f"""FROM t UNION ALL SELECT t.* REPLACE (1000 + i AS id, {bad} AS {subject.first})
                     FROM t, (VALUES (1, NULL), (2, 'nan'::DOUBLE), (3, '-inf'::DOUBLE)) bad(i, v)
                     WHERE id = 0""")  # fmt: skip
-    clean, dirty = subject.run(con), subject.run(con, source="u")
+    clean, dirty = without_training(subject.run(con)), without_training(subject.run(con, source="u"))
     assert without(dirty[: len(clean)], "n_skipped") == without(clean, "n_skipped")
     assert len(dirty) == len(clean) + (3 if subject.adds_to_rows else 0)
     assert all(value is None for row in without(added(subject, dirty[len(clean) :]), "id") for value in row.values())

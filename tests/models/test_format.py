@@ -5,9 +5,11 @@ import json
 import pytest
 from support import column
 
-HEAD = {"format": "duckclust", "version": 2, "per": [], "unseen": []}
+TRAINING = {"n": 4, "terms": {"x": {"n": 4, "mean": [1.0], "sd": [0.5**0.5]}}}
+HEAD = {"format": "duckclust", "version": 2, "per": [], "unseen": [], "training": TRAINING}
 X = {"type": "number", "column": "x"}
 CENTERS = {"features": [X], "metric": "euclidean", "shift": [0.0], "divisor": [1.0], "centers": [[1.0]]}
+CENTERS["training"] = TRAINING | {"clusters": [4]}
 AXIS = {"features": [X], "center": [0.0], "weights": [[1.0]], "offset": [-1.0]}
 
 
@@ -47,6 +49,7 @@ def test_each_term_and_the_groups(model):
         {"type": "category", "column": "x", "levels": ["0", "1", "2"], "domain": {"values": "number"}},
     ]
     assert found["unseen"] == [9]
+    assert found["training"]["terms"]["x"] == {"n": 2, "levels": [1, 1, 0]}
     assert model("regress('t', 'y', ['x:part']")["features"] == [
         {"type": "interaction", "of": [X, X | {"column": "part"}]}
     ]

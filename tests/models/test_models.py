@@ -100,6 +100,8 @@ def test_mismatches_are_refused(wages):
         ({"features": [{"column": "wage"}]}, "missing required field `type`"),
         ({"features": [{"column": "v", "type": "vector", "length": 10**12}]}, "wrong shape"),
         ({"per": [{"column": "id", "domain": {"values": "number"}, "value": "1; DROP"}]}, "not of its type"),
+        ({"training": {"n": 5, "terms": {"wage": {"n": 5}}}}, "'training' does not suit"),
+        ({"training": {"n": 5, "terms": {}, "clusters": [5]}}, "'training' does not suit"),
         ({"unseen": [3]}, "'unseen' must list columns"),
         (
             {

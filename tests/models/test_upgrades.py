@@ -42,6 +42,14 @@ def test_stored_models_export_their_old_scores(stored, kind):
     np.testing.assert_allclose(np.array(now, float), np.array(then, float), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", FITS)
+def test_drift_says_what_an_old_model_cannot_tell(stored, kind):
+    today = duckclust.register(stored.cursor())
+    found = records(today, f"FROM drift('staff', '{kind}_model') WHERE kind IN ('cluster', 'feature')")
+    assert found and all(row["after"] is not None and "does not record" in row["note"] for row in found)
+    assert {(row["before"], row["shift"], row["is_drift"]) for row in found} == {(None, None, None)}
+
+
 def test_no_parameter_has_gone_or_moved(stored):
     declared = {function.name: [param.name for param in function.all_params] for function in FUNCTIONS}
     macros = rows(stored, "SELECT function_name, parameters FROM duckdb_functions() WHERE database_name = 'kept'")

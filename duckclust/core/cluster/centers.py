@@ -19,6 +19,8 @@ class Centers:
         """For unscaled rows: the nearest centre (the first, on a tie) and the distance to it."""
         metric = self.scaling.metric
         rdists, labels, _ = nearest(self.scaling(block).padded_x, self.centers, metric.l1)[:, : block.n]
+        if metric.arc:
+            labels[rdists == np.inf], rdists[rdists == np.inf] = -1, np.nan  # Those that are no place.
         return labels.astype(np.int64), metric.distance(rdists)
 
 

@@ -45,8 +45,7 @@ def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbs
     eps = choose_eps(cloud, min_points) if eps is None else eps
     tree, n = cloud.tree, len(cloud.x)
     cores, fringe = np.zeros((2, len(tree.start)), np.int64)
-    limit = eps * eps if metric.root else eps
-    links = _Links(limit, metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
+    links = _Links(metric.limit(eps), metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
     copies = cloud.copies[tree.order]
     walk.each_leaf(_find_cores, tree, links, copies, _repeated(tree, copies), min_points)
     for quick in (True, False):  # One link a leaf joins most of a cluster, and then whole nodes can be skipped.

@@ -44,7 +44,8 @@ def choose_eps(cloud: Cloud, min_points: int) -> float:
     if len(cloud.x) > 1:
         min_size = max(points, min(np.sqrt(n) / 2, _SURELY_A_CLUSTER))
         eps, dbcv = _best_cut(cloud, core, min_size)
-        if dbcv > _CHANCE_DBCV / np.count_nonzero(np.ptp(cloud.x, axis=0)):
+        dimensions = 2 if cloud.metric.arc else np.count_nonzero(np.ptp(cloud.x, axis=0))
+        if dbcv > _CHANCE_DBCV / dimensions:
             return eps * _MARGIN
     return _knee(cloud.metric.distance(core).repeat(cloud.copies)) * _MARGIN
 

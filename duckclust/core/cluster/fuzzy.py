@@ -97,7 +97,7 @@ def _iterate(
 ) -> tuple[Floats, int, bool]:
     grid = rows.extent.origin, moments.class_grid(rows)
     for iteration in range(1, max_iter + 1):
-        centers, moved = recenter(centers, rows.reduce(_block_sums, centers, m, *grid), *grid, spare)
+        centers, moved = recenter(centers, rows.reduce(_block_sums, centers, m, *grid), *grid, spare, False)
         if moved <= tolerance:
             return centers, iteration, True
     return centers, max_iter, False

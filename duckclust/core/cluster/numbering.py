@@ -7,6 +7,7 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent, Points, Rows
+from duckclust.core.kernels.distance import nearest
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.stats import moments
 
@@ -34,17 +35,34 @@ def order_centers(centers: Floats, rows: Rows, label: Callable[[Block], Ints], b
     return order(by_mean(means, centers))
 
 
+def matching(old: Floats, new: Floats) -> Ints:
+    """For each old centre a new one, the closest pairs first.
+
+    A least sum of distances would not do: it can pass every number along, to spare one centre a long way.
+    """
+    partner, waiting, free = np.empty(len(old), np.int64), np.arange(len(old)), np.arange(len(new))
+    while len(waiting):
+        rdists, wanted, _ = nearest(Block.of(old[waiting]).padded_x, new[free], False)[:, : len(waiting)]
+        suitor = nearest(Block.of(new[free]).padded_x, old[waiting], False)[1]
+        wanted = wanted.astype(np.int64)
+        paired = np.flatnonzero(suitor[wanted] == np.arange(len(waiting)))
+        paired = paired if len(paired) else rdists.argmin(keepdims=True)  # Near ties can go round in a circle.
+        partner[waiting[paired]] = free[wanted[paired]]
+        waiting, free = np.delete(waiting, paired), np.delete(free, wanted[paired])
+    return partner
+
+
 def by_mean(means: Floats, keys: Floats) -> Floats:
     """Keys that put clusters in order of these means first. Those that have none come last."""
     known = ~np.isnan(means)
     return np.column_stack([~known, np.where(known, means, means[known.argmax()] if known.any() else 0.0), keys])
 
 
-def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats]:
-    """Put labels 0..k-1 (-1 for noise) in order. Returns them, and the clusters' means."""
+def renumber(labels: Ints, points: Points, locate: Callable[[Floats], Floats] = np.asarray) -> tuple[Ints, Floats]:
+    """Put labels 0..k-1 (-1 for noise) in order. Returns them, and the clusters' means as `locate` gives them."""
     k = int(labels.max(initial=-1)) + 1
     if k == 0:
-        return labels, points.x[:0]
+        return labels, locate(points.x[:0])
     x, w, tags = points.x, points.w, {"cluster": labels}
     if ORDER_BY in points.tags:
         tags[ORDER_BY] = points.tags[ORDER_BY]
@@ -52,7 +70,7 @@ def renumber(labels: Ints, points: Points) -> tuple[Ints, Floats]:
         kept = np.flatnonzero(labels >= 0)  # `take` is several times faster than a mask on a matrix.
         x, w, tags = x.take(kept, axis=0), w[kept], {role: tag[kept] for role, tag in tags.items()}
     rows = Rows.of(x, w, **tags)
-    means = moments.by_class(rows, "cluster", k).mean
+    means = locate(moments.by_class(rows, "cluster", k).mean)
     ranking = order_centers(means, rows, lambda block: block.tags["cluster"], ORDER_BY in tags)
     place = np.full(k + 1, -1)
     place[ranking] = np.arange(k)

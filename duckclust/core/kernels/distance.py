@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Floats
+from duckclust.core.kernels import sphere
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import (
     LANES,
@@ -36,9 +37,18 @@ class Metric:
     name: str
     l1: bool
     root: bool
+    arc: bool = False  # Whether the rdist is a squared chord, and the distance its arc in metres.
 
     def distance(self, rdists: Floats) -> Floats:
-        return np.sqrt(rdists) if self.root else rdists
+        return sphere.metres(rdists) if self.arc else np.sqrt(rdists) if self.root else rdists
+
+    def limit(self, distance: float) -> float:
+        """The rdist up to which rows are within that distance."""
+        return sphere.squared_chord(distance) if self.arc else distance * distance if self.root else distance
+
+    def width(self, d: int) -> int:
+        """The columns that d features are prepared as."""
+        return d + 1 if self.arc or self.name == "cosine" else d
 
 
 EUCLIDEAN = Metric("euclidean", l1=False, root=True)
@@ -47,6 +57,7 @@ METRICS = {
     "manhattan": Metric("manhattan", l1=True, root=False),
     "cosine": Metric("cosine", l1=False, root=False),  # On rows of length sqrt(1/2), the rdist is 1 - cos.
     "gower": Metric("gower", l1=True, root=False),
+    "haversine": Metric("haversine", l1=False, root=False, arc=True),
 }
 
 

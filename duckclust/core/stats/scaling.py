@@ -7,9 +7,10 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.kernels import sphere
 from duckclust.core.kernels.distance import EUCLIDEAN, Metric
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.kernels.simd import LANES, load, splat, store
+from duckclust.core.kernels.simd import LANES, absolute, greater, if_less, load, splat, sqrt, store
 from duckclust.core.stats import moments
 from duckclust.core.stats.quantiles import quantiles
 from duckclust.errors import DuckclustError
@@ -28,27 +29,36 @@ class Scaling:
     metric: Metric = EUCLIDEAN
 
     def __call__(self, block: Block) -> Block:
-        scaled = _scale(block.padded_x, self.shift, self.divisor)
-        return block.replace(_directions(scaled) if self.metric.name == "cosine" else scaled)
+        return block.replace(self.embed(self.standardize(block.padded_x)))
+
+    def standardize(self, padded_x: Floats) -> Floats:
+        return _scale(padded_x, self.shift, self.divisor)
+
+    def embed(self, z: Floats) -> Floats:
+        """Standardised columns as points whose rdists give the metric. `z` is padded."""
+        return sphere.points(*z) if self.metric.arc else _directions(z) if self.metric.name == "cosine" else z
 
     def matrix(self, x: Floats) -> Floats:
         """Scale rows that are stored row by row."""
         return np.ascontiguousarray(self(Block.of(x)).x.T)
 
     def rows(self, rows: Rows) -> Rows:
-        if self.metric.name == "cosine":
-            return rows.view(self, rows.d + 1)
+        if self.metric.width(rows.d) != rows.d:
+            return rows.view(self, self.metric.width(rows.d))
         low, high = self.matrix(np.array([rows.extent.low, rows.extent.high]))
         return rows.view(self, extent=Extent(low, high, rows.extent.heaviest))
 
     def undo(self, x: Floats) -> Floats:
-        """Back to the original units."""
-        return x * self.divisor + self.shift
+        """Back to the original units. A direction comes back as the point of length 1 in it."""
+        z = sphere.places(x) if self.metric.arc else x[:, :-1] * np.sqrt(2) if self.metric.name == "cosine" else x
+        return z * self.divisor + self.shift
 
 
 def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, columns: int = 1) -> Scaling:
     """Indicators are weighted so that a mismatch adds 1 to the metric's sum. Gower's distance (1971) ignores `scale`:
     it is the mean over the source's `columns` of differences as shares of the range."""
+    if metric.arc:
+        return Scaling(np.zeros(rows.d), np.ones(rows.d), metric)
     gower = metric.name == "gower"
     shift, divisor = _location_and_size(rows, "minmax" if gower else scale)
     constant = rows.extent.constant
@@ -64,6 +74,13 @@ def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, co
             f"{_NARROWEST:g} and {_WIDEST:g}. Use scale := 'zscore'."
         )
     return Scaling(shift, divisor * columns if gower else divisor, metric)
+
+
+def require_measurable(scaled: Extent) -> None:
+    """For rows that were scaled as other rows were, and so may lie anywhere."""
+    farthest = np.maximum(-scaled.low, scaled.high).max()
+    if not farthest <= _WIDEST:
+        raise DuckclustError(f"a feature reaches {farthest:.3g} in the model's scaling, and the limit is {_WIDEST:g}.")
 
 
 def _location_and_size(rows: Rows, scale: str) -> tuple[Floats, Floats]:
@@ -89,8 +106,21 @@ def _scale(x: Floats, shift: Floats, divisor: Floats) -> Floats:
     return out
 
 
+@kernel
 def _directions(x: Floats) -> Floats:
     """Rows of length sqrt(1/2). A row of zeros points along one more axis, at right angles to the rest."""
-    largest = np.abs(x).max(axis=0)
-    out = np.vstack([x / np.where(largest > 0, largest, 1.0), largest == 0])
-    return out / np.sqrt(2 * (out * out).sum(axis=0))
+    d, zero, one = len(x), splat(0.0), splat(1.0)
+    out = np.empty((d + 1, x.shape[1]))
+    for i in range(0, x.shape[1], LANES):
+        largest = squares = zero
+        for c in range(d):
+            largest = greater(absolute(load(x, (c, i))), largest)
+        store(out, (d, i), if_less(zero, largest, zero, one))
+        for c in range(d):  # Squares could overflow without this.
+            store(out, (c, i), load(x, (c, i)) / if_less(zero, largest, largest, one))
+        for c in range(d + 1):
+            squares += load(out, (c, i)) * load(out, (c, i))
+        length = sqrt(squares + squares)
+        for c in range(d + 1):
+            store(out, (c, i), load(out, (c, i)) / length)
+    return out

@@ -20,7 +20,8 @@ def _fit(x: Floats, metric: Metric, args: Args) -> density.Found:
     if found.eps == 0:
         note = "Every row has min_points copies, so the curve has no knee and only equal rows were joined. Give eps."
     elif found.labels.max() < 0:
-        note = "No row has min_points rows within eps. Raise eps, which is in scaled units, or leave it out."
+        unit = "metres" if metric.arc else "scaled units"
+        note = f"No row has min_points rows within eps. Raise eps, which is in {unit}, or leave it out."
     return density.Found(found.labels, found.roles, {"eps": found.eps, NOTE.name: note})
 
 
@@ -42,10 +43,12 @@ DBSCAN = Function(
     quadratic past a dozen independent ones. There are no weights, because `min_points` counts rows.""",
     (
         common.SOURCE,
-        Param("eps", Real(0), "The radius of a neighbourhood, in scaled units. Left out: chosen from the rows."),
+        Param(
+            "eps", Real(0), "The radius of a neighbourhood, in scaled units or metres. Left out: chosen from the rows."
+        ),
         Param("min_points", Integer(1), "The rows that a core row has within `eps`, itself included.", 5),
         common.FEATURES,
-        common.METRIC,
+        common.METRIC_OR_HAVERSINE,
         *density.SHARED,
     ),
     "SELECT cluster_role, count(*) AS n FROM dbscan('wages', 0.4, 10, ['log_wage', 'experience']) "

@@ -8,6 +8,7 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster import numbering
 from duckclust.core.data.rows import Points
+from duckclust.core.kernels import sphere
 from duckclust.core.kernels.distance import Metric
 from duckclust.functions import common
 from duckclust.spec import (
@@ -42,13 +43,14 @@ def scaled(group: Group, args: Args) -> tuple[Points, Metric]:
 def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *statistics: Column) -> dict[str, Output]:
     cluster = Column(common.CLUSTER.name, common.CLUSTER.type, "The row's cluster, from 1, or NULL for noise.")
 
-    def run(group: Group, args: Args) -> Found:
-        points, metric = scaled(group, args)
-        return fit(points.x, metric, args)
-
     def numbered(group: Group, args: Args) -> tuple[Values, Floats]:
-        found, points = run(group, args), group.rows.points()
-        labels, means = numbering.renumber(found.labels, points)
+        points, metric = scaled(group, args)
+        found = fit(points.x, metric, args)
+        if metric.arc:  # The mean of longitudes is wrong across the date line.
+            labels, means = numbering.renumber(found.labels, points, sphere.places)
+        else:
+            del points  # So that two copies of the rows are never held at once.
+            labels, means = numbering.renumber(found.labels, points := group.rows.points())
         return {ROW: points.tags.get(ROW), cluster.name: labels, detail.name: found.detail}, means
 
     def centers(group: Group, args: Args) -> Values:
@@ -56,7 +58,8 @@ def outputs(fit: Callable[[Floats, Metric, Args], Found], detail: Column, *stati
         return common.center_rows(group, means, np.bincount(rows[cluster.name] + 1)[1:])
 
     def model(group: Group, args: Args) -> Values:
-        found = run(group, args)
+        points, metric = scaled(group, args)
+        found = fit(points.x, metric, args)
         return {"k": found.labels.max() + 1, N_NOISE.name: np.count_nonzero(found.labels < 0), **found.statistics}
 
     return {

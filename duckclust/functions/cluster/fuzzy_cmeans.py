@@ -2,7 +2,7 @@ from duckclust.core.cluster import fuzzy
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.rows import Rows
 from duckclust.functions import common
-from duckclust.functions.cluster.kmeans import center_table, ordered
+from duckclust.functions.cluster.kmeans import center_table, ordered, sizes
 from duckclust.models.centers import FuzzyCMeans
 from duckclust.spec import (
     BOOLEAN,
@@ -60,7 +60,7 @@ def _model(group: Group, args: Args) -> Values:
         "iterations": found.iterations,
         "converged": found.converged,
         "note": _COLLAPSED if found.collapsed else None,
-        "model": group.store(FuzzyCMeans, **FuzzyCMeans.fields(model), m=args.m).json,
+        "model": group.store(FuzzyCMeans, sizes(model, rows), **FuzzyCMeans.fields(model), m=args.m).json,
     }
 
 

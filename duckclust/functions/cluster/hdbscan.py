@@ -47,7 +47,7 @@ HDBSCAN = Function(
             Integer(1, MOST_NEIGHBORS),
             "The rows that measure a row's density, itself included. Left out: `min_cluster_size`.",
         ),
-        common.METRIC,
+        common.METRIC_OR_HAVERSINE,
         *density.SHARED,
     ),
     "FROM hdbscan('wages', 30, ['log_wage', 'experience', 'sex'], min_points := 20, output := 'model')",

@@ -69,13 +69,16 @@ def _scorer(group: Group, args: Args) -> Scorer:
 
 def _centers(group: Group, args: Args) -> Values:
     found = _fit(group, args)
-    sizes = group.rows.reduce(lambda block: np.bincount(found.model.assign(block)[0], minlength=args.k))
-    return common.center_rows(group, found.values, sizes)
+    return common.center_rows(group, found.values, _sizes(group, found.model))
+
+
+def _sizes(group: Group, model: Centers) -> Ints:
+    return group.rows.reduce(lambda block: np.bincount(model.assign(block)[0], minlength=len(model.centers)))
 
 
 def _model(group: Group, args: Args) -> Values:
     found = _fit(group, args)
-    model = group.store(KMedoids, **KMedoids.fields(found.model))
+    model = group.store(KMedoids, _sizes(group, found.model), **KMedoids.fields(found.model))
     return {"k": args.k, "loss": found.loss, "note": None, "model": model.json}
 
 
@@ -95,7 +98,7 @@ KMEDOIDS = Function(
         common.SOURCE,
         common.K.replace(constraint=Integer(1, MOST_K)),
         common.FEATURES,
-        common.METRIC,
+        common.METRIC_OR_HAVERSINE,
         common.METRIC_SCALE,
         *common.CLUSTERING,
         OUTPUT,

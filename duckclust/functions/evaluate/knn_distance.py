@@ -22,7 +22,7 @@ KNN_DISTANCE = Function(
         Param("k", Integer(1, MOST_NEIGHBORS), "Which neighbour: 1 is the nearest.", required=True),
         common.FEATURES,
         common.METRIC_SCALE,
-        common.METRIC,
+        common.METRIC_OR_HAVERSINE,
         common.PER,
         common.naming("knn_distance"),
         *common.CODING,

@@ -19,7 +19,7 @@ DISTANCES = Function(
     "Lists the distance between every two rows.",
     f"""Each pair comes once, with the lower id first. Rows with a missing value are in no pair. The
     result grows with the square of the rows, so the source may have at most {pairs.MOST_ROWS:,}.""",
-    (common.SOURCE, ID, common.FEATURES, common.METRIC_SCALE, common.METRIC, *common.CODING),
+    (common.SOURCE, ID, common.FEATURES, common.METRIC_SCALE, common.METRIC_OR_HAVERSINE, *common.CODING),
     "WITH few AS (FROM wages WHERE id <= 3)\nFROM distances('few', 'id', ['education', 'experience'], scale := 'none')",
     {
         "pairs": Table(

@@ -52,7 +52,7 @@ def _model(group: Group, args: Args) -> Values:
 
 def _stored(group: Group, fit: ols.Ols) -> Regress:
     if isinstance(fit, Within):
-        return effects.model(group, fit)
+        return group.with_training(effects.model(group, fit))
     assert group.design.outcome
     return group.store(Regress, **Regress.fields(fit.predictor), y=group.design.outcome.label)
 

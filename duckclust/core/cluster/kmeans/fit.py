@@ -1,9 +1,12 @@
 """Chooses the search, and finishes its best results on all rows."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
+from duckclust.core.arrays import Floats
+from duckclust.core.cluster import numbering
 from duckclust.core.cluster.kmeans.coreset import Coreset, refine
 from duckclust.core.cluster.kmeans.lloyd import Solution
 from duckclust.core.cluster.kmeans.polish import Polisher
@@ -28,6 +31,7 @@ class Settings:
     max_iter: int = 300
     tol: float = 1e-4
     seed: int = 0
+    spherical: bool = False  # Whether the rows are directions, and the centres must be too.
 
 
 def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
@@ -35,6 +39,14 @@ def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
     solver = _Solver(rows, ks, settings)
     require_distinct(len(solver.sample.x), min(ks))
     return [solver.solve(k) for k in ks if k <= len(solver.sample.x)]
+
+
+def resume(rows: Rows, centers: Floats, settings: Settings) -> Solution:
+    """Lloyd's iterations from these centres. Each of the new ones takes the place of the old one that it matches."""
+    solver = _Solver(rows, [len(centers)], dataclasses.replace(settings, starts=1))
+    require_distinct(len(solver.sample.x), len(centers))
+    found = solver.resume(centers)
+    return dataclasses.replace(found, centers=found.centers[numbering.matching(centers, found.centers)])
 
 
 def require_distinct(distinct: int, k: int) -> None:
@@ -46,13 +58,13 @@ class _Solver:
     def __init__(self, rows: Rows, ks: list[int], settings: Settings) -> None:
         self.rows, self.settings = rows, settings
         self.varying = np.flatnonzero(rows.extent.high > rows.extent.low)
-        self.is_1d = len(self.varying) == 1 and settings.starts is None
+        self.is_1d = len(self.varying) == 1 and settings.starts is None and not settings.spherical
         # A large table can afford a longer search, unless it is to be searched for many k.
         self.effort = 1 if settings.starts or len(ks) > 1 else min(1 + rows.n // 250_000, 3)
         self.size = MOST_EXACT_1D if self.is_1d else max(self.effort * _SEARCH_ROWS, 128 * max(ks))
         self.sampler = Sampler(rows, moments.spread(rows), settings.seed)
         self.sample = self.sampler.draw(self.size)
-        self.whole = Polisher(rows, self.sample.block)
+        self.whole = Polisher(rows, self.sample.block, settings.spherical)
         self._trials: dict[Reach | None, Polisher] = {}
 
     def solve(self, k: int) -> Solution:
@@ -62,14 +74,23 @@ class _Solver:
         coreset = refine(self.sampler, self.sample, self.size, k)
         complete = coreset.sample.complete
         tolerance = settings.tol * coreset.variance
-        search = Search(coreset.sample, self.rows.extent, settings.max_iter // 2, tolerance)
+        search = Search(coreset.sample, self.rows.extent, settings.max_iter // 2, tolerance, settings.spherical)
         if settings.starts:
             found = search.starts(k, settings.starts, settings.spread_out, settings.seed)
             contenders = found[:1] if complete else found
             return ranked([self.whole.finish(start, settings.max_iter, tolerance) for start in contenders])[0]
         found = search.thorough(k, settings.spread_out, settings.seed, self.effort)
         best = found[0] if complete else self._successive_halving(found, coreset, search.weight)
-        return self.whole.finish(best, settings.max_iter, 0.0 if complete or self.rows.n <= _FEW_ROWS else tolerance)
+        return self._finish(best, coreset)
+
+    def resume(self, centers: Floats) -> Solution:
+        coreset = refine(self.sampler, self.sample, self.size, len(centers))
+        return self._finish(Solution(centers, np.inf, 0, False), coreset)
+
+    def _finish(self, start: Solution, coreset: Coreset) -> Solution:
+        to_the_end = coreset.sample.complete or self.rows.n <= _FEW_ROWS
+        tolerance = 0.0 if to_the_end else self.settings.tol * coreset.variance
+        return self.whole.finish(start, self.settings.max_iter, tolerance)
 
     def _successive_halving(self, found: list[Solution], coreset: Coreset, weight: float | None) -> Solution:
         """Solutions that the sample cannot tell apart meet on more rows, the better ones for longer.
@@ -104,7 +125,8 @@ class _Solver:
             return self.whole
         if coreset.reach not in self._trials:
             larger = self.sampler.draw(size, coreset.reach)
-            self._trials = {coreset.reach: Polisher(Rows.of(larger.x, larger.w), self.sample.block)}
+            rows = Rows.of(larger.x, larger.w)
+            self._trials = {coreset.reach: Polisher(rows, self.sample.block, self.settings.spherical)}
         return self._trials[coreset.reach]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.kernels.distance import nearest, nearest_two
 from duckclust.core.kernels.exact import add_products, join
-from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import (
     LANES,
     absolute,
@@ -25,6 +25,8 @@ from duckclust.core.kernels.simd import (
     total_bits,
 )
 from duckclust.core.stats.moments import shift_row
+
+_CANCELLED = 1e-24  # The squared length of a mean that is only rounding.
 
 
 @dataclass(frozen=True)
@@ -69,8 +71,13 @@ def sweep(
 
 
 @kernel
-def recenter(centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare: Floats) -> tuple[Floats, float]:
-    """The clusters' means and their squared movement. An empty cluster takes the farthest spare row."""
+def recenter(
+    centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare: Floats, spherical: bool
+) -> tuple[Floats, float]:
+    """The clusters' means and their squared movement. An empty cluster takes the farthest spare row.
+
+    If `spherical`, the rows are directions and so are the means (Dhillon and Modha, 2001).
+    """
     k, d = centers.shape
     means = np.empty((k, d))
     moved, empty = 0.0, -1
@@ -81,6 +88,9 @@ def recenter(centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare
         for c in range(d):
             offset = join(sums[p, c, 0], sums[p, c, 1], anchors[c, 0], anchors[c, 1])[0]
             means[p, c] = origin[c] + offset / weight if weight > 0 else centers[p, c]
+        if spherical:
+            _normalize(means, centers, p)
+        for c in range(d):
             moved += (means[p, c] - centers[p, c]) * (means[p, c] - centers[p, c])
     if empty >= 0:
         found = nearest(spare, means, np.bool_(False))  # type: ignore[arg-type]
@@ -93,9 +103,30 @@ def recenter(centers: Floats, sums: Ints, origin: Floats, anchors: Floats, spare
     return means, moved
 
 
+@inline
+def _normalize(means: Floats, centers: Floats, p: int) -> None:
+    """To the rows' length, sqrt(1/2). Rows that cancel out are as near to every direction, so the old one stays."""
+    squares = old_squares = 0.0
+    for c in range(means.shape[1]):
+        squares, old_squares = squares + means[p, c] ** 2, old_squares + centers[p, c] ** 2
+    for c in range(means.shape[1]):
+        if squares > _CANCELLED:
+            means[p, c] /= np.sqrt(2 * squares)
+        else:
+            means[p, c] = centers[p, c] / np.sqrt(2 * old_squares) if old_squares else np.sqrt(0.5 / means.shape[1])
+
+
 @kernel
 def lloyd(
-    x: Floats, w: Floats, centers: Floats, origin: Floats, anchors: Floats, max_iter: int, tolerance: float, stop: Flags
+    x: Floats,
+    w: Floats,
+    centers: Floats,
+    origin: Floats,
+    anchors: Floats,
+    max_iter: int,
+    tolerance: float,
+    stop: Flags,
+    spherical: bool,
 ) -> tuple[Floats, float, int, bool]:
     """Iterate on a sample. Returns the fields of a `Solution`."""
     labels = np.empty(len(w))
@@ -106,6 +137,6 @@ def lloyd(
         loss = sweep(x, w, centers, labels, sums, origin, anchors, anchors[0])[0]
         if converged or iterations >= max_iter or stop[0]:
             return centers, loss, iterations, converged
-        centers, moved = recenter(centers, sums, origin, anchors, x)
+        centers, moved = recenter(centers, sums, origin, anchors, x, spherical)
         iterations += 1
         converged = moved <= tolerance

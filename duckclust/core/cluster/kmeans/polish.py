@@ -29,11 +29,11 @@ _Measured = tuple[Ints, Ints, float]
 
 
 class Polisher:
-    def __init__(self, rows: Rows, spare: Block) -> None:
-        self.rows, self.spare = rows, spare
+    def __init__(self, rows: Rows, spare: Block, spherical: bool = False) -> None:
+        self.rows, self.spare, self.spherical = rows, spare, spherical
         self.grid = rows.extent.origin, moments.class_grid(rows)
         span = rows.extent.high - rows.extent.low
-        self.loss_bound = float(span @ span) * rows.extent.heaviest * 2
+        self.loss_bound = (2.0 if spherical else float(span @ span)) * rows.extent.heaviest * 2
 
     @lazy
     def weight(self) -> float:
@@ -48,7 +48,7 @@ class Polisher:
                 sums, loss = self._measure(centers)
             else:
                 sums, loss = self.rows.reduce(_revisit, centers, *self.grid), None
-            means, moved = recenter(centers, sums, *self.grid, self.spare.padded_x)
+            means, moved = recenter(centers, sums, *self.grid, self.spare.padded_x, self.spherical)
             rescue = moved == np.inf and iterations < max_iter + len(centers)
             if moved == 0 or (last and not rescue):
                 loss = self._measure(centers)[1] if loss is None else loss

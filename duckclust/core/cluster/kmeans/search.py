@@ -32,14 +32,16 @@ _WORTH_THREADS = 1 << 15  # Cells times centres.
 
 
 class Search:
-    def __init__(self, sample: Sample, extent: Extent, max_iter: int, tolerance: float) -> None:
+    def __init__(
+        self, sample: Sample, extent: Extent, max_iter: int, tolerance: float, spherical: bool = False
+    ) -> None:
         self.sample = sample
         self.x, self.w = sample.block.padded_x, sample.block.padded_w
         # For `unlike`. On a complete sample the losses are exact, so only true repeats may go.
         self.weight = None if sample.complete else float(self.w.sum())
         self.stop = threads.current().stop
         anchors = exact.grid(np.concatenate([extent.reach, [1.0]]) * self.w.max(), len(self.w))
-        self.settings = extent.origin, anchors, max_iter, tolerance, self.stop
+        self.settings = extent.origin, anchors, max_iter, tolerance, self.stop, spherical
 
     def starts(self, k: int, count: int, spread_out: bool, seed: int) -> list[Solution]:
         """Plain starts, the best first."""

@@ -89,7 +89,7 @@ class _Search:
 
     def _swap(self, medoids: Ints, candidates: Ints) -> _Solution:
         arrays = self.block.padded_x, self.block.padded_w, self.x, medoids, candidates
-        found = swaps.faster_pam(*arrays, self.metric.l1, self.metric.root, threads.current().stop)
+        found = swaps.faster_pam(*arrays, self.metric.l1, swaps.form_of(self.metric), threads.current().stop)
         threads.checkpoint()
         return _Solution(*found)
 
@@ -104,13 +104,13 @@ class _Search:
             solution = better
 
     def _price_all(self, medoids: Ints) -> Floats:
-        l1, root = self.metric.l1, self.metric.root
+        l1, form = self.metric.l1, swaps.form_of(self.metric)
         state = swaps.arrange(
-            self.block.padded_x, self.block.padded_w, nearest(self.block.padded_x, self.x[medoids], l1), self.k, root
+            self.block.padded_x, self.block.padded_w, nearest(self.block.padded_x, self.x[medoids], l1), self.k, form
         )
 
         def piece(start: int, stop: int) -> Floats:
-            return swaps.price(*state, self.x, self.everyone[start:stop], l1, root)[0]
+            return swaps.price(*state, self.x, self.everyone[start:stop], l1, form)[0]
 
         return np.concatenate(threads.ranges(piece, len(self.x), max(_PIECE_CELLS // self.x.size // 4, 1) * 4))
 

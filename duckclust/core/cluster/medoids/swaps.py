@@ -8,18 +8,25 @@ by cluster, so that what each medoid's removal would cost is a sum over one run 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.kernels.distance import nearest, nearest_two, rdists, rdists4
+from duckclust.core.kernels import sphere
+from duckclust.core.kernels.distance import Metric, nearest, nearest_two, rdists, rdists4
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, at_most, fma, item, lesser, load, splat, sqrt, store, total
 
 TIE = 1e-10  # Losses within this share of each other are equal, so that rounding decides nothing.
 _BATCH = 16  # Candidates priced before the best of them is swapped in. A swap costs about as many prices.
 _WEIGHT, _NEAREST, _SECOND = 0, 1, 2  # The rows of `known`.
+_PLAIN, _ROOT, _ARC = 0, 1, 2
+
+
+def form_of(metric: Metric) -> int:
+    """How the kernels turn an rdist into the distance."""
+    return _ARC if metric.arc else _ROOT if metric.root else _PLAIN
 
 
 @kernel
 def faster_pam(
-    columns: Floats, w: Floats, x: Floats, start: Ints, candidates: Ints, l1: bool, root: bool, stop: Flags
+    columns: Floats, w: Floats, x: Floats, start: Ints, candidates: Ints, l1: bool, form: int, stop: Flags
 ) -> tuple[Ints, float]:
     """Swap candidates for medoids until none lowers the loss. Returns the medoids and that loss."""
     medoids = start.copy()
@@ -27,13 +34,13 @@ def faster_pam(
     for p in range(len(start)):
         _copy_row(x, start[p], centers, p)
     found = nearest(columns, centers[:-1], l1)
-    ordered, known, bounds, loss = arrange(columns, w, found, len(start), root)
+    ordered, known, bounds, loss = arrange(columns, w, found, len(start), form)
     first = fruitless = 0
     while fruitless < len(candidates) and not stop[0]:
         batch = candidates[first : first + _BATCH]
         first = first + _BATCH if first + _BATCH < len(candidates) else 0
         fruitless += len(batch)
-        changes, victims = price(ordered, known, bounds, loss, x, batch, l1, root)
+        changes, victims = price(ordered, known, bounds, loss, x, batch, l1, form)
         best, least = -1, 0.0
         for b in range(len(batch)):
             if changes[b] < least - TIE * loss:
@@ -42,14 +49,14 @@ def faster_pam(
             _copy_row(centers, victims[best], centers, len(start))
             _copy_row(x, batch[best], centers, victims[best])
             _remeasure(columns, centers[:-1], centers, victims[best], l1, found)
-            ordered, known, bounds, loss = arrange(columns, w, found, len(start), root)
+            ordered, known, bounds, loss = arrange(columns, w, found, len(start), form)
             medoids[victims[best]] = batch[best]
             fruitless = 0
     return medoids, loss
 
 
 @kernel
-def arrange(columns: Floats, w: Floats, found: Floats, k: int, root: bool) -> tuple[Floats, Floats, Ints, float]:
+def arrange(columns: Floats, w: Floats, found: Floats, k: int, form: int) -> tuple[Floats, Floats, Ints, float]:
     """From the result of `nearest`: the columns by cluster, each padded to whole vectors; those rows' weights
     and distances to their nearest two medoids; where the clusters start; and the loss."""
     bounds, free, place = np.zeros(k + 1, np.int64), np.zeros(k, np.int64), np.empty(len(w), np.uint64)
@@ -71,16 +78,15 @@ def arrange(columns: Floats, w: Floats, found: Floats, k: int, root: bool) -> tu
             ordered[np.uint64(c), place[i]] = item(columns, (c, i))
     loss = splat(0.0)
     for i in range(0, size, LANES):
-        if root:
-            store(known, (_NEAREST, i), sqrt(load(known, (_NEAREST, i))))
-            store(known, (_SECOND, i), sqrt(load(known, (_SECOND, i))))
+        store(known, (_NEAREST, i), _distances(load(known, (_NEAREST, i)), form))
+        store(known, (_SECOND, i), _distances(load(known, (_SECOND, i)), form))
         loss = fma(load(known, (_WEIGHT, i)), load(known, (_NEAREST, i)), loss)
     return ordered, known, bounds, total(loss)
 
 
 @kernel
 def price(
-    ordered: Floats, known: Floats, bounds: Ints, loss: float, x: Floats, candidates: Ints, l1: bool, root: bool
+    ordered: Floats, known: Floats, bounds: Ints, loss: float, x: Floats, candidates: Ints, l1: bool, form: int
 ) -> tuple[Floats, Ints]:
     """For each candidate: the change in the loss from its best swap, and which medoid (the first, on a tie) goes."""
     changes, victims = np.empty(len(candidates)), np.zeros(len(candidates), np.int64)
@@ -92,9 +98,9 @@ def price(
             gain[b], changes[first + b] = 0.0, np.inf
         for p in range(len(bounds) - 1):
             if l1:  # Spelling out the flag lets each branch compile without it.
-                _price_cluster(ordered, known, bounds[p], bounds[p + 1], points, size, True, False, sums)
+                _price_cluster(ordered, known, bounds[p], bounds[p + 1], points, size, True, _PLAIN, sums)
             else:
-                _price_cluster(ordered, known, bounds[p], bounds[p + 1], points, size, False, root, sums)
+                _price_cluster(ordered, known, bounds[p], bounds[p + 1], points, size, False, form, sums)
             for b in range(size):
                 gain[b] += sums[b, 0]
                 if sums[b, 1] - sums[b, 0] < changes[first + b] - TIE * loss:
@@ -106,18 +112,24 @@ def price(
 
 @inline
 def _price_cluster(
-    ordered: Floats, known: Floats, start: int, stop: int, points: Floats, size: int, l1: bool, root: bool, sums: Floats
+    ordered: Floats, known: Floats, start: int, stop: int, points: Floats, size: int, l1: bool, form: int, sums: Floats
 ) -> None:
     """For up to four candidates: one cluster's loss with the candidate added, and with its medoid also gone."""
     a = b = c = d = (splat(0.0), splat(0.0))
     for i in range(start, stop, LANES):
         to_a, to_b, to_c, to_d = rdists4(ordered, i, points, 0, size, l1)
-        if root:
-            to_a, to_b, to_c, to_d = sqrt(to_a), sqrt(to_b), sqrt(to_c), sqrt(to_d)
+        if form != _PLAIN:
+            to_a, to_b = _distances(to_a, form), _distances(to_b, form)
+            to_c, to_d = _distances(to_c, form), _distances(to_d, form)
         row = load(known, (_WEIGHT, i)), load(known, (_NEAREST, i)), load(known, (_SECOND, i))
         a, b, c, d = _add(a, to_a, row), _add(b, to_b, row), _add(c, to_c, row), _add(d, to_d, row)
     for slot, pair in enumerate((a, b, c, d)):
         sums[slot, 0], sums[slot, 1] = total(pair[0]), total(pair[1])
+
+
+@inline
+def _distances(rdists: Vec, form: int) -> Vec:
+    return sphere.arcs(rdists) if form == _ARC else sqrt(rdists) if form == _ROOT else rdists
 
 
 @inline

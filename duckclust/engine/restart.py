@@ -11,7 +11,6 @@ from duckclust.errors import DuckclustError, listing
 from duckclust.models.base import Model
 from duckclust.spec.function import Call
 from duckclust.spec.roles import Role
-from duckclust.sqltext import fold
 
 
 def formula(call: Call, model: Model, names: list[str]) -> Formula:
@@ -23,7 +22,7 @@ def formula(call: Call, model: Model, names: list[str]) -> Formula:
             f"features is {listing(call.texts(Role.FEATURES))}, but the model of start_from has {listing(labels)}. "
             "Leave features out to take the model's."
         )
-    if per and list(map(fold, per)) != list(map(fold, found.groups)):
+    if per and list(map(columns.spelled, per)) != found.groups:
         raise DuckclustError(f"the models of start_from are by group. Pass per := [{listing(per)}].")
     categories = {columns.spelled(term.label) for term in model.features if term.coded}
     for column in set(found.categorical).intersection(map(columns.spelled, labels)) - categories:

@@ -48,6 +48,13 @@ def test_results_equal_the_local_ones_to_the_last_bit(con, files, call):
     assert rows(con, f"FROM {call.format(files)}, engine := 'dask')") == rows(con, f"FROM {call.format(WAGES)})")
 
 
+def test_a_fit_starts_from_a_stored_model(con, files):
+    con.execute("CREATE TABLE few AS FROM wages WHERE id < 500 AND industry > 'g'")
+    con.execute("CREATE TABLE fit AS FROM kmeans('few', 3, ['wage', 'industry'], output := 'model')")
+    call = "FROM kmeans({}, 3, start_from := 'fit', output := 'model'"
+    assert rows(con, f"{call.format(files)}, engine := 'dask')") == rows(con, f"{call.format(WAGES)})")
+
+
 def test_a_worker_may_die_in_the_middle_of_a_fit(con, client, files, monkeypatch):
     reduce, passes = DaskParts.reduce, []
 

@@ -1,5 +1,5 @@
 """Stored fits. Each kind stores, scores and exports itself."""
 
-from duckclust.models import centers, linear
+from duckclust.models import centers, linear, mixture
 
-__all__ = ["centers", "linear"]  # Importing them registers their kinds.
+__all__ = ["centers", "linear", "mixture"]  # Importing them registers their kinds.

@@ -38,7 +38,7 @@ class LinearModel(Model, frozen=True):
         need(self.fit, "it has no weights")
 
 
-def _sql(linear: Linear, x: Expressions, output: int = 0) -> str:
+def linear_sql(linear: Linear, x: Expressions, output: int = 0) -> str:
     center, weights = linear.center, linear.weights[output]
     return x.sum(
         lambda j, value: f"{less(value, center[j])} * {number(weights[j])}" if weights[j] else None,
@@ -54,7 +54,7 @@ class Projection(LinearModel, frozen=True):
     row_has: ClassVar[frozenset[str]]  # Columns of the model's row, by which a query knows that while it is bound.
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        return {f"{name or self.axis}{i + 1}": _sql(self.fit, x, i) for i in range(self.size)}
+        return {f"{name or self.axis}{i + 1}": linear_sql(self.fit, x, i) for i in range(self.size)}
 
 
 @kind("lda")
@@ -98,7 +98,7 @@ class Predictor(LinearModel, frozen=True):
         return self.mean(self.fit(block)[0])
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        return {f"{name}_fitted" if name else "fitted": self.mean_sql(_sql(self.fit, x))}
+        return {f"{name}_fitted" if name else "fitted": self.mean_sql(linear_sql(self.fit, x))}
 
 
 @kind("regress")
@@ -129,7 +129,7 @@ class Regress(Predictor, frozen=True):
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
         [(column, fitted)] = super().export(x, name).items()
         if self.null_map:
-            fitted = f"CASE WHEN ABS({_sql(self.null_map, x)}) < {number(UNDETERMINED)} THEN {fitted} END"
+            fitted = f"CASE WHEN ABS({linear_sql(self.null_map, x)}) < {number(UNDETERMINED)} THEN {fitted} END"
         return {column: fitted}
 
 

@@ -160,7 +160,8 @@ class Call:
     def names(self, column: Column) -> list[str]:
         """What a declared column is called in this call's result."""
         given = getattr(self.args, "name", None) or ""
-        name = column.name.format(name=given, name_=given and given + "_")
+        is_default = any(param.name == "name" and param.default == given for param in self.function.params)
+        name = column.name.format(name=given, name_=f"{given}_" if given and not is_default else "")
         return [f"{name}{i + 1}" for i in range(self.args.components)] if column.numbered else [name]
 
     @lazy

@@ -11,7 +11,7 @@ def _scorer(model: Predictor, args: Args) -> Scorer:
 PREDICT = Function(
     "predict",
     "Reuse",
-    "Gives each row its fitted value from a stored `regress` or `regress_quantile` model.",
+    "Gives each row its fitted value from a stored `regress`, `regress_quantile` or `regress_mixture` model.",
     "A row gets NULL if it has a missing regressor, or a level or a group that the fit did not see.",
     (common.SOURCE, common.MODEL_SOURCE, PREFIX.replace(doc="Call the added column `name_fitted`.")),
     """WITH fit AS (FROM regress('wages', 'log_wage', ['education', 'experience'], per := 'sex', output := 'model')),

@@ -68,19 +68,20 @@ def each_bucket(
             return function(iter([Large(bucket.codes(CLUSTER), bucket)]))
         return function(_batches(concatenate(bucket.map(Block.replace)), bucket.d, limits))
 
-    buckets = _buckets(rows, most_rows, 0)
-    while wave := list(itertools.islice(buckets, threads.current().threads)):
+    waiting = buckets(rows, most_rows)
+    while wave := list(itertools.islice(waiting, threads.current().threads)):
         yield from threads.run(run, wave)
 
 
-def _buckets(rows: Rows, most_rows: int, depth: int) -> Iterator[Rows]:
+def buckets(rows: Rows, most_rows: int, depth: int = 0) -> Iterator[Rows]:
+    """Whole clusters, in a fixed order. A bucket with more than `most_rows` is one cluster."""
     if rows.n <= most_rows or _is_one_cluster(rows):
         yield rows
         return
     ways = _MOST_WAYS // 4 if depth else min(2 * rows.n // most_rows + 1, _MOST_WAYS)
     dealt = rows.view(lambda block: block.replace(**{_BUCKET: _deal(block.tags[CLUSTER], depth, ways)})).split(_BUCKET)
     for way in list(dealt):
-        yield from _buckets(dealt.pop(way), most_rows, depth + 1)
+        yield from buckets(dealt.pop(way), most_rows, depth + 1)
 
 
 def _is_one_cluster(rows: Rows) -> bool:

@@ -1,0 +1,89 @@
+"""Classes that are regressions with normal errors (Quandt, 1972; DeSarbo and Cron, 1988).
+
+The working columns are the regressors made orthonormal, the first being 1, and last the residual of the pooled
+equation in units of its deviation. A class's parameters are its coefficients on those, and the log of its sigma.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Floats
+from duckclust.core.mixture.em import LOG_ROOT_TAU, Densities
+from duckclust.core.mixture.search import draws, normals
+from duckclust.core.mixture.table import Batch
+
+_RIDGE = 1e-11  # Holds a coefficient still where the class has no row to move it, and biases none.
+_ROWS_A_TERM = 5  # A class with fewer can pick rows that happen to lie on a line.
+
+
+@dataclass(frozen=True)
+class Lines:
+    pooled: Floats  # The pooled equation's coefficients on the working columns.
+    least_sigma: float
+
+    diagonal = False
+
+    @property
+    def terms(self) -> int:
+        return len(self.pooled)
+
+    def parameters(self, k: int) -> int:
+        return k * (self.terms + 1)
+
+    def sigma(self, own: Floats) -> Floats:
+        return np.maximum(np.exp(own[..., -1]), self.least_sigma)
+
+    def at_floor(self, own: Floats) -> Flags:
+        return self.sigma(own) <= self.least_sigma * (1 + 1e-6)
+
+    def densities(self, own: Floats) -> Densities:
+        return densities(own[..., :-1], self.sigma(own))
+
+    def centers(self, own: Floats) -> Floats:
+        return np.zeros(own.shape)
+
+    def m_step(self, own: Floats, moments: Floats) -> Floats:
+        """Weighted least squares for each class."""
+        weight = moments[..., 0, 0] + 1e-100
+        gram, along = moments[..., :-1, :-1], moments[..., :-1, -1:]
+        steadied = gram + _RIDGE * weight[..., None, None] * np.eye(self.terms)
+        coef = own[..., :-1, None] + np.linalg.solve(steadied, along - gram @ own[..., :-1, None])
+        rss = moments[..., -1, -1] + (coef * (gram @ coef - 2 * along)).sum(axis=(-2, -1))
+        log_sigma = 0.5 * np.log(np.maximum(rss / weight, self.least_sigma**2))
+        return np.concatenate([coef[..., 0], log_sigma[..., None]], axis=-1)
+
+    def starts(self, sample: Batch, k: int, count: int, seed: int) -> tuple[Floats, Floats]:
+        """Around the pooled equation. The first differ in level alone, the next in spread, and the rest at random."""
+        own = normals(seed, count, k, self.terms + 1)
+        reach = 0.3 + draws(seed + 1, count, 1, 1)
+        own[..., :1] *= reach
+        own[..., 1:-1] *= reach[::-1] / np.sqrt(max(self.terms - 1, 1))
+        own[..., -1] = 0.4 * own[..., -1] - 0.5
+        steps = np.linspace(-1, 1, k)
+        own[:2, :, :-1] *= 0.1
+        own[0, :, 0], own[0, :, -1] = steps, -0.5
+        own[1:2, :, -1] = 0.7 * steps
+        odds = np.exp(0.7 * normals(seed + 2, count, k))
+        odds[:2] = 1.0
+        return odds / odds.sum(axis=1, keepdims=True), own
+
+    def split(self, own: Floats, seed: int) -> Floats:
+        step = normals(seed, *own.shape)
+        step[:, :-1] *= self.sigma(own)[:, None] / np.sqrt(self.terms)
+        step[:, -1] *= 0.4
+        return np.stack([own + step, own - step], axis=1)
+
+    def is_thin(self, rows: Floats) -> Flags:
+        return rows < _ROWS_A_TERM * (self.terms + 1)
+
+    def on_heap(self, own: Floats) -> Flags:
+        """Those that are flat and at the floor, as at a minimum wage or a top code."""
+        tilt = np.sqrt(((own[..., 1:-1] + self.pooled[1:]) ** 2).sum(axis=-1))
+        return self.at_floor(own) & (tilt < 4 * self.least_sigma)
+
+
+def densities(coef: Floats, sigma: Floats) -> Densities:
+    """For columns that are the terms and then the outcome."""
+    maps = np.concatenate([-coef, np.ones((*sigma.shape, 1))], axis=-1) / sigma[..., None]
+    return Densities(maps[..., None, :], np.array([[1, maps.shape[-1]]]), -np.log(sigma) - LOG_ROOT_TAU)

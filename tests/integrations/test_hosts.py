@@ -62,20 +62,40 @@ def test_recipes(name, database, tmp_path, monkeypatch):
 
 def test_dbt_builds_the_example(database, sizes, tmp_path):
     project = shutil.copytree(ROOT / "examples/dbt", tmp_path / "project")
-    (project / "tests").mkdir()
     (project / "tests/sizes.sql").write_text(  # It must find no rows. It sees a database in memory before that goes.
         f"""select 1 where (select list(n order by cluster) from {{{{ ref('centers') }}}} where feature = 'tenure')
         is distinct from {sizes}"""
     )
     python("-m", "dbt.cli.main", "build", cwd=project, DBT_PROFILES_DIR=project, WAGES_DATABASE=database, **OFFLINE)
     results = json.loads((project / "target/run_results.json").read_text())["results"]
-    assert sorted(result["status"] for result in results) == ["pass"] * 4 + ["success"] * 5
+    assert sorted(result["status"] for result in results) == ["pass"] * 7 + ["success"] * 8
     assert len({result["thread_id"] for result in results}) > 1
     assert not stored_macros(database)
     if database != ":memory:":
         with duckclust.connect(database, read_only=True) as con:
             assert column(con, SIZES.format("segments")) == sizes
             assert rows(con, "SELECT count(*) FROM main_live.centers") == [(9,)]
+
+
+def test_dbt_scores_new_rows_with_the_stored_fit_and_stops_at_drift(tmp_path):
+    project, database = shutil.copytree(ROOT / "examples/dbt", tmp_path / "project"), tmp_path / "monthly.duckdb"
+
+    def build(months, code=0):
+        options = {"DBT_PROFILES_DIR": project, "WAGES_DATABASE": database, **OFFLINE}
+        arguments = "build", "--select", "+scored_hires", "--vars", f"{{months: {months}}}"
+        python("-m", "dbt.cli.main", *arguments, cwd=project, code=code, **options)
+        with duckdb.connect(database) as con:
+            return column(con, "SELECT model FROM fit"), rows(con, "FROM scored_hires ORDER BY id")
+
+    fit, first = build(1)
+    (project / "models/wages.sql").write_text("from sample_wages(5000, seed := 2)")  # A refit would now differ.
+    same_fit, second = build(2)
+    assert (same_fit, second[:500], len(second)) == (fit, first, 1000)
+    hires = project / "models/hires.sql"
+    hires.write_text(hires.read_text().replace("select *", "select * replace (12 * tenure as tenure)"))
+    assert build(3, code=1) == (fit, second)
+    results = json.loads((project / "target/run_results.json").read_text())["results"]
+    assert ["drifted" in result["unique_id"] for result in results if result["status"] == "fail"] == [True]
 
 
 def test_dbt_runs_the_example_on_no_rows(tmp_path):
@@ -144,13 +164,16 @@ def test_jupyter_runs_the_example(database, sizes, tmp_path):
 
 
 MARIMO = """
-import duckdb, duckclust, marimo
+import duckdb, duckclust, html, marimo
 from wage_study_marimo import app
 from marimo._ast.app import InternalApp
 
-_, made = app.run()
+shown, made = app.run()
 print(made["segments"]["cluster"].value_counts().sort("cluster")["count"].to_list(), len(made["returns"]))
-print([sorted(cell.refs & {"workers", "segments"}) for cell in InternalApp(app).graph.cells.values()][-2:])
+graph = InternalApp(app).graph
+following = graph.descendants(*graph.get_defining_cells("k"))
+print([cell in following for cell, output in zip(graph.cells, shown, strict=True) if output is not None])
+print(all(rule in html.unescape(shown[-2].text) for rule in made["descriptions"]["rule"]), shown[-1].text.count("%<"))
 duckclust.register(duckdb.default_connection())
 print(len(marimo.sql("FROM sample_wages(7)")))
 """
@@ -159,5 +182,6 @@ print(len(marimo.sql("FROM sample_wages(7)")))
 def test_marimo_runs_the_example(database, sizes, tmp_path):
     shutil.copy(ROOT / "examples/wage_study_marimo.py", tmp_path)
     printed = python("-c", MARIMO, cwd=tmp_path, WAGES_DATABASE=database, **OFFLINE).stdout.splitlines()
-    assert printed[-3:] == [f"{sizes} 9", "[['workers'], ['segments']]", "7"]
+    follows_the_slider = [False, False, True, True, True]  # The title, the slider, the plots and the two tables.
+    assert printed[-4:] == [f"{sizes} 15", str(follows_the_slider), "True 12", "7"]
     assert not stored_macros(database)

@@ -52,10 +52,10 @@ def phrase(feature: Feature, trait: Trait) -> str:
     if feature.holds == "boolean":
         return f"{name} {shares}" if more else f"not {name} ({_percent(1 - trait.own)} vs {_percent(1 - trait.others)})"
     gap, is_moment = abs(trait.own - trait.others), feature.holds in _MOMENTS
-    lower, higher = ("early", "late") if is_moment else ("low", "high")
-    side = "mid-range" if trait.kind == "middle" or not gap else higher if more else lower
+    lower, higher = (f"{name} earlier", f"{name} later") if is_moment else (f"low {name}", f"high {name}")
+    side = f"mid-range {name}" if trait.kind == "middle" or not gap else higher if more else lower
     own, others = ((_moment if is_moment else _amount)(mean, gap) for mean in (trait.own, trait.others))
-    return f"{side} {name} (mean {own} vs {others})"
+    return f"{side} (mean {own} vs {others})"
 
 
 def condition(feature: Feature, allowed: Flags, edges: Floats | None) -> str:

@@ -14,3 +14,9 @@ models:
     columns:
       - name: estimate
         data_tests: [not_null]
+  - name: scored_hires
+    columns:
+      - name: id
+        data_tests: [unique]
+      - name: cluster
+        data_tests: [not_null]

@@ -136,7 +136,7 @@ def test_gaps_dates_and_a_small_cluster_are_named(con):
     assert third["description"].startswith("high pay (mean 900,002 vs 34,") and third["rule"] == '"pay" >= 500000'
     second = described(con, ["day"])[1]
     assert second["rule"] == "\"day\" >= DATE '2010-01-01'"
-    assert second["description"] == "late day (mean 2010-02-28 vs 2009-11-04)"
+    assert second["description"] == "day later (mean 2010-02-28 vs 2009-11-04)"
 
 
 def test_many_distinct_values_give_the_same_rules_in_any_order_and_blocks(con, shrink):

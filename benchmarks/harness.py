@@ -79,6 +79,7 @@ class Case:
     quality: Callable[[duckdb.DuckDBPyRelation, Any], str] = lambda ours, theirs: ""  # From both results.
     target: float = 2.0
     setup: str = ""  # SQL that makes further tables from `t`, before anything is timed.
+    python: Callable[[Peer], Any] | None = None  # What is timed in place of the call, for the Python interface.
 
     @property
     def sql(self) -> str:
@@ -118,7 +119,7 @@ def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
 
     def ours() -> float:
         with _timing_fits() as fits:
-            con.execute(consuming(case.sql)).fetchall()
+            case.python(Peer(con, data)) if case.python else con.execute(consuming(case.sql)).fetchall()
         return sum(fits)
 
     def peer() -> float:

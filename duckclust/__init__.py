@@ -2,5 +2,6 @@
 
 from duckclust.connection import connect, register
 from duckclust.errors import DuckclustError
+from duckclust.integrations import to_sklearn
 
-__all__ = ["DuckclustError", "connect", "register"]
+__all__ = ["DuckclustError", "connect", "register", "to_sklearn"]

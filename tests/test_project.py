@@ -11,8 +11,8 @@ from duckclust import reference
 ROOT = Path(__file__).parents[1]
 # Each layer imports only from those before it.
 LAYERS = ["errors", "sqltext", "extras", "core", "design", "files", "models", "spec", "engine", "transport"]
-LAYERS += ["functions", "connection", "__init__", "reference", "plot"]
-LAYERS += ["integrations", "study", "cli", "__main__"]
+LAYERS += ["functions", "connection", "integrations", "__init__", "reference", "plot"]
+LAYERS += ["study", "cli", "__main__"]
 
 
 def imports(path):

@@ -63,8 +63,7 @@ class Run:
 
     def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
         check(self.models[0])
-        self.design, matched = scoring.match(self.source, self.models)
-        self.design = dataclasses.replace(self.design, keeps_gaps=self.call.output.takes_gaps(self.call.args))
+        self.design, matched = scoring.match(self.source, self.models, self.call.output.takes_gaps(self.call.args))
         return matched
 
     def survey(self) -> Survey:

@@ -42,11 +42,11 @@ def score(
     return sheet.to_arrow({})
 
 
-def match(source: infer.Source, models: list[Model]) -> tuple[Design, dict[int, Model]]:
+def match(source: infer.Source, models: list[Model], keeps_gaps: bool = False) -> tuple[Design, dict[int, Model]]:
     """The design that reads this source as the models' fit did, and the model of each of its groups that has one."""
     conformer, first = Conformer(source), models[0]
     groups = infer.grouping(source, [conformer.spelled(own.column) for own in first.per], limited=False)
-    design = Design([term.checked(conformer) for term in first.features], groups=groups)
+    design = Design([term.checked(conformer) for term in first.features], groups=groups, keeps_gaps=keeps_gaps)
     if not groups.keys:
         return design, {0: first}
     stored, found = [], []

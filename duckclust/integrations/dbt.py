@@ -4,8 +4,9 @@ from typing import Any
 
 import duckdb
 
-from duckclust import DuckclustError, extras, register
-from duckclust.connection import stop_fits
+from duckclust import extras
+from duckclust.connection import register, stop_fits
+from duckclust.errors import DuckclustError
 
 BasePlugin: Any = extras.require("dbt.adapters.duckdb.plugins", "dbt").BasePlugin
 

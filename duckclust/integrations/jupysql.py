@@ -5,19 +5,18 @@ from typing import Any
 
 import duckdb
 
-import duckclust
-from duckclust.connection import copy_progress_bar
+from duckclust import connection
 
 
 class Connection:
     """A DuckDB connection whose cursors have the functions too, even on a file, and show the same progress bar."""
 
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
-        self._con = duckclust.register(con)
+        self._con = connection.register(con)
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
-        cursor = duckclust.register(self._con.cursor())
-        copy_progress_bar(self._con, cursor)
+        cursor = connection.register(self._con.cursor())
+        connection.copy_progress_bar(self._con, cursor)
         # This lets a cell read the notebook's DataFrames. JupySQL asks for it too, but not of DuckDB 2.0.
         with contextlib.suppress(duckdb.InvalidInputException):  # The configuration is locked.
             cursor.execute("SET python_scan_all_frames = true").fetchall()
@@ -29,4 +28,4 @@ class Connection:
 
 def connect(*args: Any, **kwargs: Any) -> Connection:
     """Takes the arguments of `duckdb.connect`. Hand the result to JupySQL with `%sql con`."""
-    return Connection(duckclust.connect(*args, **kwargs))
+    return Connection(connection.connect(*args, **kwargs))

@@ -77,6 +77,12 @@ class Model(_Head, frozen=True, kw_only=True):
     def design(self) -> Design:
         return Design(list(self.features))
 
+    @property
+    def columns(self) -> list[str]:
+        """Those that it needs of a source."""
+        terms = [column for term in self.features for column in term.columns]
+        return list(dict.fromkeys([*terms, *(own.column for own in self.per)]))
+
     @lazy
     def unseen_flags(self) -> Flags:
         flags = np.zeros(self.design.width, np.bool_)

@@ -2,6 +2,7 @@
 
 A rule is judged by its F1, less a price for its length. It improves by coordinate ascent. Each pass weighs every
 feature's bins among the rows that meet the conditions on the other features, and the best new condition is taken.
+The first condition is chosen by F2, which favours recall: later ones can shed other rows, but win back none.
 """
 
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from duckclust.core.stats.tallies import tally
 
 _PRICE = 0.004  # In F1, of each bound or level that a rule names.
 _LEAST_GAIN = 0.001
-_REVISIONS = 5  # Passes beyond the one for each feature of a rule.
+_REVISIONS = 4  # Passes beyond the one for each feature of a rule.
 _DIGITS = 11  # Scores that differ only by rounding are ties, which go to the first.
 
 
@@ -44,14 +45,15 @@ def weigh(data: Binned, rules: list[Rule]) -> list[list[Floats]]:
 
 
 def improve(data: Binned, rules: list[Rule], tables: list[list[Floats]]) -> None:
-    """`tables` are those of the rules as they stand."""
+    """From empty rules, and their `tables`."""
     weights = exact.value(data.limbs, data.anchors)
-    for passes_left in reversed(range(rules[0].most_features + _REVISIONS)):
-        pairs = zip(rules, tables, strict=True)
-        rules = [rule for rule, own in pairs if _step(data, rule, own, weights[rule.cluster])]
-        if not rules or not passes_left:
+    for rule, own in zip(rules, tables, strict=True):
+        _step(data, rule, own, weights[rule.cluster], beta=2)
+    for _ in range(rules[0].most_features + _REVISIONS):
+        pairs = zip(rules, weigh(data, rules), strict=True)
+        rules = [rule for rule, own in pairs if _step(data, rule, own, weights[rule.cluster], beta=1)]
+        if not rules:
             return
-        tables = weigh(data, rules)
 
 
 def precision_and_recall(data: Binned, rules: list[Rule]) -> tuple[Floats, Floats]:
@@ -60,10 +62,10 @@ def precision_and_recall(data: Binned, rules: list[Rule]) -> tuple[Floats, Float
     return hits / exact.value(selected.sum(axis=1), data.anchors), hits / exact.value(members, data.anchors)
 
 
-def _step(data: Binned, rule: Rule, tables: list[Floats], members: float) -> bool:
+def _step(data: Binned, rule: Rule, tables: list[Floats], members: float, beta: int) -> bool:
     """Add, change or drop the one condition that gains most. False if none does."""
     features = filter(rule.may_use, range(len(tables)))
-    moves = {j: _best(tables[j], members, rule.conditions.get(j), data.is_number(j)) for j in features}
+    moves = {j: _best(tables[j], members, rule.conditions.get(j), data.is_number(j), beta) for j in features}
     feature = max(moves, key=lambda j: moves[j][0])
     gain, condition = moves[feature]
     if gain < _LEAST_GAIN:
@@ -74,22 +76,24 @@ def _step(data: Binned, rule: Rule, tables: list[Floats], members: float) -> boo
     return True
 
 
-def _best(table: Floats, members: float, present: Condition | None, is_number: bool) -> tuple[float, Condition]:
+def _best(
+    table: Floats, members: float, present: Condition | None, is_number: bool, beta: int
+) -> tuple[float, Condition]:
     """The best condition on one feature, with its gain over the present one.
 
-    F1 is a ratio, so the bins worth taking depend on the F1 reached so far (Dinkelbach, 1967).
+    The F score is a ratio, so the bins worth taking depend on the score reached so far (Dinkelbach, 1967).
     """
-    hits, selected = table[:, 1] / members, table.sum(axis=1) / members
+    hits, selected = (1 + beta**2) * table[:, 1] / members, table.sum(axis=1) / members
 
-    def f1(allowed: Flags) -> Floats:
-        return 2 * (allowed * hits).sum(axis=-1) / (1 + (allowed * selected).sum(axis=-1))
+    def f_score(allowed: Flags) -> Floats:
+        return (allowed * hits).sum(axis=-1) / (beta**2 + (allowed * selected).sum(axis=-1))
 
     best = present or Condition(np.ones(len(table), np.bool_), 0)
-    level = float(f1(best.allowed))
+    level = float(f_score(best.allowed))
     start = score = round(level - _PRICE * best.length, _DIGITS)
     while True:
-        choices = conditions.promising(np.round(2 * hits - level * selected, _DIGITS), is_number)
-        reached = f1(choices.allowed)
+        choices = conditions.promising(np.round(hits - level * selected, _DIGITS), is_number)
+        reached = f_score(choices.allowed)
         scores = np.where(reached > 0, np.round(reached - _PRICE * choices.length, _DIGITS), -np.inf)
         i = int(np.argmax(scores))
         if scores[i] > score:

@@ -15,7 +15,7 @@ from duckclust.core.describe.binning import MISSING, Binned
 
 _WEAKEST = 0.1
 _FAINT = 0.25  # Beside the cluster's strongest trait.
-_MID_RANGE = 1.5  # A range with two bounds must be this many times as strong as one with a single bound.
+_MID_RANGE = 0.7  # A range with two bounds tells a reader less than `high` or `low`, so its strength is discounted.
 _MOST_LEVELS = 3
 _DIGITS = 11
 
@@ -57,8 +57,8 @@ def _number(feature: int, table: Floats, coverage: float, means: Floats) -> Trai
     """Among the rows that have it. A number that few have says little of the cluster."""
     others, own = (table[1:] / table[1:].sum(axis=0)).T
     running = np.concatenate([[0.0], np.cumsum(own - others)])
-    side, middle = np.abs(running).max(), (running - np.minimum.accumulate(running)).max()
-    if round(middle - _MID_RANGE * side, _DIGITS) > 0:
+    side, middle = np.abs(running).max(), _MID_RANGE * (running - np.minimum.accumulate(running)).max()
+    if round(middle - side, _DIGITS) > 0:
         return Trait(feature, "middle", coverage * middle, *means)
     return Trait(feature, "side", coverage * side, *means)
 

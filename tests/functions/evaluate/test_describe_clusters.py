@@ -75,6 +75,15 @@ def test_rules_are_as_good_as_the_best_leaf_of_a_tree(con):
         assert f1(row) >= (2 * np.bincount(leaves, own) / (own.sum() + np.bincount(leaves))).max() - 0.01
 
 
+def test_a_narrow_first_condition_does_not_trap_the_search(con):
+    """Tenure alone singles out the fourth cluster best, but its borders are in education and experience."""
+    features = ["education", "experience", "tenure"]
+    con.execute(f"""CREATE TABLE t AS WITH workers AS (FROM sample_wages(5000))
+                    FROM kmeans('workers', 5, {features}, order_by := 'wage')""")
+    *_, fourth, fifth = described(con, features, top=2)
+    assert f1(fourth) > 0.9 and all(row["description"].startswith("high education") for row in (fourth, fifth))
+
+
 GAPS = "CASE i % 11 WHEN 0 THEN NULL WHEN 1 THEN {} WHEN 2 THEN {} ELSE {} END"
 COLUMNS = {
     "nulls": "if(i % 7 = 0, NULL, v)",

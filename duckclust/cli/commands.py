@@ -14,27 +14,27 @@ import duckdb
 
 import duckclust
 from duckclust import reference
-from duckclust.cli import loading
+from duckclust.cli.study_design import load_source
 from duckclust.errors import DuckclustError, suggest
 from duckclust.files import writing
-from duckclust.files.request import Need, resolve
 from duckclust.functions import FUNCTIONS
-from duckclust.study import analysis, text
-from duckclust.study.records import SAMPLE_FEATURES, StudyDesign
+from duckclust.study import analysis, export, text
 
 _MOST_SHOWN = 200
 
 
 def study_command(args: Namespace) -> None:
-    writing.check_targets([path for path in (args.html, args.out) if path], args.file)
+    writing.check_targets([path for path in (args.html, args.json, args.out) if path], args.file)
     write_rows = args.out and writing.writer_for(args.out)
     report = args.html and importlib.import_module("duckclust.study.report")
     with _connect() as con:
         design, statements = load_source(con, args)
         study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
-        with ExitStack() as outputs:  # Both files appear, or neither does.
+        with ExitStack() as outputs:  # All the files appear, or none does.
             if report:
                 outputs.enter_context(writing.replacing(args.html)).write_text(report.render(study), encoding="utf-8")
+            if args.json:
+                outputs.enter_context(writing.replacing(args.json)).write_bytes(export.render(study))
             if write_rows:
                 write_rows(analysis.labelled_rows(study), outputs.enter_context(writing.replacing(args.out)))
     if args.show_sql:
@@ -64,24 +64,6 @@ def _connect(database: str = ":memory:", read_only: bool = False) -> duckdb.Duck
     con = duckclust.connect(database, read_only=read_only)
     con.execute("SET enable_progress_bar_print = false").fetchall()  # DuckDB draws its own bar among the results.
     return con
-
-
-def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[StudyDesign, list[str]]:
-    """Fill the table `source`. Returns the design, in the source's spelling, and the statements run."""
-    features = loading.items(args.features)
-    if args.file and not features:
-        raise DuckclustError("name the columns to segment on, as in --features education,experience,sex.")
-    features = features or SAMPLE_FEATURES
-    categories = [resolve(name, features, "--features") for name in loading.items(args.categories)]
-    given = StudyDesign(args.wage, features, args.weights, gap=args.gap).columns
-    needs = dict.fromkeys(given, Need.ANY) | dict.fromkeys(categories, Need.CATEGORY)
-    needs |= dict.fromkeys(filter(None, [args.wage, args.weights]), Need.NUMBER)
-    statements = loading.load(con, args.file, loading.request_for(args, needs))
-    place = args.file.name if args.file else "the sample"
-    spelled = {name: resolve(name, con.table("source").columns, place) for name in given}
-    features = list(dict.fromkeys(spelled[name] for name in features))
-    options = spelled.get(args.weights), args.k, spelled.get(args.gap), args.levels, args.seed
-    return StudyDesign(spelled[args.wage], features, *options, tuple(spelled[name] for name in categories)), statements
 
 
 def _execute(script: str, args: Namespace) -> None:

@@ -65,13 +65,18 @@ def items(text: str | None) -> list[str]:
     return [item.strip() for item in next(csv.reader([text or ""], skipinitialspace=True), []) if item.strip()]
 
 
+def values_by_column(flags: list[str], columns: list[str]) -> dict[str | None, list[str]]:
+    """The values of a repeated flag that is `A,B` for every column, which is None, or `COL=A,B` for one."""
+    found: dict[str | None, list[str]] = {}
+    for given in flags:
+        column, _, values = given.partition("=")
+        for_one = bool(values) and "," not in column
+        name = resolve(column, columns, "the study") if for_one else None
+        found.setdefault(name, []).extend(items(values if for_one else given))
+    return found
+
+
 def request_for(args: Namespace, named: dict[str, Need]) -> Request:
-    missing: dict[str | None, list[str]] = {}
-    for given in args.missing:
-        column, _, codes = given.partition("=")
-        for_one = bool(codes) and "," not in column
-        name = resolve(column, list(named), "the study") if for_one else None
-        missing.setdefault(name, []).extend(items(codes if for_one else given))
     as_text = args.out and args.out.suffix.lower() == ".csv"
     return Request(
         lambda column: next((need for name, need in named.items() if same(name, column)), Need.NONE),
@@ -79,7 +84,7 @@ def request_for(args: Namespace, named: dict[str, Need]) -> Request:
         others=Others.VERBATIM if as_text else Others.TYPED if args.out else Others.UNREAD,
         cures=Flags(),
         settle=True,
-        missing=missing,
+        missing=values_by_column(args.missing, list(named)),
         decimal=args.decimal,
         day_first=args.dates == "dmy" if args.dates else None,
         sheet=args.table,

@@ -45,7 +45,7 @@ def _with_codes_attached(words: list[str]) -> list[str]:
     """argparse would take the codes in `--missing -9,-8` for a flag."""
     joined: list[str] = []
     for word in words:
-        if joined[-1:] == ["--missing"] and re.match(r"-\d", word):
+        if joined[-1:] in (["--missing"], ["--keep"]) and re.match(r"-\d", word):
             joined[-1] += f"={word}"
         else:
             joined.append(word)
@@ -84,20 +84,27 @@ def _add_study(study: argparse.ArgumentParser) -> None:
         help="CSV, Parquet, JSON, DuckDB, Excel, Stata, SPSS or SAS (default: a synthetic sample)",
     )
     add("--wage", default="wage", metavar="COL", help="the wage column (default: wage)")
-    add("--features", metavar="A,B,C", help="the columns to segment and regress on")
+    add("--features", metavar="A,B,C", help="the columns to segment on")
+    add("--regressors", metavar="A,B^2,A:C", help="the terms of the wage equation (default: the features)")
+    add("--absorb", metavar="A,B", help="give each level of these columns a fixed effect")
+    add("--unit", metavar="COL", help="the person or household, if one has several rows")
     add("--weights", metavar="COL", help="survey weights")
     add("--k", type=_k, default=3, help="the number of clusters, or auto (default: 3)")
     add("--gap", metavar="COL", help="split the wage gap between this column's two values")
-    add("--levels", action="store_true", help="regress the wage itself, not its log")
+    scale = study.add_mutually_exclusive_group().add_argument
+    scale("--levels", action="store_true", help="regress the wage itself, not its log")
+    scale("--logged", action="store_true", help="the wage column is a log already")
     add("--seed", type=int, default=0, help="the seed for random choices (default: 0)")
     add("--show-sql", action="store_true", help="print the queries too")
     add("--html", type=Path, metavar="FILE", help="write a report as one HTML page")
+    add("--json", type=Path, metavar="FILE", help="write the verdicts and every table as JSON")
     add("--out", type=Path, metavar="FILE", help="write the labelled rows as .parquet, .csv or .xlsx")
     add("--encoding", help="the file's encoding, such as cp949 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the file's decimal mark, if it is ambiguous")
     add("--dates", choices=["dmy", "mdy"], help="whether 01/02/2024 has the day or the month first")
     add("--missing", action="append", default=[], metavar="[COL=]A,B", help="codes and words for a missing value")
-    add("--categories", metavar="A,B", help="the features that are categories, though they are numbers")
+    add("--keep", action="append", default=[], metavar="[COL=]A,B", help="real values that look like such codes")
+    add("--categories", metavar="A,B", help="the columns that are categories, though they are numbers")
     add("--table", "--sheet", metavar="NAME", help="the table of a database, or the sheet of a workbook")
 
 

@@ -1,109 +1,128 @@
-"""The study's conclusions, in sentences that claim no more than the numbers show."""
+"""The study's conclusions: one sentence with the answer, then evidence that claims no more than the numbers show."""
 
-from duckclust.errors import count
-from duckclust.study.numbers import estimate, in_words, number, p_phrase
-from duckclust.study.records import Study
-from duckclust.study.sections import clusters, shuffled_silhouettes
+import shlex
+from collections.abc import Iterator
 
-_LEVEL = 0.05
+from duckclust.study import effects, regime_findings, separation, slope_findings
+from duckclust.study.numbers import estimate, growth, in_words, number, per_cent, span
+from duckclust.study.records import Regimes, Separation, Slopes, Study
+
 _STABLE = 0.75  # Hennig's bar for a valid cluster.
-_MARGIN = 0.1  # By which a silhouette must beat every shuffled one.
-_FEWEST_HELD_OUT = 30
-_MOST_TERMS = 4
+_MOST_EFFECTS, _MOST_PAIRS = 4, 3
 
 
-def sentences(study: Study) -> list[str]:
-    parts = _differences, _separation, _stability, _held_out, _gap
+def answer(study: Study) -> str:
+    if study.repeated:
+        return (
+            f"No verdict: {study.repeated} looks like the id of a person or household with several rows, "
+            f"so run the study again with --unit {shlex.quote(study.repeated)}."
+        )
+    if study.conclusions.regimes is not Regimes.FOUND:
+        return slope_findings.answer(study)
+    hidden, k = regime_findings.answer(study), len(study.sizes)
+    if study.conclusions.slopes is Slopes.SEGMENTS:
+        return f"Pay follows different equations in the {k} segments, and within them in {hidden}."
+    return f"Pay follows different equations in {hidden}."
+
+
+def evidence(study: Study) -> list[str]:
+    verdicts = [slope_findings.evidence, _pooled]
+    verdicts.insert(0 if study.conclusions.regimes is Regimes.FOUND else len(verdicts), regime_findings.evidence)
+    judged = *verdicts, _clusters, _levels, _separation, _stability
+    parts = (_dependence, _clusters) if study.repeated else judged
     return [
-        *filter(None, (part(study) for part in parts)),
+        *(sentence for part in (*parts, _gap) for sentence in part(study)),
         "These are associations in this table, not effects of causes.",
     ]
 
 
-def _differences(study: Study) -> str:
-    """The joint test alone decides, so that a table with no differences passes 19 times in 20."""
-    *terms, joint = study.results["tests"]
-    k = len(clusters(study))
-    if joint["p_value"] is None:
-        return (
-            f"The slopes of the {k} clusters could not be compared, because no two clusters can estimate the same one."
-        )
-    test = f"between the {k} clusters (joint test, {p_phrase(joint['p_value'])})"
-    possible = (k - 1) * (len(terms) - 1)
-    if joint["p_value"] >= _LEVEL and joint["df"] < possible:
-        return (
-            f"The study finds no differences in the slopes that it could compare {test}. "
-            f"That is {joint['df']} of the {possible} comparisons; for the rest, some cluster cannot estimate the term."
-        )
-    if joint["p_value"] >= _LEVEL:
-        return f"The study finds no differences in slopes {test}. It cannot rule out ones too small for these rows."
-    differing = sorted(
-        (t for t in terms[1:] if t["p_holm"] is not None and t["p_holm"] < _LEVEL), key=lambda t: t["p_holm"]
+def _dependence(study: Study) -> Iterator[str]:
+    yield (
+        "Rows of one person are not independent, and tests that take them to be find differences that are not there. "
+        "So the tables give estimates, with no standard errors or tests."
     )
-    named = [_range_of(study, test["term"]) for test in differing[:_MOST_TERMS]]
-    if len(differing) > _MOST_TERMS:
-        named.append(count(len(differing) - _MOST_TERMS, "more term"))
-    detail = (
-        f"this holds for {in_words(named)}, with the slopes of clusters 1 to {k} in brackets"
-        if named
-        else "no single term accounts for it"
+
+
+def _pooled(study: Study) -> Iterator[str]:
+    """Where one straight equation will do, its clearest effects are the finding."""
+    if study.conclusions.slopes not in (Slopes.ALIKE, Slopes.NO_GAIN) or study.conclusions.regimes is Regimes.FOUND:
+        return
+    rows = [row for row in study.results["pooled"] if row["p_value"] is not None and row["p_value"] < 0.01]
+    rows = [row for row in rows if effects.has_meaning(study, row["term"]) and effects.is_simple(study, row["term"])]
+    clearest = sorted(rows, key=lambda row: -abs(row["statistic"]))[:_MOST_EFFECTS]
+    if said := [effects.phrase(study, row["term"], [row["estimate"]], row["reference"]) for row in clearest]:
+        yield f"Over all rows, with the other terms held equal, pay differs by {in_words(said)}."
+
+
+def _clusters(study: Study) -> Iterator[str]:
+    for row in study.results["descriptions"]:
+        yield f"Cluster {row['cluster']}, {per_cent(row['share'])} of the workers: {row['description']}."
+
+
+def _separation(study: Study) -> Iterator[str]:
+    found = study.conclusions.separation
+    if found is Separation.UNTESTED:
+        return
+    own, clouds = study.results["quality"][0]["silhouette"], separation.cloud_silhouettes(study)
+    versus = (
+        f"The silhouette (how distinct they are, up to 1) is {own:.2f}, "
+        f"against {span(clouds)} for a one-peaked cloud with the same covariance"
     )
-    caveat = (
-        "But slopes in levels differ even when one log-wage equation holds for everyone, so run the study in logs."
-        if study.design.levels
-        else "That need not mean separate labour markets: a return that changes along one curve gives the same result."
-    )
-    return f"The slopes differ {test}. After Holm's correction, {detail}. {caveat}"
+    if found is Separation.APART:
+        yield f"The clusters are well separated. {versus}, and few rows lie between any two."
+    elif found is Separation.LIKE_A_CLOUD:
+        yield f"The clusters are not well separated, so read them as regions of one population. {versus}."
+    elif found is Separation.BY_CATEGORY:
+        names = sorted(separation.defining_features(study)) or study.results["by_category"][0]["features"]
+        yield f"The clusters lie apart only because they follow the levels of {in_words(names)}. {versus}."
+    else:
+        pairs = [f"{pair['a']} and {pair['b']}" for pair in separation.touching(study)]
+        where = ", or ".join(pairs[:_MOST_PAIRS]) + (", among others" if len(pairs) > _MOST_PAIRS else "")
+        yield f"The clusters are not all well separated. {versus}, but no clear gap lies between clusters {where}."
 
 
-def _range_of(study: Study, term: str) -> str:
-    found = [row["estimate"] for row in study.results["by_cluster"] if row["term"] == term]
-    return f"{term} ({', '.join(number(value, 2) for value in found)})"
+def _levels(study: Study) -> Iterator[str]:
+    first = {row["cluster"]: row for row in reversed(study.results["matches"])}
+    if said := [
+        f"cluster {c} is just the rows with {row['feature']}={row['level']}" for c, row in sorted(first.items())
+    ]:
+        yield f"C{in_words(said)[1:]}."
 
 
-def _separation(study: Study) -> str:
-    own, shuffled = study.results["quality"][0]["silhouette"], shuffled_silhouettes(study)
-    if own is None or not shuffled:
-        return ""
-    low, high = min(shuffled), max(shuffled)
-    versus = f"The silhouette is {own:.2f}, and shuffled wages give {low:.2f} to {high:.2f}"
-    if own > high + _MARGIN:
-        return f"{versus}: the clusters are better separated than that benchmark."
-    return f"{versus}: it is no clear evidence of separate groups, so read the clusters as regions of one population."
-
-
-def _stability(study: Study) -> str:
+def _stability(study: Study) -> Iterator[str]:
     found = [row for row in study.results["stabilities"] if row["jaccard"] is not None]
-    shaky = [str(row["cluster"]) for row in found if row["jaccard"] < _STABLE]
     if not found:
-        return ""
-    if not shaky:
-        least = min(row["jaccard"] for row in found)
-        return f"Every cluster comes back when the rows are resampled (lowest Jaccard index {least:.2f})."
-    subject = f"Clusters {in_words(shaky)} do" if len(shaky) > 1 else f"Cluster {shaky[0]} does"
-    return f"{subject} not come back reliably when the rows are resampled (Jaccard index below {_STABLE})."
+        return
+    index = "The Jaccard index (a cluster's overlap with its match in a resample, up to 1)"
+    if shaky := [str(row["cluster"]) for row in found if row["jaccard"] < _STABLE]:
+        subject = f"Clusters {in_words(shaky)} do" if len(shaky) > 1 else f"Cluster {shaky[0]} does"
+        yield f"{subject} not come back reliably in other samples. {index} is below {_STABLE}."
+    else:
+        yield f"Every cluster comes back in other samples. {index} is {span([row['jaccard'] for row in found])}."
 
 
-def _held_out(study: Study) -> str:
-    [found] = study.results["held_out"]
-    if found["n"] < _FEWEST_HELD_OUT:
-        return ""
-    clear = abs(found["gain"]) > 2 * found["gain_error"]
-    verdict = "about as well as" if not clear else "better than" if found["gain"] > 0 else "worse than"
-    change = found["by_cluster"] / found["pooled"] - 1 if found["pooled"] else 0
-    size = f"its error is {abs(change):.1%} {'larger' if change > 0 else 'smaller'}"
-    return f"On held-out rows, a regression for each cluster predicts {verdict} one pooled regression: {size}."
-
-
-def _gap(study: Study) -> str:
+def _gap(study: Study) -> Iterator[str]:
     if "gap" not in study.results:
-        return ""
+        return
     gap, explained, rest = (row for row in study.results["gap"] if row["term"] == "(total)")
-    sizes = [estimate(row["estimate"], row["std_error"]) for row in (gap, explained, rest)]
-    split = f"The features account for {sizes[1]} and leave {sizes[2]}, which includes whatever was not measured."
-    if explained["estimate"] is None:
-        split = f"The part that the features account for is {explained['note']}."
-    return (
-        f"The mean {study.names.outcome} for {study.design.gap} = {gap['group_a']} is {sizes[0]} above that for "
-        f"{gap['group_b']}. {split} Standard errors are in brackets."
+    levels = study.design.levels
+    size = number(gap["estimate"]) if levels else per_cent(growth(gap["estimate"]))
+    said = (
+        f"{'Mean' if levels else 'Geometric mean'} pay for {study.design.gap} = {gap['group_a']} is {size} "
+        f"above that for {gap['group_b']}."
     )
+    if explained["estimate"] is None:
+        yield f"{said} The part that the regressors account for is {explained['note']}."
+        return
+    left = number(abs(rest["estimate"])) if levels else per_cent(growth(rest["estimate"]))
+    side = "above" if rest["estimate"] >= 0 else "below"
+    detail = "" if study.repeated else f" ({_with_error(study, rest['estimate'], rest['std_error'])})"
+    yield (
+        f"{said} With the regressors held equal it is {left} {side}{detail}. "
+        "That is the unexplained part of the Oaxaca-Blinder split, and includes whatever was not measured."
+    )
+
+
+def _with_error(study: Study, value: float, error: float | None) -> str:
+    shown, _, bracketed = estimate(value, error).partition(" (")
+    return f"{shown} in {study.names.outcome}" + (f", with a standard error of {bracketed[:-1]}" if bracketed else "")

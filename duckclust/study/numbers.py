@@ -32,3 +32,31 @@ def p_phrase(p: float) -> str:
 
 def in_words(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def plain(value: float, thousands: str = ",") -> str:
+    """A value as the data has it, without a float's noise."""
+    return f"{value:{thousands}.12g}" if value == round(value, 2) else number(value, 4)
+
+
+def apart(values: list[float], places: int = 2, sign: str = "") -> list[str]:
+    """To those decimal places, or to the next few if the ends would look alike, or the greatest like zero."""
+    low, high = min(values), max(values)
+    size = max(-low, high)
+    places = max(places, -math.floor(math.log10(size)) + 1 if 1e-7 < size < 0.1 else 0)
+    places = next((more for more in range(places, places + 4) if round(low, more) != round(high, more)), places)
+    return [f"{value:{sign}z,.{places}f}" for value in values]
+
+
+def span(values: list[float]) -> str:
+    low, high = (f"{value:.2f}" for value in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"
+
+
+def per_cent(share: float) -> str:
+    """The size of a share. One that would round to zero is said to be small."""
+    return "under 0.1%" if abs(share) < 0.001 else f"{abs(share):.1%}"
+
+
+def growth(log_change: float) -> float:
+    return math.expm1(min(log_change, 700))

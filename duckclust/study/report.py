@@ -12,8 +12,7 @@ from duckclust.errors import count
 from duckclust.plot.colors import COLORS
 from duckclust.plot.rows import MOST_SHOWN
 from duckclust.study.numbers import in_words
-from duckclust.study.records import Row, Study
-from duckclust.study.sections import clusters
+from duckclust.study.records import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,26 +32,27 @@ def render(study: Study) -> str:
     loader = jinja2.PackageLoader("duckclust.study", ".")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     estimated = {row["term"] for row in study.results["by_cluster"] if row["estimate"] is not None}
-    tests = [test for test in study.results["tests"][1:-1] if test["term"] in estimated]
+    p_values = {test["term"]: test["p_value"] for test in study.results.get("tests", [])}
+    slopes = [row["term"] for row in study.results["pooled"] if row["term"] in estimated - {"(intercept)"}]
     return pages.get_template("report.html").render(
         study=study,
         title=f"Wage study of {PureWindowsPath(study.title).name}",  # It parts paths at either slash.
         method=_method(study),
         colors=COLORS,
-        dots={f"cluster {cluster}": (cluster - 1) % len(COLORS) for cluster in clusters(study)},
+        dots={f"cluster {cluster}": (cluster - 1) % len(COLORS) for cluster in study.sizes},
         plots=_segments(study),
-        panels=_slopes(study, tests),
-        terms=len(tests),
+        panels=_slopes(study, {term: p_values.get(term) for term in slopes}),
+        terms=len(slopes),
     )
 
 
 def _method(study: Study) -> str:
-    design, sizes = study.design, clusters(study)
+    design, sizes = study.design, study.sizes
     return (
         f"{count(sum(sizes.values()), 'row')} are split into {count(len(sizes), 'cluster')} by k-means, on the "
         f"combinations of {in_words(design.features)} that best separate low, middle and high {design.wage}. "
-        f"Then {study.names.outcome} is regressed on those features in each cluster."
-        + (f" Rows are weighted by {design.weights}." if design.weights else "")
+        f"Then {study.names.outcome} is regressed on {in_words(list(design.regressors) or ['those features'])} "
+        "in each cluster." + (f" Rows are weighted by {design.weights}." if design.weights else "")
     )
 
 
@@ -61,14 +61,14 @@ def _segments(study: Study) -> list[_Figure]:
     shared: dict[str, Any] = {"label": names.cluster, "weights": design.weights}
     x, y = [*names.axes, names.outcome][:2]
     scatter = plot.scatter(rows, x, y, sample=5000, ax=plot.figure(_WIDTH, 4).subplots(), **shared)
-    histogram = plot.histogram(rows, design.wage, log=True, **shared)
+    histogram = plot.histogram(rows, design.wage, log=not design.logged, **shared)
     histogram.set_size_inches(_WIDTH, max(histogram.get_figheight(), 4))
     profile = plot.profile(study.con.table("profile"), top=12)
-    if len(clusters(study)) <= 4:
+    if len(study.sizes) <= 4:
         profile.set_figwidth(_WIDTH + 0.4)
-    axes = f"{in_words(names.axes)} {'combine' if len(names.axes) > 1 else 'combines'} the features"
+    axes = " ".join(_axis(study, component) for component in range(1, len(names.axes) + 1))
     figures = [
-        _figure(scatter, "The clusters", f"{axes}, and {x} rises with {design.wage}. Rings mark the centres."),
+        _figure(scatter, "The clusters", f"{axes} Rings mark the centres."),
         _figure(histogram, f"{design.wage} in each cluster", "Bars are shares of the cluster, and lines are medians."),
         _figure(profile, "What sets them apart", "Means and shares. Red is above the overall mean, and blue below."),
     ]
@@ -78,17 +78,31 @@ def _segments(study: Study) -> list[_Figure]:
     return figures
 
 
-def _slopes(study: Study, tests: list[Row]) -> list[_Figure]:
+def _axis(study: Study, component: int) -> str:
+    """Its largest loadings, in words."""
+    rows = [row for row in study.results["loadings"] if row["component"] == component and row["std_loading"]]
+    rows.sort(key=lambda row: -abs(row["std_loading"]))
+    main = [row for row in rows[:3] if abs(row["std_loading"]) >= abs(rows[0]["std_loading"]) / 3]
+    rising, falling = ([row["feature"] for row in main if sign * row["std_loading"] > 0] for sign in (1, -1))
+    moves = [f"{verb} with {in_words(own)}" for verb, own in {"rises": rising, "falls": falling}.items() if own]
+    return f"{study.names.axes[component - 1]} {', and '.join(moves)}."
+
+
+def _slopes(study: Study, p_values: dict[str, float | None]) -> list[_Figure]:
     """A picture for each term, so that they can flow into one column on a phone."""
-    clearest = sorted(tests, key=lambda test: 2 if test["p_value"] is None else test["p_value"])[:MOST_PANELS]
+    clearest = sorted(p_values, key=lambda term: (term not in study.variables, _rank(p_values[term])))[:MOST_PANELS]
     own, pooled = (study.con.table(name).to_arrow_table() for name in ("by_cluster", "pooled"))
     panels = []
-    for term in (test["term"] for test in tests if test in clearest):
-        ax = plot.figure(3.5, 0.7 + 0.27 * (min(len(clusters(study)), MOST_SHOWN) + 1)).subplots()
+    for term in filter(clearest.__contains__, p_values):
+        ax = plot.figure(3.5, 0.7 + 0.27 * (min(len(study.sizes), MOST_SHOWN) + 1)).subplots()
         chart = plot.coefficients(own, pooled, terms=term, label=study.names.cluster, ax=ax)
         ax.set_xlabel("")
         panels.append(_figure(chart, term, "")._replace(description=f"The coefficient of {term} in each cluster"))
     return panels
+
+
+def _rank(p_value: float | None) -> float:
+    return 2 if p_value is None else p_value
 
 
 def _figure(chart: "Figure", title: str, caption: str) -> _Figure:

@@ -11,21 +11,26 @@ _WIDTH = 100
 
 
 def render(study: Study) -> str:
-    findings = "\n".join(_paragraph(sentence, "- ") for sentence in study.sentences)
-    parts = [f"Wage study of {_printable(study.title)}", *map(_section, study.sections), f"Findings\n\n{findings}"]
-    return "\n\n\n".join(parts)
+    lists = {"Check the data": study.cautions, "Evidence": study.evidence}
+    parts = [f"Wage study of {_printable(study.title)}\n\n{_paragraph(study.answer, '')}"]
+    parts += [
+        f"{title}\n\n" + "\n".join(_paragraph(own, "- ") for own in said) for title, said in lists.items() if said
+    ]
+    return "\n\n\n".join([*parts, *map(_section, study.sections)])
 
 
 def _section(section: Section) -> str:
     header, *rows = (list(map(_printable, row)) for row in (section.header, *section.rows))
-    sides = ["left", *["right"] * (len(header) - 1)]
+    sides = ["left" if j in (0, *section.prose) else "right" for j in range(len(header))]
     table = tabulate(rows, header, colalign=sides, disable_numparse=True, preserve_whitespace=True)
     lines = "\n".join(f"  {line}".rstrip() for line in table.splitlines())
     return "\n\n".join(filter(None, [_printable(section.title), lines, _paragraph(section.note, "  ")]))
 
 
 def _paragraph(text: str, lead: str) -> str:
-    return textwrap.fill(_printable(text), _WIDTH, initial_indent=lead, subsequent_indent="  ", break_on_hyphens=False)
+    """A long word stays whole, since it may be a flag's value to copy."""
+    lines = textwrap.TextWrapper(_WIDTH, lead, " " * len(lead), break_long_words=False, break_on_hyphens=False)
+    return lines.fill(_printable(text))
 
 
 def _printable(text: str) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 import duckclust
-from duckclust.cli import commands
+from duckclust.cli import study_design
 from duckclust.cli.main import parse
 
 
@@ -23,6 +23,6 @@ def load(con):
 
     def run(*args):
         con.execute("DROP TABLE IF EXISTS source; DETACH DATABASE IF EXISTS input")
-        return commands.load_source(con, parse(["study", *args]))[0]
+        return study_design.load_source(con, parse(["study", *args]))[0]
 
     return run

@@ -58,7 +58,7 @@ def test_the_page_has_the_findings_then_the_plots_tables_and_sql(con, design):
     text = report.render(study)
     sections = dict(re.findall(r'<section id="(\w+)">(.*?)</section>', text, re.S))
     assert list(sections) == ["findings", "plots", "tables", "sql"] and "someone" not in text
-    assert all(sentence in words(sections["findings"]) for sentence in study.sentences)
+    assert all(sentence in words(sections["findings"]) for sentence in (study.answer, *study.evidence))
     assert sections["plots"].count("<img alt=") == 3 + len(design.features)
     assert all("".join(row) in words(sections["tables"]) for section in study.sections for row in section.rows)
     assert all(statement in words(sections["sql"]) for statement in study.sql)

@@ -36,15 +36,18 @@ class Stability:
     failures: list[str]
 
 
-def bootstrap(points: Points, labels: Ints, k: int, method: Method, resamples: int, seed: int) -> Stability:
-    """For labels 0 to k - 1. The points' tags are those that the method reads."""
+def bootstrap(
+    points: Points, labels: Ints, k: int, method: Method, resamples: int, seed: int, units: Ints | None = None
+) -> Stability:
+    """For labels 0 to k - 1. The points' tags are those that the method reads. A unit's rows are drawn together."""
     order = ascending(np.column_stack([points.x, *points.tags.values(), points.w]))
     tags = {role: values[order] for role, values in (points.tags | {"cluster": labels}).items()}
     rows = Rows.of(points.x.take(order, axis=0), points.w[order], place=np.arange(len(order)), **tags)
+    owners = None if units is None else np.unique(units[order], return_inverse=True)[1]
     scores, failures = np.full((resamples, k), np.nan), []
     for b in range(resamples):
         threads.checkpoint(b / resamples)
-        times = draws(rows.n, seed, b)
+        times = draws(rows.n, seed, b) if owners is None else draws(int(owners.max()) + 1, seed, b)[owners]
         blocks = [block for block in rows.map(_drawn, times) if block]
         resample = Rows(LocalParts.of(blocks), sum(block.n for block in blocks), rows.d)
         try:

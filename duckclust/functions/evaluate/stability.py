@@ -30,6 +30,7 @@ from duckclust.spec import (
     Integer,
     N,
     Param,
+    Role,
     Table,
     Values,
 )
@@ -79,9 +80,10 @@ def _table(group: Group, args: Args) -> Values:
     labels = np.concatenate(group.rows.map(lambda block: assign(block)))
     points = group.rows.points()
     x = np.where(group.rows.extent.constant, group.rows.extent.low, points.x)  # Rounding must not sort the rows.
+    units = points.tags.get("unit")
     points = Points(x, points.w, {lda.TARGET: points.tags[lda.TARGET]} if args.target else {})
     found = stability.bootstrap(
-        points, labels, args.k, lambda rows, seed: _fit(group, args, rows, seed), args.resamples, args.seed
+        points, labels, args.k, lambda rows, seed: _fit(group, args, rows, seed), args.resamples, args.seed, units
     )
     failed = f"{len(found.failures):,} of {args.resamples:,} resamples could not be fitted. In the first, "
     note = failed + found.failures[0] if found.failures else None
@@ -123,6 +125,7 @@ STABILITY = Function(
         common.PER,
         common.SEED,
         *common.CODING,
+        common.column("unit", "Draw the rows of each value together, such as a person's in a panel.", Role.KEY),
     ),
     "FROM stability('wages', 3, ['education', 'experience'], resamples := 20)",
     {

@@ -33,6 +33,16 @@ def test_matches_a_scikit_learn_bootstrap_on_the_same_draws(con):
     assert found.n.tolist() == np.bincount(old)[1:].tolist()
 
 
+def test_the_copies_in_a_unit_are_drawn_together(con):
+    load(con, np.random.default_rng(2).normal(size=(80, 3)))
+    con.execute("CREATE TABLE people AS SELECT *, row_number() OVER () AS person FROM t")
+    con.execute("CREATE TABLE panel AS SELECT people.* FROM people, range(16)")
+    once = column(con, "SELECT jaccard FROM stability('people', 3, unit := 'person', resamples := 20)")
+    together = column(con, "SELECT jaccard FROM stability('panel', 3, unit := 'person', resamples := 20)")
+    apart = column(con, "WITH p AS (SELECT * EXCLUDE (person) FROM panel) SELECT jaccard FROM stability('p', 3)")
+    assert together == pytest.approx(once, abs=0.03) and np.mean(apart) > np.mean(together) + 0.1
+
+
 def test_draws_are_a_bootstrap():
     times = np.array([draws(5000, 3, b) for b in range(20)])
     assert (times.sum(axis=1) == 5000).all()

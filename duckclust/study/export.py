@@ -1,0 +1,23 @@
+"""The study as JSON."""
+
+import dataclasses
+from pathlib import PureWindowsPath
+
+import msgspec
+
+from duckclust.study.records import Study
+
+
+def render(study: Study) -> bytes:
+    found = study.conclusions
+    document = {
+        "source": PureWindowsPath(study.title).name,
+        "design": dataclasses.asdict(study.design),
+        "answer": study.answer,
+        "verdicts": found.verdicts,
+        "findings": study.evidence,
+        "cautions": study.cautions,
+        "suggested": {"regressors": found.regressors, "categories": found.categories, "unit": study.repeated},
+        "tables": study.results,
+    }
+    return msgspec.json.format(msgspec.json.encode(document, enc_hook=str), indent=2) + b"\n"

@@ -1,0 +1,94 @@
+"""Writes and runs the study's SQL. Each result is kept as a table, so the log of statements can be run again."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from duckclust.design.formula import Product
+from duckclust.sqltext import identifier, literal
+from duckclust.study import terms
+from duckclust.study.records import Names, Row, Study, StudyDesign
+
+
+def call(function: str, *args: Any, **options: Any) -> str:
+    """A call of a table function, without the options that are None or empty."""
+    named = (f"{name} := {literal(value)}" for name, value in options.items() if value)
+    return f"{function}({', '.join([*map(literal, args), *named])})"
+
+
+def listed(columns: Iterable[str]) -> str:
+    return ", ".join(map(identifier, columns))
+
+
+class Queries:
+    """The calls that several steps share."""
+
+    def __init__(self, study: Study) -> None:
+        self.study, design = study, study.design
+        self.types: dict[str, str] = {name: kind for name, kind, *_ in self.fetch("DESCRIBE source")}
+        unabsorbed = terms.plain(name for name in design.features if name not in design.absorb)
+        self.regressors = terms.parse(design.regressors, self.types) or unabsorbed
+        self.k = design.k or 0
+        self.n = self.sampled = self.units = 0  # The rows used; those in `sample`; and the units in it.
+
+    @property
+    def design(self) -> StudyDesign:
+        return self.study.design
+
+    @property
+    def names(self) -> Names:
+        return self.study.names
+
+    @property
+    def predictors(self) -> list[str]:
+        return list(dict.fromkeys([*self.design.features, *terms.columns_of(self.regressors)]))
+
+    @property
+    def columns(self) -> list[str]:
+        """All that a row must have."""
+        design = self.design
+        used = design.wage, *self.predictors, design.weights, design.gap, *design.absorb, design.unit
+        return list(dict.fromkeys(filter(None, used)))
+
+    @property
+    def narrow_regressors(self) -> list[Product]:
+        """Those with few enough columns to get a slope in each class of rows."""
+        variables = self.study.variables
+        return [term for term in self.regressors if all(variables[factor.column].is_narrow for factor in term)]
+
+    def fetch(self, query: str) -> list[tuple[Any, ...]]:
+        """A look at the rows that is no result of the study."""
+        return self.study.con.execute(query).fetchall()
+
+    def make(self, table: str, purpose: str, query: str) -> None:
+        statement = f"CREATE TABLE {table} AS\n{textwrap.dedent(query).strip()}"
+        self.fetch(statement)
+        self.study.sql.append(f"-- {purpose}\n{statement};")
+
+    def result(self, table: str, purpose: str, query: str) -> list[Row]:
+        self.make(table, purpose, query)
+        found = self.study.con.execute(f"FROM {table}")
+        columns = ["cluster" if d[0] == self.names.cluster else d[0] for d in found.description]
+        self.study.results[table] = [dict(zip(columns, row, strict=True)) for row in found.fetchall()]
+        return self.study.results[table]
+
+    def categories(self, columns: Iterable[str]) -> list[str]:
+        """Those among them that the user declared."""
+        return [name for name in columns if name in self.design.categories]
+
+    def lda(self, source: str, **options: Any) -> str:
+        design, names = self.design, self.names
+        usual = {"bins": 3, "components": len(names.axes), "name": names.axis, "weights": design.weights}
+        usual["categorical"] = self.categories(design.features)
+        return call("lda", source, design.wage, design.features, **usual | options)
+
+    def kmeans(self, source: str, **options: Any) -> str:
+        design, names = self.design, self.names
+        usual = {"scale": "none", "order_by": design.wage, "name": names.cluster, "weights": design.weights}
+        return call("kmeans", source, self.k, names.axes, **usual | options, seed=design.seed)
+
+    def regression(self, function: str, source: str, y: str, x: list[Product], /, **options: Any) -> str:
+        design = self.design
+        usual = {"weights": design.weights, "se_cluster": design.unit, "absorb": design.absorb}
+        categories = self.categories(terms.columns_of(x))
+        return call(function, source, y, terms.labels(x), **usual | {"categorical": categories} | options)

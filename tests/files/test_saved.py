@@ -229,7 +229,7 @@ def test_missing_codes_and_categories(con, load):
         (7, "9", 30, "1"),
     ]
     assert column(con, "SELECT DISTINCT typeof(job) FROM source") == ["ENUM('9', '10')"]
-    with pytest.raises(DuckclustError, match="--features has no column 'other'"):
+    with pytest.raises(DuckclustError, match="the study has no column 'other'"):
         load("f.csv", "--features", "job", "--categories", "other")
 
 

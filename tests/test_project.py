@@ -2,17 +2,19 @@
 
 import ast
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from duckclust import reference
+from duckclust.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 # Each layer imports only from those before it.
-LAYERS = ["errors", "sqltext", "extras", "core", "design", "files", "models", "spec", "engine", "transport"]
+LAYERS = ["errors", "sqltext", "extras", "palette", "core", "design", "files", "models", "spec", "engine", "transport"]
 LAYERS += ["functions", "connection", "integrations", "__init__", "reference", "plot"]
-LAYERS += ["study", "cli", "__main__"]
+LAYERS += ["study", "paygap", "cli", "__main__"]
 
 
 def imports(path):
@@ -40,11 +42,14 @@ def test_the_reference_is_current():
     assert written == reference.page(), "Run: python -m duckclust.reference > docs/reference.md"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/models.md", "docs/pay-gap.md"])
-def test_the_docs_run_and_show_their_true_results(con, page, tmp_path, monkeypatch):
-    """A `sql` block is run, and a table straight after it must be its result. A `python` block may prepare `con`."""
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md", "docs/models.md", "docs/pay-gap.md", "docs/payroll.md"])
+def test_the_docs_run_and_show_their_true_results(con, page, tmp_path, monkeypatch, capsys):
+    """A `sql` block is run, and a table straight after it must be its result. A `python` block may prepare `con`.
+
+    A `console` block is a command, and then some of what it prints.
+    """
     blocks = re.findall(
-        r"```(sql|python)\n(.*?)```\n\n?((?:\|.*?\n)*)", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
+        r"```(sql|python|console)\n(.*?)```\n\n?((?:\|.*?\n)*)", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL
     )
     monkeypatch.chdir(tmp_path)
     scope = {"con": con}
@@ -52,6 +57,10 @@ def test_the_docs_run_and_show_their_true_results(con, page, tmp_path, monkeypat
     for language, code, table in blocks:
         if language == "python":
             exec(code, scope)
+        elif language == "console":
+            command, *printed = code.splitlines()
+            assert main(shlex.split(command.removeprefix("$ duckclust"))) == 0
+            assert " ".join(printed) in " ".join(capsys.readouterr().out.split())
         else:
             result = reference.result(scope["con"], code)
             assert not table or table.strip() == result

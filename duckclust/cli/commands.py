@@ -42,6 +42,13 @@ def study_command(args: Namespace) -> None:
     print(text.render(study))
 
 
+def paygap_command(args: Namespace) -> None:
+    from duckclust.cli import paygap  # Here, so that the other commands do not wait for its imports.
+
+    with _connect() as con:
+        paygap.run(con, args)
+
+
 def sql_command(args: Namespace) -> None:
     _execute(args.query, args)
 

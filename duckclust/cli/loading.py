@@ -6,15 +6,18 @@ import shlex
 import shutil
 import tempfile
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
 
+from duckclust.design.formula import Product
 from duckclust.errors import DuckclustError, listing
 from duckclust.files import reading
 from duckclust.files.look import Look, exactly
 from duckclust.files.request import Cures, Need, Others, Request, resolve, same
 from duckclust.sqltext import identifier, literal
+from duckclust.study import terms
 
 _DATABASES = (".duckdb", ".db", ".ddb")
 
@@ -58,6 +61,27 @@ class Flags(Cures):
 
     def choose_sheet(self) -> str:
         return "--sheet reads one of them"
+
+
+class Spelling:
+    """The names in flags, as the table `source` spells them."""
+
+    def __init__(self, con: duckdb.DuckDBPyConnection, path: Path | None) -> None:
+        self.known, self.place = con.table("source").columns, path.name if path else "the sample"
+
+    def column(self, name: str) -> str:
+        return resolve(name, self.known, self.place)
+
+    def columns(self, names: Iterable[str]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self.column, names)))
+
+    def optional(self, name: str | None) -> str | None:
+        return self.column(name) if name else None
+
+    def terms(self, texts: list[str]) -> list[Product]:
+        bare = [name.strip() for name in self.known]  # A header may be padded.
+        parsed = terms.parse(texts, self.known + bare)
+        return [tuple(factor._replace(column=self.column(factor.column)) for factor in term) for term in parsed]
 
 
 def items(text: str | None) -> list[str]:

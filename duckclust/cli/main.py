@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import duckdb
 
+from duckclust.cli import paygap_flags
 from duckclust.errors import DuckclustError
 
 
@@ -63,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"duckclust {metadata.version('duckclust')}")
     commands = parser.add_subparsers(dest="command", required=True)
     _add_study(commands.add_parser("study", help="segment workers and compare their returns"))
+    paygap = commands.add_parser("paygap", help="report the pay gaps between the sexes or other groups")
+    paygap_flags.add_to(paygap)
+    _add_reading(paygap)
     sql, run = commands.add_parser("sql", help="run a query"), commands.add_parser("run", help="run a file of SQL")
     sql.add_argument("query")
     run.add_argument("file", type=Path)
@@ -77,12 +81,6 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_study(study: argparse.ArgumentParser) -> None:
     add = study.add_argument
-    add(
-        "file",
-        nargs="?",
-        type=Path,
-        help="CSV, Parquet, JSON, DuckDB, Excel, Stata, SPSS or SAS (default: a synthetic sample)",
-    )
     add("--wage", default="wage", metavar="COL", help="the wage column (default: wage)")
     add("--features", metavar="A,B,C", help="the columns to segment on")
     add("--regressors", metavar="A,B^2,A:C", help="the terms of the wage equation (default: the features)")
@@ -99,11 +97,22 @@ def _add_study(study: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="write a report as one HTML page")
     add("--json", type=Path, metavar="FILE", help="write the verdicts and every table as JSON")
     add("--out", type=Path, metavar="FILE", help="write the labelled rows as .parquet, .csv or .xlsx")
+    add("--keep", action="append", default=[], metavar="[COL=]A,B", help="real values that look like such codes")
+    _add_reading(study)
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add(
+        "file",
+        nargs="?",
+        type=Path,
+        help="CSV, Parquet, JSON, DuckDB, Excel, Stata, SPSS or SAS (default: a synthetic sample)",
+    )
     add("--encoding", help="the file's encoding, such as cp949 (default: utf-8)")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the file's decimal mark, if it is ambiguous")
     add("--dates", choices=["dmy", "mdy"], help="whether 01/02/2024 has the day or the month first")
     add("--missing", action="append", default=[], metavar="[COL=]A,B", help="codes and words for a missing value")
-    add("--keep", action="append", default=[], metavar="[COL=]A,B", help="real values that look like such codes")
     add("--categories", metavar="A,B", help="the columns that are categories, though they are numbers")
     add("--table", "--sheet", metavar="NAME", help="the table of a database, or the sheet of a workbook")
 

@@ -17,32 +17,20 @@ def load_source(con: duckdb.DuckDBPyConnection, args: Namespace) -> tuple[StudyD
         raise DuckclustError("name the columns to segment on, as in --features education,experience,sex.")
     features, regressors = loading.items(args.features) or SAMPLE_FEATURES, loading.items(args.regressors)
     statements = loading.load(con, args.file, loading.request_for(args, _needs(args, features, regressors)))
-    columns, place = con.table("source").columns, args.file.name if args.file else "the sample"
-
-    def spelled(*names: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(resolve(name, columns, place) for name in names))
-
-    def optional(name: str | None) -> str | None:
-        return spelled(name)[0] if name else None
-
-    [wage], segmented = spelled(args.wage), spelled(*features)
-    bare = [name.strip() for name in columns]  # A header may be padded.
-    equation = [
-        tuple(factor._replace(column=spelled(factor.column)[0]) for factor in term)
-        for term in terms.parse(regressors, columns + bare)
-    ]
+    names = loading.Spelling(con, args.file)
+    wage, segmented, equation = names.column(args.wage), names.columns(features), names.terms(regressors)
     design = StudyDesign(
         wage,
         list(segmented),
-        weights=optional(args.weights),
+        weights=names.optional(args.weights),
         k=args.k,
-        gap=optional(args.gap),
+        gap=names.optional(args.gap),
         levels=args.levels,
         seed=args.seed,
-        categories=spelled(*loading.items(args.categories)),
+        categories=names.columns(loading.items(args.categories)),
         regressors=tuple(terms.labels(equation)),
-        absorb=spelled(*loading.items(args.absorb)),
-        unit=optional(args.unit),
+        absorb=names.columns(loading.items(args.absorb)),
+        unit=names.optional(args.unit),
         logged=args.logged,
         keep=_kept(args.keep, [wage, *segmented, *terms.columns_of(equation)]),
     )

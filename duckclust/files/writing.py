@@ -2,16 +2,17 @@
 
 import codecs
 import contextlib
+import itertools
 import math
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
@@ -22,6 +23,13 @@ from duckclust.sqltext import identifier, literal
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"[+-]?[\d.,]+"
 _SHEET_ROWS, _CELL_LENGTH, _CELL_DIGITS = 1_048_575, 32_767, 15
+
+
+class Sheet(NamedTuple):
+    header: Sequence[str]
+    rows: Iterable[Sequence[Any]]
+    formats: Sequence[str] = ()  # Of each column's numbers.
+    widths: Sequence[int] = ()  # In characters.
 
 
 def check_targets(targets: list[Path], source: Path | None) -> None:
@@ -91,28 +99,46 @@ def write_marked_csv(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
 
 
 def write_excel(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    openpyxl = require("openpyxl", "files")
     if len(rows) > _SHEET_ROWS:
         raise DuckclustError(f"a sheet holds {_SHEET_ROWS:,} rows, and there are {len(rows):,}. Write Parquet or CSV.")
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("rows")
 
-    def cell(value: Any) -> Any:
+    def values() -> Iterator[Sequence[Any]]:
+        for batch in rows.to_arrow_reader(10_000):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+    write_sheets({"rows": Sheet(rows.columns, values())}, path)
+
+
+def write_sheets(sheets: Mapping[str, Sheet], path: Path) -> None:
+    book = require("openpyxl", "files").Workbook(write_only=True)
+    try:
+        for name, sheet in sheets.items():
+            _fill(book.create_sheet(name), sheet)
+    finally:
+        book.save(path)  # This also removes openpyxl's own temporary files.
+
+
+def _fill(page: Any, sheet: Sheet) -> None:
+    openpyxl = require("openpyxl", "files")
+
+    def cell(value: Any, form: str | None = None) -> Any:
         if _fits_a_cell(value):
-            return value
+            if form is None or value is None:
+                return value
+            made = openpyxl.cell.WriteOnlyCell(page, value)
+            made.number_format = form
+            return made
         if len(text := str(value)) > _CELL_LENGTH or openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text):
-            raise DuckclustError(f"a sheet cannot hold the text that starts {text[:30]!r}. Write Parquet or CSV.")
-        made = openpyxl.cell.WriteOnlyCell(sheet, text)
+            raise DuckclustError(f"a sheet cannot hold the text that starts {text[:30]!r}. Write another kind of file.")
+        made = openpyxl.cell.WriteOnlyCell(page, text)
         made.data_type = "s"  # Or `=1+1` would be stored as a formula.
         return made
 
-    try:
-        sheet.append(list(map(cell, rows.columns)))
-        for batch in rows.to_arrow_reader(10_000):
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
-                sheet.append(list(map(cell, row)))
-    finally:
-        book.save(path)  # This also removes openpyxl's own temporary file.
+    for j, width in enumerate(sheet.widths, 1):
+        page.column_dimensions[openpyxl.utils.get_column_letter(j)].width = width
+    page.append(list(map(cell, sheet.header)))
+    for row in sheet.rows:
+        page.append(list(map(cell, row, sheet.formats or itertools.repeat(None))))
 
 
 def _fits_a_cell(value: Any) -> bool:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from matplotlib.colors import to_rgb
 
+from duckclust.palette import COLORS
+
 Colors: TypeAlias = Mapping[Any, str] | None
 
-# Six of Okabe and Ito's colours for colour-blind readers, then four of Paul Tol's muted ones.
-COLORS = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#DDCC77", "#882255", "#117733"
 MARKERS = "o", "^", "s", "D", "v", "P"
 INK, MUTED, NOISE, GRID = "#22272E", "#636B75", "#969DA6", "#E8EAED"
 

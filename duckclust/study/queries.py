@@ -4,6 +4,8 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+import duckdb
+
 from duckclust.design.formula import Product
 from duckclust.sqltext import identifier, literal
 from duckclust.study import terms
@@ -14,6 +16,12 @@ def call(function: str, *args: Any, **options: Any) -> str:
     """A call of a table function, without the options that are None or empty."""
     named = (f"{name} := {literal(value)}" for name, value in options.items() if value)
     return f"{function}({', '.join([*map(literal, args), *named])})"
+
+
+def records(con: duckdb.DuckDBPyConnection, query: str) -> list[Row]:
+    found = con.execute(query)
+    columns = [described[0] for described in found.description]
+    return [dict(zip(columns, row, strict=True)) for row in found.fetchall()]
 
 
 def listed(columns: Iterable[str]) -> str:
@@ -67,9 +75,10 @@ class Queries:
 
     def result(self, table: str, purpose: str, query: str) -> list[Row]:
         self.make(table, purpose, query)
-        found = self.study.con.execute(f"FROM {table}")
-        columns = ["cluster" if d[0] == self.names.cluster else d[0] for d in found.description]
-        self.study.results[table] = [dict(zip(columns, row, strict=True)) for row in found.fetchall()]
+        self.study.results[table] = [
+            {"cluster" if name == self.names.cluster else name: value for name, value in row.items()}
+            for row in records(self.study.con, f"FROM {table}")
+        ]
         return self.study.results[table]
 
     def categories(self, columns: Iterable[str]) -> list[str]:

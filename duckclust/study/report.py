@@ -5,12 +5,11 @@ import io
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jinja2
-
 from duckclust import plot
 from duckclust.errors import count
-from duckclust.plot.colors import COLORS
+from duckclust.palette import COLORS
 from duckclust.plot.rows import MOST_SHOWN
+from duckclust.study import pages
 from duckclust.study.numbers import in_words
 from duckclust.study.records import Study
 
@@ -29,16 +28,19 @@ class _Figure(NamedTuple):
 
 
 def render(study: Study) -> str:
-    loader = jinja2.PackageLoader("duckclust.study", ".")
-    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     estimated = {row["term"] for row in study.results["by_cluster"] if row["estimate"] is not None}
     p_values = {test["term"]: test["p_value"] for test in study.results.get("tests", [])}
     slopes = [row["term"] for row in study.results["pooled"] if row["term"] in estimated - {"(intercept)"}]
-    return pages.get_template("report.html").render(
+    return pages.render(
+        "duckclust.study",
+        "report.html",
         study=study,
         title=f"Wage study of {PureWindowsPath(study.title).name}",  # It parts paths at either slash.
         method=_method(study),
-        colors=COLORS,
+        answer=study.answer,
+        cautions=study.cautions,
+        evidence=study.evidence,
+        sections=study.sections,
         dots={f"cluster {cluster}": (cluster - 1) % len(COLORS) for cluster in study.sizes},
         plots=_segments(study),
         panels=_slopes(study, {term: p_values.get(term) for term in slopes}),

@@ -12,11 +12,13 @@ _WIDTH = 100
 
 def render(study: Study) -> str:
     lists = {"Check the data": study.cautions, "Evidence": study.evidence}
-    parts = [f"Wage study of {_printable(study.title)}\n\n{_paragraph(study.answer, '')}"]
-    parts += [
-        f"{title}\n\n" + "\n".join(_paragraph(own, "- ") for own in said) for title, said in lists.items() if said
-    ]
-    return "\n\n\n".join([*parts, *map(_section, study.sections)])
+    return document(f"Wage study of {study.title}", study.answer, lists, study.sections)
+
+
+def document(title: str, answer: str, lists: dict[str, list[str]], sections: list[Section]) -> str:
+    parts = [f"{_printable(title)}\n\n{_paragraph(answer, '')}"]
+    parts += [f"{name}\n\n" + "\n".join(_paragraph(own, "- ") for own in said) for name, said in lists.items() if said]
+    return "\n\n\n".join([*parts, *map(_section, sections)])
 
 
 def _section(section: Section) -> str:

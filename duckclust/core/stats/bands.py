@@ -47,11 +47,11 @@ def bands(rows: Rows, tag: str, classes: int, count: int) -> Bands:
         boundaries = total[-1] * np.arange(count + 1) / count
         return np.array([np.interp(boundaries, np.append(0, total), np.append(0, own)) for own in by_step.T]).T
 
-    counted = np.floor(up_to_boundaries(n.cumsum(axis=0)) + 0.5 + _ROUNDING).astype(np.int64)
+    counted = up_to_boundaries(n.cumsum(axis=0))
     counted[0], counted[-1] = 0, n.sum(axis=0)
     weight = np.diff(up_to_boundaries(running), axis=0)
     weight[weight < _ROUNDING * running[-1]] = 0.0
-    return Bands(np.diff(counted, axis=0), weight / weight.sum(axis=1, keepdims=True))
+    return Bands(np.diff(_whole(counted), axis=0), weight / weight.sum(axis=1, keepdims=True))
 
 
 def withheld(found: Bands, least: int) -> Flags:
@@ -85,6 +85,12 @@ def _next(n: Ints, lines: Flags, across: Flags, least: int) -> int | None:
     if not len(helpful) and np.count_nonzero(lines) == 1:
         helpful = np.flatnonzero(~lines & n.any(axis=1))
     return int(helpful[np.argmin(n[helpful][:, across].sum(axis=1))]) if len(helpful) else None
+
+
+def _whole(running: Floats) -> Ints:
+    """Counts up to each boundary, rounded across the classes in turn, so that two halves do not make two people."""
+    across = np.floor(running.cumsum(axis=1) + 0.5 + _ROUNDING).astype(np.int64)
+    return np.maximum.accumulate(np.diff(across, axis=1, prepend=0), axis=0)
 
 
 def _is_sortable(rows: Rows) -> bool:

@@ -79,6 +79,7 @@ def _gaps(group: Group, args: Args) -> Values:
         **dict(zip(("adjusted_gap", "conf_low", "conf_high", "p_value"), fit.figures, strict=True)),
         "exceeds_threshold": np.where(np.isnan(mean_gap), -1, np.abs(mean_gap) >= args.threshold - _ROUNDING),
         "note": np.array(notes, object),
+        "n_adjusted": np.ma.masked_array(fit.n + fit.n[baseline], np.isnan(fit.figures[0])),
     }
     return {name: values[others] for name, values in table.items()}
 
@@ -94,8 +95,7 @@ def _undefined(mean_gap: float, median_gap: float) -> str | None:
 
 
 def _left_out(n: Ints, fitted: Ints, sides: list[int]) -> str | None:
-    lost = int((n - fitted)[sides].sum())
-    return f"the adjusted gap leaves out {lost:,} with a missing term or no pay above zero" if lost else None
+    return "the adjusted gap leaves out those with a missing term or no pay" if (fitted < n)[sides].any() else None
 
 
 def _too_few(split: Key, n: Ints, code: int, least: int) -> str:
@@ -156,6 +156,7 @@ PAY_GAP = Function(
                 Column("exceeds_threshold", BOOLEAN, "Whether the mean gap is `threshold` or more, either way."),
                 NOTE,
                 N_SKIPPED,
+                Column("n_adjusted", BIGINT, "The people of both sides in the adjusted gap's regression."),
             ),
             _gaps,
         ),

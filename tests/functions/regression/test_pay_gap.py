@@ -38,8 +38,7 @@ def test_gaps_match_pandas_and_statsmodels(staff, weights):
         assert row["adjusted_gap"] == pytest.approx(1 - np.exp(fit.params.filter(like=f"T.{level}").item()), rel=1e-8)
         expected = 1 - np.exp(term["conf_high"]), 1 - np.exp(term["conf_low"]), term["p_value"]
         assert (row["conf_low"], row["conf_high"], row["p_value"]) == pytest.approx(expected, rel=1e-8)
-        lost = data.sex.isin([level, "male"]).sum() - complete.sex.isin([level, "male"]).sum()
-        assert f"leaves out {lost} " in row["note"]
+        assert row["n_adjusted"] == complete.sex.isin([level, "male"]).sum() and "leaves out" in row["note"]
 
 
 def test_whole_weights_count_as_repeated_people(staff):
@@ -113,7 +112,15 @@ def test_ties_on_a_boundary_are_shared_in_proportion(con, n, grades):
     found = frame(con, "FROM pay_gap('t', 'x0', 'woman', false, min_n := 1, output := 'quartiles') WHERE level")
     quarters = pd.Series(woman).groupby(pay).transform("mean").to_numpy()[np.argsort(pay)].repeat(4)
     np.testing.assert_allclose(found.share, quarters.reshape(4, n).mean(axis=1), atol=1e-12)
-    assert found.n.sum() == woman.sum() and np.abs(found.n - found.share * n / 4).max() < 1
+    assert found.n.sum() == woman.sum() and np.abs(found.n - found.share * n / 4).max() < 1.5
+
+
+def test_half_a_person_on_a_boundary_is_counted_once(con):
+    load(con, [1, 2, 3, 4, 4, 4, 4, 9], woman=np.arange(8) == 3)
+    query = "SELECT sum(n) FROM pay_gap('t', 'x0', 'woman', false, min_n := 1, output := 'quartiles') GROUP BY quartile"
+    assert column(con, query) == [2] * 4
+    load(con, [1, 2, 3, 4, 4, 7, 8, 9], woman=np.arange(8) == 3)
+    assert column(con, query) == [2] * 4
 
 
 def test_no_small_count_follows_from_the_totals(con):

@@ -1,0 +1,1 @@
+"""The pay gap report of `duckclust paygap`, made with the public SQL."""

@@ -1,4 +1,4 @@
-"""`duckclust study` as a whole process, beside the same study as a script: python -m benchmarks.study."""
+"""`duckclust study` as a whole process, beside the same study as a script: python -m benchmarks.study [ROWS ...]."""
 
 import os
 import subprocess
@@ -10,30 +10,36 @@ from pathlib import Path
 import duckclust
 
 FEATURES = "education,experience,tenure,sex,regular"
+SIZES = 1_000, 10_000, 1_000_000
 
 
-def seconds(*command: str, runs: int = 1, **environment: str) -> float:
-    times = []
+def seconds(*command: str, runs: int = 1, **environment: str) -> tuple[float, float]:
+    """The least time on the clock, and the least CPU time."""
+    clock, cpu = [], []
     for _ in range(runs):
-        start = time.perf_counter()
+        start, used = time.perf_counter(), sum(os.times()[2:4])
         subprocess.run([sys.executable, *command], check=True, capture_output=True, env=os.environ | environment)
-        times.append(time.perf_counter() - start)
-    return min(times)
+        clock.append(time.perf_counter() - start)
+        cpu.append(sum(os.times()[2:4]) - used)
+    return min(clock), min(cpu)
+
+
+def cell(times: tuple[float, float], places: int = 2) -> str:
+    return "{:.{places}f} ({:.{places}f})".format(*times, places=places)
 
 
 def main() -> None:
-    peer = str(Path(__file__).with_name("study_peer.py"))
-    print("| Study | Ours, s | scikit-learn script, s | Ratio |\n|---|--:|--:|--:|")
+    peer, study = str(Path(__file__).with_name("study_peer.py")), ("-m", "duckclust", "study")
+    print("CPU time is in brackets.\n\n| Study | Ours, s | scikit-learn script, s | Ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        print(f"| First run ever, compiling | {seconds('-m', 'duckclust', 'study', NUMBA_CACHE_DIR=folder):.1f} | | |")
-        for n, runs in ((1_000, 3), (10_000, 3), (1_000_000, 1)):
-            path = f"{folder}/wages.csv"
+        print(f"| First run ever, compiling | {cell(seconds(*study, NUMBA_CACHE_DIR=folder), 1)} | | |", flush=True)
+        for n in map(int, sys.argv[1:] or SIZES):
+            path, runs = f"{folder}/wages.csv", 3 if n < 100_000 else 1
             duckclust.connect().execute(f"COPY (FROM sample_wages({n}, 1)) TO '{path}'")
-            ours = seconds(
-                "-m", "duckclust", "study", path, "--features", FEATURES, runs=runs + 1, NUMBA_CACHE_DIR=folder
-            )
+            ours = seconds(*study, path, "--features", FEATURES, runs=runs + 1, NUMBA_CACHE_DIR=folder)
             theirs = seconds(peer, path, FEATURES, runs=runs)
-            print(f"| {n:,} rows of CSV | {ours:.2f} | {theirs:.2f} | {theirs / ours:.1f} |")
+            ratios = theirs[0] / ours[0], theirs[1] / ours[1]
+            print(f"| {n:,} rows of CSV | {cell(ours)} | {cell(theirs)} | {cell(ratios, 1)} |", flush=True)
 
 
 main()

@@ -1,5 +1,5 @@
 import sys
 
-from duckclust.cli.main import main
+from duckclust.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

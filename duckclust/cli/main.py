@@ -1,6 +1,7 @@
 """Parses the command line, and turns any mistake into one line and a non-zero exit."""
 
 import argparse
+import gc
 import io
 import os
 import re
@@ -18,6 +19,19 @@ from duckclust.errors import DuckclustError
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def program() -> int:
+    """`main`, as a process of its own.
+
+    Importing and compiling make millions of objects that stay alive, and searching them for garbage took an eighth
+    of a study's time. A study is short and frees its arrays by their counts, so it can do without.
+    """
+    if sys.argv[1:2] == ["study"]:
+        gc.disable()
+    status = main()
+    gc.freeze()  # Python searches once more at exit.
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:

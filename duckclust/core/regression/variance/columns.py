@@ -66,7 +66,10 @@ class Columns:
 
 @kernel
 def _stack(plain: Table, weighted: Table, both: bool, x: Floats, codes: np.ndarray, w: Floats, sizes: Ints) -> Floats:
-    out, start = np.zeros((len(sizes), sizes.max(), plain.weights.shape[1])), 0
+    longest = 0
+    for size in sizes:  # `sizes.max()` takes half a second to compile.
+        longest = max(longest, size)
+    out, start = np.zeros((len(sizes), longest, plain.weights.shape[1])), 0
     for g in range(len(sizes)):
         for i in range(start, start + sizes[g]):
             for j in range(0, out.shape[2], LANES):

@@ -42,6 +42,7 @@ class Peer:
 
     def __init__(self, con: duckdb.DuckDBPyConnection, data: Data) -> None:
         self.con, self.data, self.core = con, data, 0.0
+        self.excused = 0.0  # Time that does not count against it, such as that of starting R.
 
     def fetch(self, *others: str) -> tuple[np.ndarray, ...]:
         """The feature matrix, then the other columns."""
@@ -117,15 +118,15 @@ def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
     con.execute(case.setup)
     theirs: list[Any] = []
 
-    def ours() -> float:
+    def ours() -> tuple[float, float]:
         with _timing_fits() as fits:
             case.python(Peer(con, data)) if case.python else con.execute(consuming(case.sql)).fetchall()
-        return sum(fits)
+        return sum(fits), 0.0
 
-    def peer() -> float:
+    def peer() -> tuple[float, float]:
         pipeline = Peer(con, data)
         theirs[:] = [case.peer(pipeline)]
-        return pipeline.core
+        return pipeline.core, pipeline.excused
 
     con.execute(consuming(case.sql)).fetchall()  # Compiles, so that the peak below is the query's own.
     result = Result(case, best_of(ours, patience), best_of(peer, patience))
@@ -134,13 +135,14 @@ def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
     return result
 
 
-def best_of(run: Callable[[], float], patience: float) -> Timing:
+def best_of(run: Callable[[], tuple[float, float]], patience: float) -> Timing:
+    """`run` returns the time of its fit alone, and any time that does not count."""
     best, spent, runs = Timing(), 0.0, 0
     base = reset_peak()
     while spent < patience or (runs < 3 and best.seconds < 3):
         start = time.perf_counter()
-        core = run()
-        seconds = time.perf_counter() - start
+        core, excused = run()
+        seconds = time.perf_counter() - start - excused
         best.seconds, best.core = min(best.seconds, seconds), min(best.core, core)
         best.peak_mb = best.peak_mb if runs else memory_mb("VmHWM") - base
         spent, runs = spent + seconds, runs + 1

@@ -75,6 +75,7 @@ def _formula_of(call: Call, model: Model, names: list[str]) -> Formula:
     spelled = Columns(names).spelled
     groups = [spelled(own.column) for own in model.per]
     terms = [spelled(column) for term in model.features for column in term.columns]
+    terms += map(spelled, model.observed.columns if call.output.reads_outcome else ())
     return Formula(groups=groups, named=dict.fromkeys([*terms, *groups], "the model"))
 
 

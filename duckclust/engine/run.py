@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts
+from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import threads
 from duckclust.design import infer, summary
 from duckclust.design.design import Design
@@ -61,10 +62,16 @@ class Run:
             shards.kept.clear()  # The groups have their own copy.
         return self._outcomes(groups, fit)
 
-    def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
+    def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
         check(self.models[0])
         self.design, matched = scoring.match(self.source, self.models, self.call.output.takes_gaps(self.call.args))
+        if self.call.output.reads_outcome:
+            self.design = scoring.observing(self.source, self.design, self.models[0])
         return matched
+
+    def scorable_rows(self, models: Mapping[int, Model]) -> dict[int, Rows]:
+        found = self.source.shards.split(functools.partial(scoring.scorable, design=self.design, models=models))
+        return {code: Rows(own, sum(own.map(lambda block: block.n)), self.design.width) for code, own in found.items()}
 
     def survey(self) -> Survey:
         return survey.survey(self.source, self.models)

@@ -1,12 +1,14 @@
 """Streams a source's rows through fitted scorers, and matches stored models to its groups."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags
 from duckclust.core.data.block import Block
+from duckclust.core.mixture.table import UNIT
 from duckclust.design import infer
 from duckclust.design.conform import Conformer
 from duckclust.design.design import WEIGHT, Design, null_tag
@@ -57,6 +59,23 @@ def match(source: infer.Source, models: list[Model], keeps_gaps: bool = False) -
         found.append(domain.places(key.texts, known)[codes].tolist())
     model_of = dict(zip(zip(*stored, strict=True), models, strict=True))
     return design, {code: model_of[own] for code, own in enumerate(zip(*found, strict=True)) if own in model_of}
+
+
+def observing(source: infer.Source, design: Design, model: Model) -> Design:
+    """The design with the model's outcome and unit, if it has them."""
+    conformer, (outcome, unit) = Conformer(source), model.observed
+    keys = {UNIT: infer.key(source, conformer.spelled(unit))} if unit else {}
+    return dataclasses.replace(design, outcome=outcome.checked(conformer) if outcome else None, keys=keys)
+
+
+def scorable(shard: Shard, design: Design, models: Mapping[int, Model]) -> Iterator[tuple[int, Block]]:
+    """The rows that `score` would give results, by group."""
+    reading = Reading(shard, design)
+    for group, piece in reading.pieces(reading.complete):
+        if group in models:
+            block = reading.block(piece)
+            if len(known := np.flatnonzero(~_has_unseen(block, models[group].unseen_flags))):
+                yield group, block.take(known)
 
 
 def _has_unseen(block: Block, unseen: Flags) -> Flags:

@@ -63,7 +63,7 @@ def _cluster_sizes(source: infer.Source, design: Design, matched: dict[int, Mode
         return np.bincount(cells, minlength=max(design.groups.size, 1) * width).reshape(-1, width)
 
     sizes = source.shards.reduce(count, operator.add)
-    return {code: tuple(sizes[code, 1:].tolist()) for code in matched}
+    return {code: tuple(sizes[code, 1 : 1 + model.size].tolist()) for code, model in matched.items()}
 
 
 def _label(model: Model, block: Block) -> Values:

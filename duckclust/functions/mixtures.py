@@ -1,11 +1,15 @@
 """What the two mixtures share: their parameters, the columns of their models, and their notes."""
 
+import numpy as np
+
+from duckclust.core.mixture.scoring import Scores
 from duckclust.core.mixture.search import Found, Settings
 from duckclust.errors import NotEstimable, count, listing
 from duckclust.functions import common
-from duckclust.spec import BOOLEAN, DOUBLE, DOUBLES, INTEGER, Args, Column, Integer, Param, Real, Values
+from duckclust.spec import BOOLEAN, DOUBLE, INTEGER, RAGGED, Args, Column, Integer, Param, Real, Values
 
 MOST_K = 100
+MOST_COLUMNS = 200  # Each class of each start holds their square.
 
 _DEFAULTS = Settings()
 
@@ -24,8 +28,7 @@ SEARCH = (
     ),
 )
 
-CLUSTER = common.CLUSTER
-MEMBERSHIP = Column("{name}_membership", DOUBLES, "The probability of each class, by number. It sums to 1.")
+MEMBERSHIP = Column("{name}_membership", RAGGED, "The probability of each class, by number. It sums to 1.")
 SHARE = Column("share", DOUBLE, "The class's share of the population.")
 STATISTICS = (
     Column("log_likelihood", DOUBLE, "In the original units, with weights scaled to a mean of 1."),
@@ -37,6 +40,19 @@ STATISTICS = (
 
 def settings(args: Args) -> Settings:
     return Settings(args.k, args.max_k, args.starts, args.max_iter, args.tol, args.seed)
+
+
+def most_classes(args: Args) -> int:
+    """In any of the call's fits, if it makes several."""
+    return (args.k or args.max_k) if args.per else 0
+
+
+def classified(scores: Scores, most: int) -> Values:
+    """Each row's cluster and memberships. Groups may differ in k, so the lists are filled up to the `most`."""
+    shares = scores.memberships
+    if most > shares.shape[1]:
+        shares = np.pad(shares, ((0, 0), (0, most - shares.shape[1])), constant_values=np.nan)
+    return {common.CLUSTER.name: scores.cluster, MEMBERSHIP.name: shares}
 
 
 def statistics(found: Found) -> Values:

@@ -27,9 +27,8 @@ from duckclust.functions.score.assign import MEMBERSHIP
 from duckclust.integrations import frames
 from duckclust.models import stored
 from duckclust.models.base import Model
-from duckclust.spec import DOUBLE, DOUBLES, ORDINAL, Applied, Column, Function
+from duckclust.spec import DOUBLE, DOUBLES, ORDINAL, RAGGED, Applied, Column, Function
 from duckclust.spec.function import Call, require_columns
-from duckclust.spec.outputs import GroupScorer
 
 NO_CLUSTER = -1  # As scikit-learn marks noise.
 
@@ -41,7 +40,7 @@ def pipeline(model: Any, options: dict[str, Any]) -> Pipeline:
     texts = _texts(model)
     call = _call(texts, options)
     step = {"assign": Assign, "project": Project, "predict": Predict}[call.function.name](texts, options)
-    call.output.run(_models(texts)[0], call.args)  # It may refuse the options.
+    _output(call).scorers({0: _models(texts)[0]}, call.args)  # It may refuse the options.
     return Pipeline([("columns", SelectColumns(_models(texts)[0].columns)), (call.function.name, step)])
 
 
@@ -102,14 +101,15 @@ class _Scorer(TransformerMixin, _Fitted):
     def _score(self, X: Any, call: Call, wanted: list[Column]) -> list[Floats]:
         """A matrix for each of these columns."""
         models = _models(self.models)
-        widths = [getattr(call.args, "components", models[0].size) if own.type is DOUBLES else 1 for own in wanted]
+        size = getattr(call.args, "components", max(model.size for model in models))
+        widths = [size if own.type in (DOUBLES, RAGGED) else 1 for own in wanted]
         found = [np.empty((len(X), width)) for width in widths]
         if not len(X):
             return found
         with threads.working(threads.Work(os.cpu_count() or 1)), np.errstate(all="ignore"):
             source = frames.source(X)
             design, matched = scoring.match(source, models, call.output.takes_gaps(call.args))
-            scorers = {g: GroupScorer(call.output.run(own, call.args), own.unseen_flags) for g, own in matched.items()}
+            scorers = _output(call).scorers(matched, call.args)
 
             def score(shard: Shard) -> None:
                 added = scoring.score(shard, design, scorers, call.output.columns)
@@ -191,6 +191,11 @@ def _with_memberships(texts: tuple[str | None, ...], options: dict[str, Any]) ->
     return [_call(texts, options, name) for name in names[:1]]
 
 
+def _output(call: Call) -> Applied:
+    assert isinstance(call.output, Applied)
+    return call.output
+
+
 def _numeric(call: Call) -> list[Column]:
     return [column for column in call.shown if column.type in (ORDINAL, DOUBLE) or column.numbered]
 
@@ -201,5 +206,9 @@ def _fill(out: Floats, added: pa.Array) -> None:
         out[:, 0] = arrow.numbers(added)
     elif added.null_count == len(added):
         out[:] = np.nan
-    else:
-        out[:] = arrow.numbers(added.values).reshape(len(added), -1)
+    elif len(added.values) == out.size:
+        out[:] = arrow.numbers(added.values).reshape(out.shape)
+    else:  # Mixtures whose groups differ in k. A class that a group lacks has no share.
+        sizes = np.diff(arrow.raw(added.offsets))[:, None]
+        out[:] = np.where(sizes > 0, 0.0, np.nan)
+        out[np.arange(out.shape[1]) < sizes] = arrow.numbers(added.values)

@@ -4,7 +4,7 @@ A kind is a subclass marked with `@kind`. Its fields are its part of the stored 
 """
 
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -31,6 +31,17 @@ class GroupValue(msgspec.Struct, frozen=True):
     column: str
     value: str
     domain: Domain
+
+
+class Observed(NamedTuple):
+    """What a row's class depends on beside its terms."""
+
+    outcome: Term | None = None
+    unit: str | None = None  # The column whose rows share a class.
+
+    @property
+    def columns(self) -> list[str]:
+        return [*(self.outcome.columns if self.outcome else ()), *filter(None, [self.unit])]
 
 
 class _Head(msgspec.Struct, frozen=True, dict=True):
@@ -110,6 +121,10 @@ class Model(_Head, frozen=True, kw_only=True):
         return None
 
     @property
+    def observed(self) -> Observed:
+        return Observed()
+
+    @property
     def json(self) -> str:
         return msgspec.json.encode(self).decode()
 
@@ -140,7 +155,7 @@ def kind(name: str) -> Callable[[type[M]], type[M]]:
     return register
 
 
-def kinds_of(family: type[M]) -> dict[str, type[M]]:
+def kinds_of(family: type[M] | tuple[type[M], ...]) -> dict[str, type[M]]:
     return {name: cls for name, cls in KINDS.items() if issubclass(cls, family)}
 
 

@@ -82,8 +82,8 @@ class Clustering(Model, frozen=True):
         measure = {"cosine": self._cosine_distance, "haversine": _squared_chord}.get(self.metric, self._summed_distance)
         distances = [measure(x, center) for center in self.fit.centers]
         ranked = [f"{own} * {number(TIE**i)}" for i, own in enumerate(distances)]  # A near tie goes to the first.
-        label = f"CASE {_least(ranked)} {' '.join(f'WHEN {own} THEN {i + 1}' for i, own in enumerate(ranked))} END"
-        least = f"SQRT({_least(distances)})" if self.fit.scaling.metric.root else _least(distances)
+        label = f"CASE {least_of(ranked)} {' '.join(f'WHEN {own} THEN {i + 1}' for i, own in enumerate(ranked))} END"
+        least = f"SQRT({least_of(distances)})" if self.fit.scaling.metric.root else least_of(distances)
         if self.fit.scaling.metric.arc:
             least = f"{number(2 * sphere.RADIUS)} * ASIN(LEAST(SQRT({least}) / 2, 1))"
             label, least = (f"CASE WHEN {_is_place(x)} THEN {value} END" for value in (label, least))
@@ -149,5 +149,5 @@ def _is_place(x: Expressions) -> str:
     return " AND ".join(f"{value} BETWEEN {low:g} AND {high:g}" for value, (low, high) in ranges)
 
 
-def _least(items: list[str]) -> str:
+def least_of(items: list[str]) -> str:
     return f"LEAST({', '.join(items)})" if len(items) > 1 else items[0]

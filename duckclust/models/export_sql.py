@@ -44,11 +44,18 @@ def _join(models: list[Model], lookups: tuple[Lookup, ...]) -> str:
     table, per = lookups[0].table, models[0].per
     keys = {f"{table}_group{i + 1}": own.domain.column_sql(own.column) for i, own in enumerate(per)}
     keys[f"{table}_level"] = lookups[0].category.subject_sql
+    width = max(len(lookup.columns) for lookup in lookups)  # Mixtures may differ in k.
     rows = [
-        ", ".join([*(own.domain.value_sql(own.value) for own in model.per), level, *map(number, numbers)])
+        ", ".join(
+            [
+                *(own.domain.value_sql(own.value) for own in model.per),
+                level,
+                *map(number, numbers + [0] * (width - len(numbers))),
+            ]
+        )
         for model, lookup in zip(models, lookups, strict=True)
         for level, *numbers in zip(lookup.levels, *lookup.columns, strict=True)
     ]
-    columns = [*keys, *(f"{table}_{i + 1}" for i in range(len(lookups[0].columns)))]
+    columns = [*keys, *(f"{table}_{i + 1}" for i in range(width))]
     matches = " AND ".join(f"{value} = {table}.{column}" for column, value in keys.items())
     return f" LEFT JOIN (VALUES ({'), ('.join(rows)})) AS {table}({', '.join(columns)}) ON {matches}"

@@ -1,18 +1,86 @@
 """Stored mixtures."""
 
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 
-from duckclust.core.arrays import Floats
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.lazy import lazy
+from duckclust.core.mixture.gaussian import Gaussians
 from duckclust.core.mixture.scoring import Regimes
 from duckclust.core.stats.linear import Linear
+from duckclust.core.stats.scaling import Scaling
 from duckclust.design.terms import Numeric, Transformed
-from duckclust.models.base import array, kind, need
-from duckclust.models.expressions import Expressions, chain, double
+from duckclust.models.base import Model, Observed, array, kind, need
+from duckclust.models.centers import least_of
+from duckclust.models.expressions import Expressions, chain, double, less
 from duckclust.models.linear import Predictor, linear_sql
+
+
+@kind("gaussian_mixture")
+class GaussianMixture(Model, frozen=True):
+    """Means and covariances are scaled, and leave out the columns whose divisor is 0."""
+
+    shift: list[float]
+    divisor: list[float]
+    shares: list[float]
+    means: list[list[float]]
+    covariances: list[list[list[float]]]
+
+    has_clusters = True
+
+    @staticmethod
+    def fields(fit: Gaussians) -> dict[str, Any]:
+        scaling = {"shift": fit.scaling.shift.tolist(), "divisor": fit.scaling.divisor.tolist()}
+        return scaling | {name: getattr(fit, name).tolist() for name in ("shares", "means", "covariances")}
+
+    @property
+    def size(self) -> int:
+        return len(self.shares)
+
+    @property
+    def shape(self) -> Hashable:
+        """BIC may give each group its own k."""
+        return None
+
+    @lazy
+    def fit(self) -> Gaussians:
+        k, width = self.size, self.design.width
+        scaling = Scaling(array("shift", self.shift, width), array("divisor", self.divisor, width))
+        d = int(np.count_nonzero(scaling.divisor))
+        need(k == len(self.covariances) > 0 < d, "it needs a covariance for each share, and a column that varies")
+        covariances = np.array([array("covariances", own, d, d) for own in self.covariances])
+        return Gaussians(scaling, array("shares", self.shares, k), array("means", self.means, k, d), covariances)
+
+    def check(self, d: int) -> None:
+        need(min(self.fit.shares) > 0 <= min(self.divisor), "'shares' must be above 0, and no 'divisor' below it")
+        need(np.isfinite(self.fit.roots).all(), "'covariances' must be positive definite")
+
+    def label(self, block: Block) -> Ints:
+        return self.fit.label(block)
+
+    def assign_partly(self, block: Block, present: Flags) -> tuple[Ints, Floats]:
+        return self.fit.assign_partly(block, present)
+
+    def export(self, x: Expressions, name: str | None) -> dict[str, str]:
+        squares = [self._mahalanobis_sql(x, c) for c in range(self.size)]
+        costs = [less(own, 2 * peak) for own, peak in zip(squares, self.fit.densities.constants, strict=True)]
+
+        def of_likeliest(values: Iterable[object]) -> str:
+            cases = (f"WHEN {cost} THEN {value}" for cost, value in zip(costs, values, strict=True))
+            return f"CASE {least_of(costs)} {' '.join(cases)} END"
+
+        label, distance = of_likeliest(range(1, self.size + 1)), f"SQRT({of_likeliest(squares)})"
+        return {name or "cluster": label, f"{name or 'cluster'}_distance": distance}
+
+    def _mahalanobis_sql(self, x: Expressions, c: int) -> str:
+        """Squared."""
+        fit, scaling = self.fit, self.fit.scaling
+        weights = fit.spread_out(fit.roots[c] / scaling.divisor[scaling.divisor > 0])
+        whitened = Linear(scaling.shift, weights, -fit.roots[c] @ fit.means[c])
+        return chain([f"POWER({linear_sql(whitened, x, j)}, 2)" for j in range(len(weights))], "+")
 
 
 @kind("regress_mixture")
@@ -31,9 +99,13 @@ class RegressMixture(Predictor, frozen=True):
         return {**Predictor.fields(fit.means), "sigma": fit.sigma.tolist(), **odds}
 
     @property
-    def shape(self) -> Any:
+    def shape(self) -> Hashable:
         """BIC may give each group its own k."""
-        return self.outcome, self.unit
+        return self.observed
+
+    @property
+    def observed(self) -> Observed:
+        return Observed(self.outcome, self.unit)
 
     @lazy
     def regimes(self) -> Regimes:

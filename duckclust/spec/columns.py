@@ -79,6 +79,16 @@ def _matrix(matrix: np.ndarray) -> pa.Array:
     return pa.ListArray.from_arrays(offsets, items, mask=missing)
 
 
+def _ragged(matrix: np.ndarray) -> pa.Array:
+    """The same without the missing items, for lists that differ in length."""
+    known = ~np.isnan(matrix)
+    if matrix.ndim == 1 or known.all():
+        return _matrix(matrix)
+    sizes = known.sum(axis=1)
+    offsets = from_numpy(np.append(0, np.cumsum(sizes)).astype(np.int32))
+    return pa.ListArray.from_arrays(offsets, _doubles(matrix[known]), mask=from_flags(sizes == 0))
+
+
 def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray], pa.Array]:
     def to_arrow(lists: np.ndarray) -> pa.Array:
         offsets = from_numpy(np.cumsum([0, *(len(own or ()) for own in lists)], dtype=np.int32))
@@ -90,6 +100,7 @@ def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray]
 
 DOUBLE = Type("DOUBLE", np.float64, np.nan, _doubles)
 DOUBLES = Type("DOUBLE[]", np.float64, np.nan, _matrix)  # From a matrix, one list a row.
+RAGGED = Type("DOUBLE[]", np.float64, np.nan, _ragged)
 INTEGER = Type("INTEGER", np.int32, np.iinfo(np.int32).min, _counts)
 BIGINT = Type("BIGINT", np.int64, np.iinfo(np.int64).min, _counts)
 ORDINAL = Type("INTEGER", np.int32, -1, _ordinals)  # Clusters and steps count from 0 in the core, and from 1 in SQL.

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.rows import Rows
 from duckclust.design.design import ROW
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.models.base import Model, kinds_of
@@ -48,8 +49,11 @@ class Engine(Protocol):
 
     def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]: ...
 
-    def match_models(self, check: Callable[[Model], None]) -> dict[int, Model]:
+    def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
         """The stored model of each group of the source that has one."""
+
+    def scorable_rows(self, models: Mapping[int, Model]) -> dict[int, Rows]:
+        """A copy of the rows that each of the matched models can score, if there are any."""
 
     def survey(self) -> Survey:
         """What the stored models meet in the source."""
@@ -76,6 +80,7 @@ class Output:
     rereads_rows: ClassVar[bool] = False  # Whether they pass through scorers after the fit.
     by_group: ClassVar[bool] = False  # Whether the table starts with the columns of `per`.
     reads_rows: ClassVar[bool] = True
+    reads_outcome: ClassVar[bool] = False  # Whether a stored model's `observed` columns are read beside its terms.
     reads_models: ClassVar[bool] = False  # Whether the columns to read are named by the parameter `model`.
 
     @property
@@ -122,14 +127,21 @@ class Replaced(Scored):
 class Applied(Output):
     """The same from stored models of one family: `run(model, args)` returns the `Scorer`."""
 
-    family: type[Model]
+    family: type[Model] | tuple[type[Model], ...]
 
     adds_to_rows = True
     reads_models = True
 
     def produce(self, engine: Engine, args: Args) -> None:
-        models = engine.match_models(lambda model: self.run(model, args))
-        engine.score({code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()})
+        models = engine.match_models(lambda model: self.scorers({0: model}, args))
+        in_units = self.reads_outcome and any(own.observed.unit for own in models.values())
+        engine.score(self.scorers(models, args, engine.scorable_rows(models) if in_units else None))
+
+    def scorers(
+        self, models: Mapping[int, Model], args: Args, rows: Mapping[int, Rows] | None = None
+    ) -> dict[int, GroupScorer]:
+        """By group. `rows` are given if the models' rows come in units."""
+        return {code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()}
 
     def takes_gaps(self, args: Args) -> bool:
         return bool(getattr(args, "partial", False))
@@ -140,6 +152,26 @@ class Applied(Output):
                 f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. "
                 "assign takes clusterings, project takes axes and predict takes regressions."
             )
+
+
+class Company(NamedTuple):
+    """What else a row's class may depend on."""
+
+    most_classes: int  # In the model of any group.
+    rows: Rows | None  # Those of the group, if the model's rows come in units.
+
+
+class Assigned(Applied):
+    """For clusters: `run(model, args, company)`. The outcome and the unit are read too, if the model has them."""
+
+    reads_outcome = True
+
+    def scorers(
+        self, models: Mapping[int, Model], args: Args, rows: Mapping[int, Rows] | None = None
+    ) -> dict[int, GroupScorer]:
+        most = max((own.size for own in models.values()), default=0)
+        company = {code: Company(most, (rows or {}).get(code)) for code in models}
+        return {code: GroupScorer(self.run(own, args, company[code]), own.unseen_flags) for code, own in models.items()}
 
 
 class Surveyed(Output):

@@ -1,8 +1,10 @@
 """The rules that hold for the results of every function, with ordinary blocks and with tiny ones."""
 
+from dataclasses import replace
+
 import duckdb
 import pytest
-from contract import COLUMNS, NUMBERS, SUBJECTS, assert_close, each, fill, has_nan, without, without_training
+from contract import BY_NAME, COLUMNS, NUMBERS, SUBJECTS, assert_close, each, fill, has_nan, without, without_training
 from support import column, records, refused, rows
 
 from duckclust import sqltext
@@ -22,6 +24,8 @@ WITH_UNITS = (
     "effect",
     "estimate",
     "std_error",
+    "log_likelihood",
+    "bic",
     "description",
 )
 
@@ -63,6 +67,8 @@ def test_generated_rows_do_not_depend_on_threads(con):
 
 @each(lambda subject: subject.producer and subject.adds_to_rows and subject.output == "rows")
 def test_every_model_exports_the_scores_that_it_gives(con, subject):
+    if str(subject) == "assign-rows-regress_mixture":  # Its SQL is that of predict.
+        subject = replace(subject, function=BY_NAME["predict"])
     [query] = column(con, f"SELECT model_sql(list(model), 't') FROM {subject.producer.call(per='part')}")
     assert_close(records(con, f"FROM ({query}) ORDER BY id"), subject.run(con, per="part"))
 

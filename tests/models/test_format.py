@@ -30,6 +30,16 @@ def test_each_kind(model):
     assert model("regress('t', 'y', ['x']") == HEAD | AXIS | {"kind": "regress", "offset": [1.0], "y": "y"}
 
 
+def test_the_mixtures(model):
+    normal = {"features": [X], "shift": [1.0], "divisor": [0.5**0.5], "shares": [1.0], "training": CENTERS["training"]}
+    found = model("gaussian_mixture('t', 1, ['x']")
+    assert (found.pop("means"), found.pop("covariances")) == ([[pytest.approx(0)]], [[[pytest.approx(1)]]])
+    assert found == HEAD | normal | {"kind": "gaussian_mixture"}
+    found = model("regress_mixture('t', 'part', ['x'], 1, unit := 'y'")
+    assert found.keys() == {"kind", "y", "sigma", "odds_weights", "odds_offset", "outcome", "unit", *HEAD, *AXIS}
+    assert (found["outcome"], found["unit"]) == ({"type": "number", "column": "part"}, "y")
+
+
 def test_each_term_and_the_groups(model):
     found = model(
         "kmeans('t', 1, ['flag', 'day', 'spelled', 'ln(y)^2', 'v', 'g', 'x'], "

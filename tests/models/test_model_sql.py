@@ -18,6 +18,16 @@ CASES = {
         "assign",
         "cluster, cluster_distance",
     ),
+    "gaussian_mixture": (
+        f"gaussian_mixture('staff', 2, {FEATURES}, starts := 2",
+        "assign",
+        "cluster, cluster_distance",
+    ),
+    "regress_mixture": (
+        f"regress_mixture('staff', 'experience', {FEATURES}, 2, ['regular'], starts := 2",
+        "predict",
+        "fitted",
+    ),
     "one cluster": ("kmeans('staff', 1, ['education']", "assign", "cluster, cluster_distance"),
 }
 every_case = pytest.mark.parametrize("case", CASES)

@@ -39,6 +39,9 @@ class Family(Protocol):
     def parameters(self, k: int) -> int:
         """How many are free in k classes."""
 
+    def least_rows(self, k: int) -> int:
+        """With fewer, some class has no variance to estimate."""
+
     def densities(self, own: Floats) -> Densities: ...
 
     def centers(self, own: Floats) -> Floats:
@@ -51,6 +54,9 @@ class Family(Protocol):
 
     def split(self, own: Floats, seed: int) -> Floats:
         """Two classes in place of each of these: (classes, 2, width)."""
+
+    def newcomers(self, sample: Batch, count: int, seed: int) -> Floats:
+        """Small classes around single rows, which no split of a broad class would lead to. There may be none."""
 
     def is_thin(self, rows: Floats) -> Flags:
         """Whether classes of these sizes could owe their sharpness to chance."""
@@ -168,7 +174,7 @@ def posteriors(batch: Batch, log_priors: Floats, densities: Densities) -> tuple[
 
 def log_densities(x: Floats, densities: Densities) -> Floats:
     maps, spans, constants = densities
-    out = np.empty((constants.size, x.shape[1]))
+    out = kernels.aligned(constants.size, x.shape[1])
     kernels.log_densities(x, maps.reshape(-1, *maps.shape[-2:]), spans, constants.ravel(), out)
     return out.reshape(*constants.shape, -1)
 
@@ -205,9 +211,9 @@ def _sums(batch: Batch, gate: Floats, densities: Densities, centers: Floats, dia
 
 
 def _products(x: Floats, w: Floats, shares: Floats, centers: Floats, diagonal: bool) -> Floats:
-    quads = _quads(len(x), diagonal)
-    sums = np.zeros((centers.size // len(x), len(quads), 4))
-    kernels.cross_products(x, w, shares.reshape(len(sums), -1), centers.reshape(len(sums), -1), quads, sums)
+    sums = kernels.cross_products(
+        x, w, shares.reshape(-1, len(w)), centers.reshape(-1, len(x)), _quads(len(x), diagonal)
+    )
     return sums.reshape(*shares.shape[:2], -1, 4)
 
 

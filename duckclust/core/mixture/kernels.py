@@ -5,6 +5,8 @@ its sufficient statistics are weighted cross-products. So these kernels serve th
 column by column, with room for whole strides of rows.
 """
 
+import math
+
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
@@ -19,10 +21,18 @@ _HALVINGS = 7
 _TAYLOR = 1 / np.cumprod([1.0, *range(1, 14)])[::-1]
 
 
+def aligned(*shape: int) -> Floats:
+    """An empty array that starts on a cache line. A vector that straddles two takes twice as long to load."""
+    size = math.prod(shape)
+    room = np.empty(size + LANES)
+    start = -room.__array_interface__["data"][0] // room.itemsize % LANES
+    return room[start : start + size].reshape(shape)
+
+
 def widened(values: np.ndarray) -> Floats:
     """A copy with zeros up to a whole stride along the last axis."""
     n = values.shape[-1]
-    out = np.empty((*values.shape[:-1], -(-n // STRIDE) * STRIDE))
+    out = aligned(*values.shape[:-1], -(-n // STRIDE) * STRIDE)
     out[..., :n], out[..., n:] = values, 0.0
     return out
 
@@ -84,14 +94,21 @@ def softmax(logs: Floats, tops: Floats, sums: Floats) -> None:
             store(sums, (s, i), whole)
 
 
-@kernel
-def cross_products(x: Floats, w: Floats, shares: Floats, centers: Floats, quads: Ints, sums: Floats) -> None:
-    """Add to sums[c, q] the products of column quads[q, 0] with the four columns quads[q, 1:].
+def cross_products(x: Floats, w: Floats, shares: Floats, centers: Floats, quads: Ints) -> Floats:
+    """For each class c and each q: the summed products of column quads[q, 0] with the four columns quads[q, 1:].
 
     Columns are taken about centers[c], so that a tight class far from zero keeps its digits, and rows have the
     weight w * shares[c].
     """
-    tile = np.empty((len(x) + 1, _TILE + LANES))
+    sums = np.zeros((len(shares), len(quads), 4))
+    _add_products(x, w, shares, centers, quads, aligned(len(x) + 1, _TILE + LANES), sums)
+    return sums
+
+
+@kernel
+def _add_products(
+    x: Floats, w: Floats, shares: Floats, centers: Floats, quads: Ints, tile: Floats, sums: Floats
+) -> None:
     weight = len(x)  # The tile's last row.
     for start in range(0, len(w), _TILE):
         size = min(_TILE, len(w) - start)

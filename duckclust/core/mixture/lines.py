@@ -11,9 +11,10 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.mixture.em import LOG_ROOT_TAU, Densities
 from duckclust.core.mixture.search import draws, normals
-from duckclust.core.mixture.table import Batch
+from duckclust.core.mixture.table import Batch, quantiles
 
 _RIDGE = 1e-11  # Holds a coefficient still where the class has no row to move it, and biases none.
+_TIGHT = 0.2  # Of the pooled sigma.
 _ROWS_A_TERM = 5  # A class with fewer can pick rows that happen to lie on a line.
 
 
@@ -29,6 +30,9 @@ class Lines:
         return len(self.pooled)
 
     def parameters(self, k: int) -> int:
+        return k * (self.terms + 1)
+
+    def least_rows(self, k: int) -> int:
         return k * (self.terms + 1)
 
     def sigma(self, own: Floats) -> Floats:
@@ -73,6 +77,15 @@ class Lines:
         step[:, :-1] *= self.sigma(own)[:, None] / np.sqrt(self.terms)
         step[:, -1] *= 0.4
         return np.stack([own + step, own - step], axis=1)
+
+    def newcomers(self, sample: Batch, count: int, seed: int) -> Floats:
+        """Tight lines, spread over the outcome's range: flat ones, as at a pay scale, and ones parallel to the rest."""
+        own, w = np.zeros((count, self.terms + 1)), sample.row_w[: sample.n]
+        own[::2, 1:-1], own[:, -1] = -self.pooled[1:], np.log(_TIGHT)
+        for lines in (own[::2], own[1::2]):
+            heights = (sample.x[-1] - lines[0, :-1] @ sample.x[:-1])[: sample.n]
+            lines[:, 0] = quantiles(heights, w, (np.arange(len(lines)) + draws(seed, len(lines))) / len(lines))
+        return own
 
     def is_thin(self, rows: Floats) -> Flags:
         return rows < _ROWS_A_TERM * (self.terms + 1)

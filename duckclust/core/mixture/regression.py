@@ -12,7 +12,7 @@ from duckclust.core.lazy import lazy
 from duckclust.core.mixture import em, search, ties
 from duckclust.core.mixture.em import Em
 from duckclust.core.mixture.lines import Lines
-from duckclust.core.mixture.scoring import Regimes, Units
+from duckclust.core.mixture.scoring import Regimes
 from duckclust.core.mixture.search import Found, Search, Settings
 from duckclust.core.mixture.table import Batch, arrange
 from duckclust.core.regression.ols import Ols
@@ -98,12 +98,6 @@ class Regression(Found):
         """(classes, units)"""
         log_priors = em.priors(batch, self.gate[None])[1]
         return em.posteriors(batch, log_priors, self.lines.densities(self.own[None]))[0][0]
-
-    def by_unit(self) -> Units:
-        found = self.table.parts.map(lambda batch: (batch.codes, self.posteriors(batch)[:, : batch.units]))
-        codes, shares = (np.concatenate(own, axis=-1) for own in zip(*found, strict=True))
-        order = np.argsort(codes)
-        return Units(codes[order], shares[:, order])
 
     @property
     def at_floor(self) -> Flags:

@@ -20,7 +20,7 @@ from scipy import special
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.mixture import em
 from duckclust.core.mixture.regression import Regression
-from duckclust.core.mixture.table import Batch, Table
+from duckclust.core.mixture.table import Batch, Table, quantiles
 
 _KNOTS = 0.5, 0.15, 0.85  # The quantiles of a regressor at which a curve may turn.
 _MOST_CURVES = 48
@@ -49,8 +49,8 @@ def _difference_tail(value: float, plus: int, minus: int) -> float:
     if not minus:
         return float(special.chdtrc(plus, max(value, 0.0)))
     odds = np.linspace(-60, 20, 801)  # A grid over the second's quantiles that reaches far into its lower tail.
-    quantiles, weights = 2 * special.gammaincinv(minus / 2, special.expit(odds)), 1 / np.cosh(odds / 2) ** 2
-    return min(float(special.chdtrc(plus, np.maximum(value + quantiles, 0.0)) @ weights / weights.sum()), 1.0)
+    points, weights = 2 * special.gammaincinv(minus / 2, special.expit(odds)), 1 / np.cosh(odds / 2) ** 2
+    return min(float(special.chdtrc(plus, np.maximum(value + points, 0.0)) @ weights / weights.sum()), 1.0)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class _Curves:
         pairs = [pair for pair in itertools.combinations(range(len(terms)), 2) if set(pair) & set(numeric)]
         pairs.sort(key=lambda pair: not set(pair) <= set(numeric))
         products = np.array(squares + pairs[: room - len(squares) - len(hinges)], np.int64).reshape(-1, 2)
-        knots = np.array([_quantile(terms[j], w, level) for j, level in hinges])
+        knots = np.array([quantiles(terms[j], w, np.array(level)) for j, level in hinges])
         hinged, none = np.array([j for j, _ in hinges], np.int64), np.empty(0)
         curves = cls(fit.x.originals, products, hinged, knots, none, none)
         columns = curves._columns(sample)[:, : sample.n]
@@ -92,11 +92,6 @@ class _Curves:
         terms = self.originals @ batch.x[:-1]
         hinges = np.maximum(terms[self.hinged] - self.knots[:, None] - 1e-9, 0.0)
         return np.vstack([batch.x[0], terms, terms[self.products[:, 0]] * terms[self.products[:, 1]], hinges])
-
-
-def _quantile(values: Floats, w: Floats, level: float) -> float:
-    order = np.argsort(values)
-    return values[order[np.searchsorted(np.cumsum(w[order]), level * w.sum() * (1 - 1e-9))]]
 
 
 def _whitening(columns: Floats, w: Floats, wanted: Flags) -> Floats:

@@ -20,8 +20,9 @@ from duckclust.errors import NotEstimable, count
 
 _SAMPLE_ROWS = 5_000
 _STARTS = 24
+_PARAMETERS_AT_ONCE = 50_000
 _ROUNDS = (9, 8), (21, 3), (90, 3)  # The steps of each round, and how many mixtures go on from it.
-_MOVES, _MOST_MOVE_ROUNDS = 12, 4
+_MOVES, _NEWCOMERS, _MOST_MOVE_ROUNDS = 12, 16, 4
 _SETTLED = 0.01  # A gain in log-likelihood that is not worth another cycle while mixtures are compared.
 _POLISH, _STILL = 300, 1e-10  # On a small table, so many more steps may bring a fit this near to rest.
 _CLOSE_BIC = 6.0  # A k within this of the best is finished before it is judged.
@@ -120,16 +121,20 @@ class Search:
             return [f"there are too few rows to try more than {count(chosen.k, 'class')}"]
         return []
 
+    def _least_rows(self, k: int) -> int:
+        return self.em.family.least_rows(k) + (k - 1) * (self.em.gates - 1)
+
     def _has_room(self, k: int) -> bool:
-        return self.table.n > self.em.parameters(k) and self.table.units >= k
+        return self.table.n >= self._least_rows(k) and self.table.units >= k
 
     def _credited_bic(self, fit: Mixture) -> float:
         return bic(self.em, self.table, fit.k, fit.credited) if fit.rows.min() >= _EMPTY else np.inf
 
     def _exactly(self, k: int) -> Mixture:
-        if not self._has_room(k):
-            few = count(self.table.units, "unit") if self.table.units < k else count(self.table.n, "row")
-            raise NotEstimable(f"{few} cannot fit {count(k, 'class')} with {self.em.parameters(k):,} parameters.")
+        if self.table.n < (least := self._least_rows(k)):
+            raise NotEstimable(f"{count(self.table.n, 'row')} cannot fit {count(k, 'class')}: it takes {least:,}.")
+        if self.table.units < k:
+            raise NotEstimable(f"{count(self.table.units, 'unit')} cannot fill {count(k, 'class')}.")
         found = self._finish(self._rough(k))
         if found.rows.min() < _EMPTY:
             raise NotEstimable(f"a class emptied in the best fit, so the rows hold fewer than {k} classes. Lower k.")
@@ -137,12 +142,14 @@ class Search:
 
     def _rough(self, k: int) -> Mixture:
         """The best mixture that the search finds, near enough to its optimum to be compared."""
-        starts = 1 if k == 1 else self.settings.starts or _STARTS
+        starts = 1 if k == 1 else self.settings.starts or self._afforded(k, _STARTS)
         theta = self.em.joined(*self.em.family.starts(self.sample.first, k, starts, self.settings.seed))
         found = self._race(theta)
         for turn in range(0 if k == 1 or self.settings.starts else _MOST_MOVE_ROUNDS):
             before = found[0].credited
-            found = _ranked(found + self._race(self._moves(found[0], turn)), 3)
+            found = _ranked(
+                found + self._race(np.concatenate([self._moves(found[0], turn), *self._arrivals(found[0], turn)])), 3
+            )
             if found[0].credited < before + 0.5:
                 break
         if self.sample is self.table:
@@ -152,6 +159,10 @@ class Search:
         if len(rivals) == 1 and self.settings.k:
             return found[0]
         return self._run(self.table, rivals, min(30, self.settings.max_iter), gain=50 * _SETTLED)[0]
+
+    def _afforded(self, k: int, starts: int) -> int:
+        """Fewer for a mixture with very many parameters."""
+        return int(np.clip(_PARAMETERS_AT_ONCE // self.em.parameters(k), 4, starts))
 
     def _race(self, theta: Floats) -> list[Mixture]:
         """Successive halving on the sample."""
@@ -165,13 +176,26 @@ class Search:
         ranks = np.argsort(best.rows, kind="stable")
         pairs = [(a, b) for a in range(best.k) for b in range(best.k) if a != b]
         pairs.sort(key=lambda pair: pair[0] - pair[1])
-        gone, parent = ranks[np.array([pairs[(turn * _MOVES + i) % len(pairs)] for i in range(_MOVES)]).T]
-        theta, each = np.repeat(best.theta[None], _MOVES, axis=0), np.arange(_MOVES)
+        moves = self._afforded(best.k, _MOVES)
+        gone, parent = ranks[np.array([pairs[(turn * moves + i) % len(pairs)] for i in range(moves)]).T]
+        theta, each = np.repeat(best.theta[None], moves, axis=0), np.arange(moves)
         halves = self.em.family.split(self.em.own(best.theta[parent]), self.settings.seed + turn + 1)
         theta[each, parent, 0] -= np.log(2)
         theta[each, gone] = theta[each, parent]
         self.em.own(theta)[each, parent], self.em.own(theta)[each, gone] = halves[:, 0], halves[:, 1]
         return theta
+
+    def _arrivals(self, best: Mixture, turn: int) -> list[Floats]:
+        """Starts in which the smallest class gives way to a newcomer."""
+        count = self._afforded(best.k, _NEWCOMERS)
+        newcomers = self.em.family.newcomers(self.sample.first, count, self.settings.seed + turn)
+        if not len(newcomers):
+            return []
+        theta, gone = np.repeat(best.theta[None], count, axis=0), int(best.rows.argmin())
+        theta[:, gone] = best.theta[best.rows.argmax()]
+        theta[:, gone, 0] -= 2
+        self.em.own(theta)[:, gone] = newcomers
+        return [theta]
 
     def _finish(self, start: Mixture) -> Mixture:
         most, tol = self.settings.max_iter, self.settings.tol
@@ -190,7 +214,7 @@ class Search:
         own = self.em.own(run.theta)
         family = self.em.family
         suspect, peak = family.is_thin(run.rows) | family.on_heap(own), family.densities(own).constants
-        widest = np.where(suspect, np.inf, peak).min(axis=1, keepdims=True)
+        widest = np.where(suspect & ~suspect.all(axis=1, keepdims=True), np.inf, peak).min(axis=1, keepdims=True)
         credited = run.log_likelihood - (suspect * run.rows * np.maximum(peak - widest, 0.0)).sum(axis=1)
         each = zip(run.theta, run.rows, run.log_likelihood, credited, strict=True)
         return [Mixture(*fields, run.steps, run.converged) for fields in each]

@@ -44,7 +44,6 @@ class Batch:
     w: Floats  # By unit.
     n: int
     sizes: Ints | None = None
-    codes: Ints | None = None
 
     @property
     def units(self) -> int:
@@ -155,6 +154,12 @@ def arrange(rows: Rows, weight: float, gated: int = 0, in_units: bool = False) -
     return Table(LocalParts(kept, spill_file.budget), rows.n)
 
 
+def quantiles(values: Floats, w: Floats, levels: Floats) -> Floats:
+    """Of a sample's column: the least values that have these shares of the weight at or below them."""
+    order = np.argsort(values, kind="stable")
+    return values[order[np.searchsorted(np.cumsum(w[order]), levels * w.sum() * (1 - 1e-9))]]
+
+
 def _keyed(block: Block, in_units: bool) -> Block:
     return replace(block, tags={**block.tags, CLUSTER: block.tags[UNIT] if in_units else _hashes(block.dense, block.w)})
 
@@ -189,12 +194,12 @@ def _batch(block: Block, scale: float, gated: int, in_units: bool) -> Batch:
     x, z = np.split(columns, [len(columns) - gated])
     if not in_units:
         return Batch(widened(x), widened(z), widened(w), block.n)
-    codes, first, sizes = np.unique(block.tags[UNIT][order], return_index=True, return_counts=True)
+    _, first, sizes = np.unique(block.tags[UNIT][order], return_index=True, return_counts=True)
     if (np.repeat(z[:, first], sizes, axis=1) != z).any():
         raise NotEstimable(
             "a term of membership varies within a unit, whose rows share one class. Use its first value or its mean."
         )
-    return Batch(widened(x), widened(z[:, first]), widened(np.add.reduceat(w, first) / sizes), block.n, sizes, codes)
+    return Batch(widened(x), widened(z[:, first]), widened(np.add.reduceat(w, first) / sizes), block.n, sizes)
 
 
 def _reach(batch: Batch) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 
+_OF_SPREAD = 0.25  # The spread is between classes too, so a heap gets only this part of its share.
 _LEAST = 1e-12  # Of a working column, whose deviation is 1. Below it, differences are mostly rounding.
 
 
@@ -23,10 +24,11 @@ def least_deviation(values: Floats, w: Floats) -> float:
 
 
 def _heap_width(distinct: Floats, shares: Floats) -> float:
-    """How far from the heap the other rows gather as much weight, but no more than its share of their spread."""
+    """How far from the heap the other rows gather as much weight, within its share of their spread."""
     heap = int(np.argmax(shares >= shares.max() * (1 - 1e-9)))
     distances = np.abs(np.delete(distinct, heap) - distinct[heap])
     order = np.argsort(distances, kind="stable")
     needed = min(shares[heap], (1 - shares[heap]) / 2) * (1 - 1e-9)
     radius = distances[order][np.searchsorted(np.cumsum(np.delete(shares, heap)[order]), needed)]
-    return min(radius, shares[heap] * (distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]))
+    spread = distinct[3 * len(distinct) // 4] - distinct[len(distinct) // 4]
+    return min(radius, _OF_SPREAD * shares[heap] * spread)

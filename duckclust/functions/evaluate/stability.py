@@ -12,6 +12,8 @@ from duckclust.core.data.rows import Points, Rows
 from duckclust.core.decomposition import lda
 from duckclust.core.kernels.distance import EUCLIDEAN
 from duckclust.core.metrics import stability
+from duckclust.core.mixture import gaussian
+from duckclust.core.mixture.search import Settings
 from duckclust.core.stats import scaling
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
@@ -51,6 +53,7 @@ _METHODS: dict[str, Callable[[Rows, int, int], Floats]] = {
     "fuzzy_cmeans": lambda rows, k, seed: fuzzy.fit(rows, k, fuzzy.Settings(seed=seed)).centers,
     "kmedoids": _medoids,
 }
+_GAUSSIAN = "gaussian_mixture"  # Its clusters are not those of the nearest centre, and it needs no scaling.
 
 
 def _check(args: Args) -> None:
@@ -68,6 +71,9 @@ def _fit(group: Group, args: Args, rows: Rows, seed: int, by_tag: bool = False) 
         project = lda.fit(rows, args.components, args.bins, group.contrasts().wanted, group.design.names).axes.place
         rows = rows.view(project, args.components).copied()
         scale, indicator = "none", np.zeros(args.components, np.bool_)
+    if args.method == _GAUSSIAN:
+        model = gaussian.fit(rows, "full", Settings(args.k, seed=seed), by_tag).model
+        return lambda block: model.label(project(block))
     scaled = scaling.fit(rows, scale, indicator)
     rows = scaled.rows(rows).copied()
     found = _METHODS[args.method](rows, args.k, seed)
@@ -115,7 +121,9 @@ STABILITY = Function(
         common.K.replace(constraint=Integer(1, MOST_K)),
         common.FEATURES,
         Param("resamples", Integer(1, 10_000), "The number of bootstrap resamples.", 100),
-        Param("method", Choice(tuple(_METHODS)), "The clustering function, with its default settings.", "kmeans"),
+        Param(
+            "method", Choice((*_METHODS, _GAUSSIAN)), "The clustering function, with its default settings.", "kmeans"
+        ),
         common.SCALE,
         common.ORDER_BY,
         _LDA_PARAMS[lda.TARGET].replace(required=False, doc="Cluster the axes that `lda` finds for this column."),

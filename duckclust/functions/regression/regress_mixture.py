@@ -6,7 +6,6 @@ from duckclust.core.data.block import Block
 from duckclust.core.mixture import regression, rival
 from duckclust.core.mixture.regression import Basis, Regression
 from duckclust.core.mixture.sandwich import Sandwich
-from duckclust.core.mixture.scoring import likeliest, shares_of
 from duckclust.core.mixture.table import UNIT
 from duckclust.core.regression.ols import Ols
 from duckclust.errors import listing
@@ -16,8 +15,6 @@ from duckclust.functions.regression.equation import Equation, join_notes
 from duckclust.functions.regression.regress import FITTED
 from duckclust.models.mixture import RegressMixture
 from duckclust.spec import DOUBLE, ORDINAL, OUTPUT, Args, Column, Function, Group, Role, Scored, Scorer, Table, Values
-
-MOST_TERMS = 200  # The sandwich holds the square of their number times k.
 
 _CLASS = Column("{name}", ORDINAL, "The class. Classes are numbered from the largest down.")
 
@@ -91,15 +88,13 @@ def _model(group: Group, args: Args) -> Values:
 def _scorer(group: Group, args: Args) -> Scorer:
     found = _fit(group, args).found
     mixtures.require_converged(found, args)
-    model, units = found.regimes, found.by_unit() if args.unit else None
+    model = found.regimes
+    units = model.units(group.rows) if args.unit else None
 
     def score(block: Block) -> Values:
-        shares = shares_of(model.odds(block) + model.evidence(block, block.y))
-        if units:
-            shares = units.shares(block.tags[UNIT], shares)
-        cluster = likeliest(shares)
-        fitted = model.means(block)[cluster, np.arange(block.n)]
-        return {mixtures.CLUSTER.name: cluster, mixtures.MEMBERSHIP.name: shares.T, FITTED.name: fitted}
+        scores = model.score(block, units)
+        fitted = model.means(block)[scores.cluster, np.arange(block.n)]
+        return {**mixtures.classified(scores, mixtures.most_classes(args)), FITTED.name: fitted}
 
     return score
 
@@ -152,7 +147,7 @@ REGRESS_MIXTURE = Function(
         ),
         "rows": Scored(
             "`fitted` is from the equation of the row's likeliest class.",
-            (mixtures.CLUSTER, mixtures.MEMBERSHIP, FITTED),
+            (common.CLUSTER, mixtures.MEMBERSHIP, FITTED),
             _scorer,
         ),
         "membership": Table(
@@ -161,6 +156,6 @@ REGRESS_MIXTURE = Function(
             _membership,
         ),
     },
-    most_features=MOST_TERMS,
+    most_features=mixtures.MOST_COLUMNS,
     streams=True,
 )

@@ -1,25 +1,57 @@
+from collections.abc import Callable
+from dataclasses import replace
+
 from duckclust.core.cluster import fuzzy
+from duckclust.core.data.block import Block
+from duckclust.core.mixture.scoring import Scores
 from duckclust.errors import DuckclustError
-from duckclust.functions import common
+from duckclust.functions import common, mixtures
 from duckclust.functions.cluster.kmeans import nearest_center
 from duckclust.functions.score import partial
 from duckclust.models.centers import Clustering, FuzzyCMeans
-from duckclust.spec import DOUBLES, OUTPUT, Applied, Args, Column, Flag, Function, Param, Scorer
+from duckclust.models.mixture import GaussianMixture, RegressMixture
+from duckclust.spec import OUTPUT, Args, Assigned, Company, Flag, Function, Param, Scorer, Values
 
-MEMBERSHIP = Column("{name}_membership", DOUBLES, "The row's membership of each cluster.")
+MEMBERSHIP = replace(mixtures.MEMBERSHIP, doc="The row's membership of each cluster.")
+
+_MIXTURES = GaussianMixture, RegressMixture
+_NAMES = common.CLUSTER.name, common.DISTANCE.name
 
 
-def _nearest(model: Clustering, args: Args) -> Scorer:
-    nearest = nearest_center(model.fit)
+def _scores(model: GaussianMixture | RegressMixture, company: Company) -> Callable[[Block], Scores]:
+    if isinstance(model, GaussianMixture):
+        return model.fit.score
+    units = model.regimes.units(company.rows) if company.rows else None
+    return lambda block: model.regimes.score(block, units)
+
+
+def _complete(model: Clustering | GaussianMixture | RegressMixture, company: Company) -> Scorer:
+    if isinstance(model, Clustering):
+        return nearest_center(model.fit)
+    scores = _scores(model, company)
+    return lambda block: dict(zip(_NAMES, scores(block)[:2], strict=True))
+
+
+def _nearest(model: Clustering | GaussianMixture | RegressMixture, args: Args, company: Company) -> Scorer:
+    nearest = _complete(model, company)
     if not args.partial:
         return lambda block: {**nearest(block), partial.NOTE.name: None}
-    names = common.CLUSTER.name, common.DISTANCE.name
-    return partial.scorer(model, nearest, lambda *rows: dict(zip(names, model.assign_partly(*rows), strict=True)))
+    if isinstance(model, RegressMixture):
+        raise DuckclustError("a model from regress_mixture needs all its terms, so leave partial out.")
+    return partial.scorer(model, nearest, lambda *rows: dict(zip(_NAMES, model.assign_partly(*rows), strict=True)))
 
 
-def _memberships(model: FuzzyCMeans, args: Args) -> Scorer:
-    nearest = nearest_center(model.fit)
-    return lambda block: {**nearest(block), MEMBERSHIP.name: fuzzy.memberships(model.fit, model.m, block)}
+def _memberships(model: FuzzyCMeans | GaussianMixture | RegressMixture, args: Args, company: Company) -> Scorer:
+    if isinstance(model, FuzzyCMeans):
+        nearest = nearest_center(model.fit)
+        return lambda block: {**nearest(block), MEMBERSHIP.name: fuzzy.memberships(model.fit, model.m, block)}
+    scores = _scores(model, company)
+
+    def score(block: Block) -> Values:
+        found = scores(block)
+        return {**mixtures.classified(found, company.most_classes), common.DISTANCE.name: found.distance}
+
+    return score
 
 
 def _check(args: Args) -> None:
@@ -30,8 +62,11 @@ def _check(args: Args) -> None:
 ASSIGN = Function(
     "assign",
     "Reuse",
-    "Gives each row the nearest cluster of a stored `kmeans`, `fuzzy_cmeans` or `kmedoids` model.",
+    "Gives each row its cluster from a stored `kmeans`, `fuzzy_cmeans`, `kmedoids` or mixture model.",
     """A row gets NULL if it has a missing value, or a level or a group that the fit did not see.
+
+    A mixture gives the likeliest class, and the distance from it in its own standard deviations. For
+    `regress_mixture` the source needs the outcome too, and the `unit` if the fit had one.
 
     With `partial := true` it is scored on the features that it has, and a note names the others. Its distance
     is scaled up to all the features, as in scikit-learn's `nan_euclidean_distances`. If the features that are
@@ -47,9 +82,12 @@ ASSIGN = Function(
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT education, experience, cluster FROM assign('hires', 'fit')""",
     {
-        "rows": Applied("", (common.CLUSTER, common.DISTANCE, partial.NOTE), _nearest, Clustering),
-        "memberships": Applied(
-            "For a fuzzy model.", (common.CLUSTER, common.DISTANCE, MEMBERSHIP), _memberships, FuzzyCMeans
+        "rows": Assigned("", (common.CLUSTER, common.DISTANCE, partial.NOTE), _nearest, (Clustering, *_MIXTURES)),
+        "memberships": Assigned(
+            "For a fuzzy model or a mixture.",
+            (common.CLUSTER, common.DISTANCE, MEMBERSHIP),
+            _memberships,
+            (FuzzyCMeans, *_MIXTURES),
         ),
     },
     check=_check,

@@ -39,11 +39,13 @@ def _baseline(con: duckdb.DuckDBPyConnection, design: ReportDesign) -> str:
     column = identifier(design.split)
     found = con.execute(f"SELECT DISTINCT {column}::VARCHAR FROM source WHERE {column} NOT NULL ORDER BY 1").fetchall()
     levels = [level for (level,) in found]
+    if not levels:
+        raise DuckclustError(f"no row has a value of {design.split!r}.")
     for level in sorted(levels, key=lambda level: level != design.baseline):
         if same(level, design.baseline):
             return str(level)
     raise DuckclustError(
-        f"{design.split!r} has no level {design.baseline!r}. It has {listing(levels) or 'no values'}. "
+        f"{design.split!r} has no level {design.baseline!r}. It has {listing(levels)}. "
         "Name the one that gaps are measured from with --baseline."
     )
 

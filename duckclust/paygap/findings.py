@@ -61,7 +61,7 @@ def evidence(report: Report) -> list[str]:
 def cautions(report: Report) -> list[str]:
     design, counts = report.design, report.counts
     said = {
-        "unpaid": f"{design.pay} is zero or less in {count(counts['unpaid'], 'row')}, which count in the means, "
+        "unpaid": f"{design.pay} is zero or less in {count(counts['unpaid'], 'row')}. Such pay counts in the means, "
         "medians and bands. If that stands for missing pay, name the value with --missing.",
         "far": f"{design.pay} is over {FAR} times the median, or under 1/{FAR} of it, "
         f"in {count(counts['far'], 'row')}. Check for codes and for pay in another unit, which move the means.",

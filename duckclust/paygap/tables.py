@@ -83,7 +83,7 @@ def _gaps(design: ReportDesign, gaps: Gaps, name: str, amount: str, is_adjusted:
     figures = {
         "level": (design.split, Kind.TEXT),
         "n": ("people", Kind.COUNT),
-        "n_baseline": (design.baseline, Kind.COUNT),
+        "n_baseline": (findings.who(design, design.baseline), Kind.COUNT),
         "mean_gap": ("mean gap", Kind.SHARE),
         "median_gap": ("median gap", Kind.SHARE),
         "exceeds_threshold": (f"{findings.threshold(design)} or more", Kind.TEXT),

@@ -42,6 +42,16 @@ def pyfixest_regress(peer: Peer):
     return np.concatenate([f.se() for f in fits])
 
 
+def pyfixest_absorbing(peer: Peer):
+    import pyfixest
+
+    frame, formula = peer.con.sql("FROM t").df(), f"y ~ {' + '.join(peer.data.features)} | g"
+    with peer.fitting():
+        fit = pyfixest.feols(formula, frame, vcov="HC1", lean=True, copy_data=False, store_data=False)
+    peer.hand_back(per_row=False, estimate=fit.coef().to_numpy(), se=fit.se().to_numpy())
+    return fit.se().to_numpy()
+
+
 def statsmodels_regress(peer: Peer):
     from statsmodels.api import OLS
 
@@ -87,6 +97,16 @@ CASES = [
     ),
     regress(Data("wages", 100_000, 32, 8, ("y",)), HC1, 2),
     regress(Data("wages", 1_000_000, 2, 8, ("y", "w", "job")), f", weights := 'w'{HC1}", 2, "['x0', 'x1', 'job']"),
+    Case(
+        "regress, 500 levels",
+        Data("wages", 1_000_000, 2, 8, ("y", "g")),
+        "regress('t', 'y', ['x0', 'x1', 'g'], categorical := ['g'])",
+        "pyfixest, absorbing them",
+        pyfixest_absorbing,
+        lambda ours, theirs: same_errors(ours.filter("term IN ('x0', 'x1')"), theirs),
+        1,
+        "UPDATE t SET g = rowid % 500",
+    ),
     *(
         Case(
             "regress",

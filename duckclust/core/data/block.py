@@ -1,13 +1,16 @@
 """A few thousand rows of a design matrix, stored column by column."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels.simd import padded
+
+T = TypeVar("T")
 
 MOST_ROWS = 1 << 16
 NO_LEVEL = -1  # The code of a missing category, in the blocks of a function that keeps such rows.
@@ -89,6 +92,14 @@ class Block:
             return Block(self.dense, weights, self.n, self.tags | tags, outcome, self.codes, self.layout)
         ready = x.shape[1] == size and x.flags.c_contiguous and x.dtype == np.float64
         return Block(x if ready else pad(x[:, : self.n]), weights, self.n, self.tags | tags, outcome)
+
+    def remembered(self, owner: object, compute: Callable[["Block"], T]) -> T:
+        """`compute(self)`, kept in the memo until another owner of that type asks."""
+        last, known = self.memo.get(type(owner), (None, None))
+        if last is not owner:
+            known = compute(self)
+            self.memo[type(owner)] = owner, known
+        return cast(T, known)
 
     def beside(self, column: np.ndarray) -> "Block":
         """The same rows with one more column, last."""

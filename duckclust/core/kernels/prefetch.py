@@ -1,4 +1,4 @@
-"""A hint for loops that visit the rows of a large table in no order, and would wait for memory at each."""
+"""Hints for loops that would wait for memory: those that visit rows in no order, or read many columns by turns."""
 
 from typing import Any
 
@@ -28,6 +28,14 @@ def _prefetch(_: Any, table: Any, offset: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(table, types.int64), codegen
+
+
+@inline
+def read_ahead(columns: np.ndarray, c: int, start: int, size: int) -> None:
+    """Start loading these items of column c."""
+    first = c * columns.strides[0] + start * columns.itemsize
+    for byte in range(0, size * columns.itemsize, _LINE):
+        _prefetch(columns, first + byte)
 
 
 @inline

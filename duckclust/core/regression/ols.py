@@ -84,7 +84,10 @@ def _through_zero(extent: Extent) -> Extent:
 
 
 def _residual(block: Block, fitted: Linear, origin: float, unit: float) -> Floats:
-    return (block.y - origin) / unit - fitted(block)[0]
+    residual = block.y - origin
+    residual /= unit
+    residual -= fitted(block)[0]
+    return residual
 
 
 def _aliased(factors: Ldl, products: Gram, dropped: Flags, constant: Flags) -> Flags:

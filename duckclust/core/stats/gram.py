@@ -11,6 +11,7 @@ from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import add_products, join, split
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.prefetch import read_ahead
 from duckclust.core.kernels.simd import LANES, bits, item, load, splat, sqrt, store, total_bits
 
 _TILE = 256  # Rows whose columns stay in the first-level cache while every pair is multiplied.
@@ -117,6 +118,8 @@ def _products(
         if len(y):
             _fill(tile, d, y, 0, start, size, origin[d - 1], shrink[d - 1])
         for a in range(d + 1):
+            if a < len(x):
+                read_ahead(x, a, start + _TILE, _TILE)
             for slot in range(a + 1 if pairs else 2):
                 high, low = _dot(tile, a, slot if pairs else a * slot, size, anchors[0], anchors[1])
                 sums[a, slot, 0] += high

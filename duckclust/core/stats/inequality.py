@@ -38,9 +38,7 @@ def entropies(rows: Rows, mean: float) -> tuple[float, float]:
 
 def theil_between(rows: Rows, tag: str, mean: float) -> float:
     """Theil's index if each row had its class's mean."""
-    codes = rows.codes(tag)
-    numbered = rows.view(lambda block: block.replace(place=np.searchsorted(codes, block.tags[tag])), extent=rows.extent)
-    classes = moments.by_class(numbered, "place", len(codes))
+    classes = moments.by_code(rows, tag, rows.codes(tag))
     parts = classes.weight * _entropy(classes.mean[:, 0] / mean)[0]
     return float(np.sort(parts).sum() / np.sort(classes.weight).sum())  # Sorted, so that the labels do not matter.
 

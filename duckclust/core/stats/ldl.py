@@ -11,8 +11,8 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.kernels import threads
-from duckclust.core.kernels.double_double import less_product, quotient
-from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.double_double import DoubleDouble, less_product, quotient
+from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.stats.gram import Gram
 
 # A column is aliased when the earlier ones leave less than this share of its size, as in R's `lm`,
@@ -61,12 +61,17 @@ def _factor(
         kept[j] = wanted[j] and not stop[0] and d[j] > least
         if not kept[j]:
             continue
+        column, column_low = high[j + 1 :, j].copy(), low[j + 1 :, j].copy()
         for i in range(j + 1, m):
             factor = quotient((high[i, j], low[i, j]), (high[j, j], low[j, j]))
             lower[i, j] = factor[0]
-            for c in range(j + 1, i + 1):
-                high[i, c], low[i, c] = less_product((high[i, c], low[i, c]), factor, (high[c, j], low[c, j]))
-            for c in range(j + 1):
-                own, above = (inverse[i, c], inverse_low[i, c]), (inverse[j, c], inverse_low[j, c])
-                inverse[i, c], inverse_low[i, c] = less_product(own, factor, above)
+            _subtract(high[i, j + 1 : i + 1], low[i, j + 1 : i + 1], factor, column, column_low)
+            _subtract(inverse[i, : j + 1], inverse_low[i, : j + 1], factor, inverse[j], inverse_low[j])
     return kept, d, inverse, lower
+
+
+@inline
+def _subtract(high: Floats, low: Floats, factor: DoubleDouble, other: Floats, other_low: Floats) -> None:
+    """A multiple of another row. A loop from zero over whole arrays is one that the compiler can vectorise."""
+    for c in range(len(high)):
+        high[c], low[c] = less_product((high[c], low[c]), factor, (other[c], other_low[c]))

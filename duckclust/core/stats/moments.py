@@ -67,6 +67,15 @@ def by_class(rows: Rows, role: str, k: int) -> Classes:
     return Classes(sums[:, -1, 0].copy(), weight, origin + offset, offset)
 
 
+def by_code(rows: Rows, role: str, codes: Ints) -> Classes:
+    """The same for a tag whose values are these ascending codes."""
+
+    def numbered(block: Block) -> Block:
+        return block.replace(place=np.searchsorted(codes, block.tags[role]))
+
+    return by_class(rows.view(numbered, extent=rows.extent), "place", len(codes))
+
+
 def class_grid(rows: Rows) -> Floats:
     """The grid for `shift_row`: one for each feature, then one for the weight."""
     return exact.grid(np.concatenate([rows.extent.reach, [1.0]]) * rows.extent.heaviest, rows.n)

@@ -7,8 +7,8 @@ import numpy as np
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.kernels.simd import LANES, fma, load, splat, store
-from duckclust.core.stats.linear import Linear
+from duckclust.core.kernels.simd import LANES, fma, load, store
+from duckclust.core.stats.linear import TILE, Linear, Tiled, codes_of, fill_tile, map_tile
 
 _FEW_LEVELS = 16  # Up to here, setting the levels apart costs more than it saves.
 
@@ -42,8 +42,9 @@ class Quadratic:
         return cls(left, right, rest.T @ matrix @ rest)
 
     def __call__(self, block: Block) -> Floats:
-        left = self.left.padded(block)
-        found = _row_products(left, self.right.padded(block) if self.right else left)[: block.n]
+        left = self.left.tiled(block.layout)
+        right = self.right.tiled(block.layout) if self.right else left
+        found = _row_products(left, right, self.right is None, block.dense, codes_of(block))[: block.n]
         if self.pairs is not None and block.codes is not None:
             _add_pairs(found, block.codes, self.pairs)
         return found
@@ -54,13 +55,17 @@ def _turned(q: Linear, matrix: Floats) -> Linear:
 
 
 @kernel
-def _row_products(left: Floats, right: Floats) -> Floats:
-    out = np.empty(left.shape[1])
-    for i in range(0, len(out), LANES):
-        product = splat(0.0)
-        for c in range(len(left)):
-            product = fma(load(left, (c, i)), load(right, (c, i)), product)
-        store(out, i, product)
+def _row_products(left: Tiled, right: Tiled, same: bool, x: Floats, codes: np.ndarray) -> Floats:
+    out, tile, first = np.zeros(x.shape[1]), np.zeros((len(x), TILE)), np.empty(TILE)
+    second = first if same else np.empty(TILE)
+    for start in range(0, len(out), TILE):
+        size = fill_tile(tile, left.center, x, start)
+        for o in range(len(left.offset)):
+            map_tile(first, left, o, tile, codes, start)
+            if not same:
+                map_tile(second, right, o, tile, codes, start)
+            for i in range(0, size, LANES):
+                store(out, start + i, fma(load(first, i), load(second, i), load(out, start + i)))
     return out
 
 

@@ -126,6 +126,8 @@ class Equation(Generic[F]):
             if isinstance(self.fit, Within) and not self.group.rows.extent.constant[j]:
                 cause = "absorbed by the fixed effects" if self.fit.swallowed[j] else f"{cause} and the effects"
             notes[j + 1] = f"not estimated: {'no row has this level' if unseen[j] else cause}"
+        for j in np.flatnonzero(self._lacks_a_cell & self.fit.aliased & self.fit.kept):
+            notes[j] = "it also carries the effect of a term that is not estimated"
         said: set[str] = set()  # On the intercept's row.
         for span, absent, used in self.contrasts.stand_ins:
             own = np.arange(span.start, span.stop)
@@ -136,8 +138,20 @@ class Equation(Generic[F]):
             said.add(absent)
         return notes
 
+    @property
+    def _lacks_a_cell(self) -> bool:
+        """Whether an interaction lost a column that has rows, as it does when a cell at a reference level has none."""
+        dropped = self.contrasts.wanted & ~self.group.unseen & ~self.fit.kept[1:]
+        if not dropped.any():
+            return False
+        design, measured = self.group.design, dropped & np.not_equal(self.contrasts.reference, np.array(None))
+        return any(
+            len(term.factors) > 1 and measured[span].any()
+            for term, span in zip(design.terms, design.spans, strict=True)
+        )
+
     def variance(self, args: Args, contrasts: Floats | None = None) -> Variance:
-        return variance(self.fit, args.se, cluster_tags(args), contrasts)
+        return variance(self.fit, args.se, cluster_tags(args), contrasts, needs="tests")
 
 
 def estimate(group: Group, estimator: Callable[[Rows, Flags, bool], F], intercept: bool = True) -> Equation[F]:

@@ -7,7 +7,7 @@ import r
 from scipy import stats
 from wage_panels import X, brute_force, regress, workers
 
-from duckclust.core.regression.variance import dense, gather, satterthwaite, tally
+from duckclust.core.regression.variance import by_row, dense, gather, satterthwaite, tally
 
 CR2 = ", se := 'cr2'"
 
@@ -93,6 +93,31 @@ def test_the_bound_on_degrees_of_freedom_is_close_and_never_above(con, monkeypat
     assert (bound < exact).all()
     assert (bound > 0.7 * exact).all()
     assert weights or (bound[-2:] > 0.95 * exact[-2:]).all()
+
+
+def test_many_levels_take_a_bound_that_is_close_and_never_above(con, monkeypatch):
+    """A rare level is still summed, and so is every term once some row has much leverage."""
+    data = workers(30_000, 9, levels=12)
+    data.loc[:39, "job"] = "rare"
+    summed = regress(con, data, X)
+    monkeypatch.setattr(by_row, "_MANY_TERMS", 10)
+    bounded = regress(con, data, X)
+    pd.testing.assert_series_equal(bounded.std_error, summed.std_error, check_exact=True)
+    assert bounded.df.iloc[-1] == summed.df.iloc[-1] < 50
+    assert (bounded.df <= summed.df).all() and (bounded.df > 0.6 * summed.df).all()
+    assert (bounded.df < summed.df).sum() > 8
+    data.loc[0, "a"] = 500
+    bounded = regress(con, data, X)
+    monkeypatch.undo()
+    pd.testing.assert_frame_equal(bounded, regress(con, data, X), check_exact=True)
+
+
+@weighted_or_not
+def test_a_textbook_test_of_many_rows_still_says_which_terms_rest_on_few(con, weights):
+    data = workers(5000, 9).assign(a=lambda d: np.sqrt(d.a), flag=lambda d: 1 * (d.index < 9))
+    data.loc[20:25, "job"] = "rare"
+    ours = regress(con, data, [*X, "flag"], weights, None, ", se := 'hc1'")
+    assert ours.term[ours.note.notna()].tolist() == ["job=rare", "flag"]
 
 
 @weighted_or_not

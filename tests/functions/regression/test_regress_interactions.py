@@ -83,6 +83,17 @@ def test_an_absent_cell_is_not_estimated(con, data):
     assert ours.note.dropna().to_dict() == {"sex=m:job=j02": "not estimated: no row has this level"}
 
 
+def test_an_absent_cell_at_a_reference_level_changes_a_term_which_says_so(con, data):
+    """With no women in the job, its term is its premium among men."""
+    data = data[(data.sex == "m") | (data.job != "j02")]
+    ours, men = regress(con, data, ["sex*job"]).set_index("term"), data[data.sex == "m"].groupby("job").y.mean()
+    assert ours.estimate["job=j02"] == pytest.approx(men["j02"] - men["j00"])
+    assert ours.note.dropna().to_dict() == {
+        "job=j02": "it also carries the effect of a term that is not estimated",
+        "sex=m:job=j02": "not estimated: collinear with earlier terms",
+    }
+
+
 @pytest.mark.parametrize("x", [["a*sex*job"], ["ln(a):job", "b^2*sex"], ["sex:job"]], ids=str)
 def test_stored_models_score_as_the_fit_does(con, data, x):
     absent = (data.g == 1) & ((data.job == "j00") | (data.job == "j02") & (data.sex == "m"))

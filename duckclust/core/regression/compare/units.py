@@ -57,9 +57,9 @@ def of_clusters(fit: Fit, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
 def cluster_sums(rows: Rows, tag: str, codes: Ints, shares: Callable[[Block], Floats], width: int) -> Floats:
     """A row for each cluster, from `width` numbers between 0 and 1 for each of its rows."""
 
-    def placed(block: Block) -> Block:
-        return block.replace(shares(block), np.ones(block.n), place=np.searchsorted(codes, block.tags[tag]))
+    def unweighted(block: Block) -> Block:
+        return block.replace(shares(block), np.ones(block.n))
 
     extent = Extent(np.zeros(width), np.full(width, 1.5), 1.0)
-    found = moments.by_class(rows.view(placed, width, extent), "place", len(codes))
+    found = moments.by_code(rows.view(unweighted, width, extent), tag, codes)
     return found.mean * found.weight[:, None]

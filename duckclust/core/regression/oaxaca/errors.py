@@ -6,7 +6,6 @@ adjusted as in HC2 and CR2. A figure has the fewest degrees of freedom, and the 
 estimates that it is made of.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression import ols
+from duckclust.core.regression.oaxaca import influences
 from duckclust.core.regression.oaxaca.split import Dependence, Split
 from duckclust.core.regression.variance import Variance, adjusted_residual, cluster_influences, variance
 from duckclust.core.stats import moments
@@ -81,7 +81,7 @@ def _weakest(split: Split, fits: list[Dependence], clusters: tuple[str, ...]) ->
     tests = _Tests(len(fits[0].gradient))
     for own in fits:
         used = np.flatnonzero(own.gradient[:, own.fit.kept].any(axis=1))
-        found = variance(own.fit, None, clusters, own.gradient[used])
+        found = variance(own.fit, None, clusters, own.gradient[used], needs="df")
         harmless = (own.side is None) & (used < split.unexplained_total + (split.reference == "neumark"))
         tests.lower(used, found)
         tests.df[used[found.alone & ~harmless]] = np.nan
@@ -93,8 +93,9 @@ class _Side:
     """One group's rows, and their influence on the figures through its means."""
 
     rows: Rows
-    figures: int
-    deviation: Callable[[Block], Floats]  # By figure, for a row with all the weight.
+    regressors: Linear  # By figure, what a row with all the weight adds through them.
+    by_more: Floats  # (figures, values)
+    more: Callable[[Block], Floats]  # Those values less their means.
     weight: float
     concentration: float  # The sum of the squared shares of the weight.
 
@@ -102,18 +103,24 @@ class _Side:
     def of(cls, rows: Rows, spread: moments.Spread, means: Means) -> "_Side":
         by_x, by_more = np.hsplit(means.gradient, [rows.d])
         more = moments.spread(rows.view(lambda block: block.replace(means.more(block)), by_more.shape[1]))
+
+        def centred(block: Block) -> Floats:
+            return means.more(block) - more.mean[:, None] - more.remainder[:, None]
+
         regressors = Linear(spread.mean, by_x, -by_x @ spread.remainder)
+        return cls(rows, regressors, by_more, centred, more.weight, 1 / moments.effective_rows(rows))
 
-        def deviation(block: Block) -> Floats:
-            found = regressors(block)
-            for column, values in zip(
-                by_more.T, means.more(block) - more.mean[:, None] - more.remainder[:, None], strict=True
-            ):
-                moved = np.flatnonzero(column)
-                found[moved] += column[moved, None] * values
-            return found
+    @property
+    def figures(self) -> int:
+        return len(self.by_more)
 
-        return cls(rows, len(by_x), deviation, more.weight, 1 / moments.effective_rows(rows))
+    def deviation(self, block: Block) -> Floats:
+        """By figure, for a row with all the weight."""
+        found = self.regressors(block)
+        for column, values in zip(self.by_more.T, self.more(block), strict=True):
+            moved = np.flatnonzero(column)
+            found[moved] += column[moved, None] * values
+        return found
 
     def adjusted(self, share: Floats, own: Floats) -> Floats:
         """A unit's share of the weight, raised so that its squared deviation is unbiased under equal errors.
@@ -125,44 +132,38 @@ class _Side:
 
 
 def _by_row(fits: list[Dependence], sides: list[_Side]) -> Floats:
-    through = [(own.side, _row_influence(own)) for own in fits]
-    roots = []
-    for number, side in enumerate(sides):
-        own = [influence for whose, influence in through if whose in (None, number)]
-        step = functools.partial(_row_influences, side=side, through_fits=own)
-        spread = moments.spread(side.rows.view(step, side.figures).kept())
-        roots.append(np.hypot(spread.sd, spread.mean) * np.sqrt(side.rows.n))
-    found: Floats = np.hypot(*roots)
+    through = [(own, adjusted_residual(own.fit)) for own in fits]
+    found: Floats = np.hypot(*(_length(side, number, through) for number, side in enumerate(sides)))
     return found
 
 
-def _row_influence(own: Dependence) -> Callable[[Block], Floats]:
-    lever, residual = own.fit.lever(own.gradient), adjusted_residual(own.fit)
+def _length(side: _Side, number: int, through: list[tuple[Dependence, Callable[[Block], Floats]]]) -> Floats:
+    """That of one group's influences. `through` has the fits, with their adjusted residuals."""
+    through = [(own, residual) for own, residual in through if own.side in (None, number)]
+    center, steps = side.regressors.center, [(own.step, residual) for own, residual in through]
+    constants = [Linear(center, 0 * side.regressors.weights, column) for column in side.by_more.T]
+    levers = [_in_group(own.fit.lever(own.gradient), center, is_first=number == 0) for own, _ in through]
 
-    def influence(block: Block) -> Floats:
-        block = own.step(block)
-        found = lever(block)
-        found *= block.w * residual(block)
-        return found
+    def factors(block: Block) -> list[Floats]:
+        share = block.w / side.weight
+        share = side.adjusted(share, share**2)
+        return [share, *(share * side.more(block)), *(block.w * residual(step(block)) for step, residual in steps)]
 
-    return influence
+    return influences.lengths(side.rows, [side.regressors, *constants, *levers], factors)
 
 
-def _row_influences(block: Block, side: _Side, through_fits: list[Callable[[Block], Floats]]) -> Block:
-    share = block.w / side.weight
-    found = side.deviation(block)
-    found *= side.adjusted(share, share**2)
-    for influence in through_fits:
-        found += influence(block)
-    return Block.of(found.T)
+def _in_group(lever: Linear, center: Floats, is_first: bool) -> Linear:
+    """About this centre. The pooled fit's last column is the first group's indicator, which is constant there."""
+    moved = np.append(center, is_first)[: len(lever.center)] - lever.center
+    return Linear(center, lever.weights[:, : len(center)], lever.offset + lever.weights @ moved)
 
 
 def _by_cluster(split: Split, fits: list[Dependence], sides: list[_Side], tag: str) -> Floats:
     codes = split.sample.rows.codes(tag)
     found = [cluster_influences(own.fit, tag, own.gradient) for own in fits]
     root = np.zeros((sides[0].figures, len(codes)))
-    for some, influences in found + [_cluster_means(side, tag) for side in sides]:
-        root[:, np.searchsorted(codes, some)] += influences
+    for some, part in found + [_cluster_means(side, tag) for side in sides]:
+        root[:, np.searchsorted(codes, some)] += part
     return np.hypot.reduce(root, axis=1)  # Squares could overflow.
 
 
@@ -170,9 +171,8 @@ def _cluster_means(side: _Side, tag: str) -> tuple[Ints, Floats]:
     codes = side.rows.codes(tag)
 
     def deviations(block: Block) -> Block:
-        columns = np.vstack([side.deviation(block), block.w / side.weight])
-        return block.replace(columns, place=np.searchsorted(codes, block.tags[tag]))
+        return block.replace(np.vstack([side.deviation(block), block.w / side.weight]))
 
-    found = moments.by_class(side.rows.view(deviations, side.figures + 1), "place", len(codes))
+    found = moments.by_code(side.rows.view(deviations, side.figures + 1), tag, codes)
     share = found.weight / side.weight
     return codes, found.mean[:, :-1].T * side.adjusted(share, share * found.mean[:, -1])

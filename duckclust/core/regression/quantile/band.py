@@ -13,7 +13,7 @@ from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, total_bits
-from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, Program, remembered
+from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, Program
 from duckclust.errors import DuckclustError
 
 MOST_HELD = 50_000_000  # Numbers, in the rows of one program.
@@ -33,7 +33,7 @@ class Band:
 
     def sides(self, block: Block) -> tuple[Flags, Flags]:
         """The rows above the band, and those below it."""
-        return remembered(block, self, self._sides)
+        return block.remembered(self, self._sides)
 
     def check(self, block: Block, plane: Plane) -> Ints:
         """How many rows outside the band are on another side of this plane, and how many rows are on it."""

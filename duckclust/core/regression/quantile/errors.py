@@ -31,7 +31,7 @@ from duckclust.core.regression import ols
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.quantile.fit import QuantileFit
 from duckclust.core.regression.quantile.heaps import GAP, Heaps
-from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane, remembered
+from duckclust.core.regression.quantile.program import ON_PLANE, Columns, Plane
 from duckclust.core.regression.variance import Variance, variance
 from duckclust.core.regression.variance.satterthwaite import Allowance
 from duckclust.core.stats import moments
@@ -96,7 +96,7 @@ class _Gaps:
     noise: float  # Times a row's `uncertainty`, this is the least gap that can be trusted.
 
     def __call__(self, block: Block) -> Block:
-        gaps = remembered(block, self, self._gaps)
+        gaps = block.remembered(self, self._gaps)
         return block.replace(w=block.w / gaps, **{GAP: gaps})
 
     def _gaps(self, block: Block) -> Floats:

@@ -4,9 +4,8 @@ Wage tables put many rows on one plane, where a simplex method would stall or cy
 small jitter, drawn from its row's values. It only decides the side of a row that is on the plane.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Bread, Fit
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quadratic import Quadratic
-
-T = TypeVar("T")
 
 INFINITESIMAL = 2.0**-800  # Times its jittered residual, this stands for the residual of a row on the plane.
 ON_PLANE = 2.0**-700  # No such residual is greater.
@@ -116,7 +113,7 @@ class Columns:
 
     def uncertainty(self, block: Block) -> Floats:
         """The root of x' (X'WX)^-1 x, to which the error of a row's fitted value is proportional."""
-        return remembered(block, self, lambda block: np.sqrt(self.leverage(block)))
+        return block.remembered(self, lambda block: np.sqrt(self.leverage(block)))
 
     def residuals(self, block: Block, plane: Plane) -> Floats:
         return self.outcome(block.y) - self.fitted(plane.coef)(block)[0]
@@ -129,15 +126,6 @@ class Columns:
             rows = block.take(near)
             residual[near] = self.program(self.table(rows).T[: rows.n], rows.w).heights(plane)
         return residual
-
-
-def remembered(block: Block, owner: object, compute: Callable[[Block], T]) -> T:
-    """`compute(block)`, kept with the block until another owner of that type asks."""
-    last, known = block.memo.get(type(owner), (None, None))
-    if last is not owner:
-        known = compute(block)
-        block.memo[type(owner)] = owner, known
-    return cast(T, known)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block, pad
+from duckclust.core.data.block import Block, pad, padded_weights
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.exact import add_products
@@ -20,6 +20,7 @@ from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
 from duckclust.core.regression.variance.satterthwaite import (
+    AMPLE_DF,
     FEWEST_UNITS,
     SLIGHT_RESIDUAL,
     Moments,
@@ -29,6 +30,8 @@ from duckclust.core.regression.variance.satterthwaite import (
 )
 
 _TILE = 256
+_MANY_TERMS = 100  # From here on, the sums for their degrees of freedom cost more than the fit.
+_SLACK = 0.1  # What a bound may lose to the dense columns, or to leverage.
 _SLOWER_THAN_BLAS = 2  # An exact sum takes four operations for a product, over half of a symmetric matrix.
 
 
@@ -52,39 +55,77 @@ class Remaining:
         return left
 
 
+@dataclass(frozen=True)
+class _Meat:
+    """Each row's weight in it. The pass that finds the greatest leaves them in the blocks' memos."""
+
+    scaled: Callable[[Block], Block]
+    remaining: Callable[[Block], Floats]
+    power: int
+
+    def __call__(self, block: Block) -> Floats:
+        return block.remembered(self, lambda block: self.parts(block)[-1])
+
+    def parts(self, block: Block) -> tuple[Block, Floats, Floats]:
+        """The scaled block, what remains of each residual's variance, and the weights."""
+        own = self.scaled(block)
+        left = self.remaining(own)
+        return own, left, over((own.w * own.y) ** 2, left, self.power)
+
+
 class _Sums(NamedTuple):
     fourth: Ints
     lost: Ints
     heaviest: float  # Of the meat's weights.
+    factor: float  # The greatest.
 
 
-def textbook(hat: Hat, directions: Floats, power: int) -> Robust:
-    """Squared residuals over (1 - leverage)^power. Its `df` is the effective number of rows, 1 / sum(a^4)."""
-    remaining = Remaining(hat.leverage, hat.leverage, least_left(power))
+def textbook(hat: Hat, directions: Floats, power: int, rough: bool) -> Robust:
+    """Squared residuals over (1 - leverage)^power. Its `df` is the effective number of rows, 1 / sum(a^4).
 
-    def measure(left: Callable[[Block], Floats]) -> tuple[Moments, float]:
-        return _first_pass(hat, directions, left, power, _ones)
-
-    moments, heaviest = measure(remaining if power else _ones)
+    If `rough`, one that is not too few may be a lower bound.
+    """
+    remaining, powers = Remaining(hat.leverage, hat.leverage, least_left(power)), Powers.of(hat, directions)
+    bounds = np.add(*powers.reach()) ** 2
+    bounds[(bounds > 1 / FEWEST_UNITS) | (not rough)] = np.nan
+    meat = _Meat(hat.scaled, remaining if power else _ones, power)
+    moments, heaviest = _first_pass(hat, powers, meat, _ones, bounds)
     if not power and moments.df.min() < FEWEST_UNITS:  # Only then are leverages worth their cost.
-        moments, _ = measure(remaining)
-    return Robust(_sandwich(hat, directions, remaining, power, heaviest), moments.df, moments)
+        meat = _Meat(hat.scaled, remaining, power)
+        moments, _ = _first_pass(hat, powers, meat, _ones, bounds)
+    return Robust(_sandwich(hat, directions, meat, heaviest), moments.df, moments)
 
 
-def bell_mccaffrey(hat: Hat, directions: Floats) -> Robust:
+def bell_mccaffrey(hat: Hat, directions: Floats, df_only: bool = False) -> Robust:
     remaining, work = Remaining.of(hat), hat.width**2 * (hat.n * _SLOWER_THAN_BLAS + hat.width)
     plan = Plan(len(directions), hat.n, work, 4 * hat.width**2)
     bound_only = hat.fit.absorbed.leverage is not None  # Of the effects' part of K, only the diagonal is known.
+    meat = _Meat(hat.scaled, remaining, 1)
 
     def measure(chosen: Floats, exactly: bool) -> tuple[Moments, float]:
+        powers = Powers.of(hat, chosen)
         if not exactly:
-            return _first_pass(hat, chosen, remaining, 1, _Bound(hat.diagonal(hat.core_of_square), remaining))
-        moments, heaviest = _first_pass(hat, chosen, remaining, 1, lambda block, left: less_own_pair(left))
-        return Moments(moments.trace, moments.squares + _pairs(hat, chosen, remaining), moments.lost), heaviest
+            factor = _Bound(hat.diagonal(hat.core_of_square), remaining)
+            return _first_pass(hat, powers, meat, factor, _bounds_of_levels(hat, powers))
+        moments, heaviest = _first_pass(hat, powers, meat, lambda block, left: less_own_pair(left))
+        return Moments(
+            moments.trace, moments.squares + _pairs(hat, powers.directions, remaining), moments.lost
+        ), heaviest
 
     moments, heaviest = measure(directions, plan.all_exact and not bound_only)
     df = moments.df if bound_only else plan.df(moments, lambda few: measure(directions[few], True)[0])
-    return Robust(_sandwich(hat, directions, remaining, 1, heaviest), df, moments)
+    if df_only:
+        return Robust(np.full((len(df), len(df)), np.nan), df, moments)
+    return Robust(_sandwich(hat, directions, meat, heaviest), df, moments)
+
+
+def _bounds_of_levels(hat: Hat, powers: Powers) -> Floats | None:
+    """A level's rows have nearly one influence on its term, so the greatest a^2 is a close bound on sum(a^4)."""
+    if hat.weighted or len(powers.directions) < _MANY_TERMS:
+        return None
+    by_levels, by_dense = powers.reach()
+    bounds = (by_levels + by_dense) ** 2
+    return np.where((by_dense < _SLACK * by_levels) & (bounds * (1 + _SLACK) < 1 / AMPLE_DF), bounds, np.nan)
 
 
 def least_left(power: int) -> float:
@@ -96,45 +137,50 @@ def over(values: Floats, left: Floats, power: float) -> Floats:
     """values / left^power, and zero for a row that has no residual."""
     if not power:
         return values
-    divisor = np.where(left > 0, left, np.inf)
+    divisor = left if left.all() else np.where(left > 0, left, np.inf)
     return values / (divisor if power == 1 else divisor**power)
 
 
-def _sandwich(hat: Hat, directions: Floats, remaining: Remaining, power: int, heaviest: float) -> Floats:
-    def meat(block: Block) -> Floats:
-        squares = (block.w * block.y) ** 2
-        return over(squares, remaining(block), power) if power else squares
-
-    root = directions @ hat.q.root(hat.rows, meat, heaviest)
+def _sandwich(hat: Hat, directions: Floats, meat: _Meat, heaviest: float) -> Floats:
+    root = directions @ hat.q.root(hat.fit.rows, meat, heaviest)
     return root @ root.T
 
 
 def _first_pass(
     hat: Hat,
-    directions: Floats,
-    remaining: Callable[[Block], Floats],
-    power: int,
+    powers: Powers,
+    meat: _Meat,
     factor: Callable[[Block, Floats], Floats],
+    bounds: Floats | None = None,
 ) -> tuple[Moments, float]:
-    """The moments with sum(factor a^4) for their squares, and the greatest weight in the meat."""
-    powers = Powers.of(hat, directions)
+    """The moments with sum(factor a^4) for their squares, and the greatest weight in the meat.
+
+    `bounds` on a^2 stand in for the sums, but where they are NaN.
+    """
+    squares = np.full(len(powers.directions), np.nan) if bounds is None else bounds
+    summed = np.isnan(squares)
+    some = powers.only(summed)
 
     def sums(block: Block) -> _Sums:
-        left = remaining(block)
-        meat = over((block.w * block.y) ** 2, left, power)
-        return _Sums(powers.fourth(block, factor(block, left)), powers.second(block, 1.0 * (left == 0)), meat.max())
+        own, left, weights = meat.parts(block)
+        block.remembered(meat, lambda _: weights)
+        factors = factor(own, left)
+        return _Sums(some.fourth(own, factors), powers.second(own, left == 0), weights.max(), factors.max())
 
-    found = hat.rows.reduce(sums, merge=_merge)
-    lost = powers.value(found.lost)
-    return Moments(1 - lost, powers.value(found.fourth), lost), found.heaviest
+    found = hat.fit.rows.reduce(sums, merge=_merge)
+    if found.factor > 1 + _SLACK and not summed.all():
+        return _first_pass(hat, powers, meat, factor)
+    lost, squares = powers.value(found.lost), squares * found.factor
+    squares[summed] = powers.value(found.fourth)
+    return Moments(1 - lost, squares, lost), found.heaviest
 
 
 def _ones(block: Block, left: Floats | None = None) -> Floats:
-    return np.ones(block.n)
+    return padded_weights(None, block.n)[: block.n]
 
 
 def _merge(a: _Sums, b: _Sums) -> _Sums:
-    return _Sums(a.fourth + b.fourth, a.lost + b.lost, max(a.heaviest, b.heaviest))
+    return _Sums(a.fourth + b.fourth, a.lost + b.lost, max(a.heaviest, b.heaviest), max(a.factor, b.factor))
 
 
 @dataclass(frozen=True)
@@ -158,7 +204,6 @@ def less_own_pair(left: Floats) -> Floats:
 
 
 def _pairs(hat: Hat, directions: Floats, remaining: Remaining) -> Floats:
-    directions = Powers.of(hat, directions).directions
     u, a = hat.columns(np.eye(hat.width)), hat.influences(directions)
     anchors = exact.grid(2 * (directions**2).sum(axis=1).max() / SLIGHT_RESIDUAL, hat.n)  # Since w q'q is at most 1.
     limbs, listed = hat.rows.reduce(_block_pairs, u, a, remaining, anchors, merge=_merge_pairs)

@@ -9,9 +9,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, splat, store
-from duckclust.core.stats.linear import Linear
-
-_NO_CODES = np.zeros((0, 0), np.int32)
+from duckclust.core.stats.linear import Linear, codes_of
 
 
 class Table(NamedTuple):
@@ -34,12 +32,8 @@ class Table(NamedTuple):
         return cls(weights, dense, linear.center[dense])
 
 
-def codes_of(block: Block) -> np.ndarray:
-    return _NO_CODES if block.codes is None else block.codes
-
-
 @inline
-def outputs(table: Table, x: Floats, codes: np.ndarray, i: int, j: int) -> Vec:
+def _outputs(table: Table, x: Floats, codes: np.ndarray, i: int, j: int) -> Vec:
     """Row i's outputs from the j-th."""
     found = load(table.weights, (len(table.weights) - 1, j))
     for c in range(len(x)):
@@ -73,9 +67,9 @@ def _stack(plain: Table, weighted: Table, both: bool, x: Floats, codes: np.ndarr
     for g in range(len(sizes)):
         for i in range(start, start + sizes[g]):
             for j in range(0, out.shape[2], LANES):
-                found = outputs(plain, x, codes, i, j)
+                found = _outputs(plain, x, codes, i, j)
                 if both:
-                    found = fma(outputs(weighted, x, codes, i, j), splat(w[i]), found)
+                    found = fma(_outputs(weighted, x, codes, i, j), splat(w[i]), found)
                 store(out, (g, i - start, j), found)
         start += sizes[g]
     return out

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from duckclust.errors import DuckclustError
 KINDS = ("classical", "hc0", "hc1", "hc2", "hc3", "cr2")
 SMALL_SAMPLE = (None, "cr2")  # Bell and McCaffrey's tests: with allowances where those fail, and as published.
 MOST_INFLUENCES = 50_000_000
+
+Needs = Literal["all", "tests", "df"]
 
 _LEVERAGE_POWER = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 
@@ -83,13 +85,20 @@ class _Contrasts(NamedTuple):
 
 
 def variance(
-    fit: Fit, kind: str | None = None, clusters: tuple[str, ...] = (), contrasts: Floats | None = None
+    fit: Fit,
+    kind: str | None = None,
+    clusters: tuple[str, ...] = (),
+    contrasts: Floats | None = None,
+    needs: Needs = "all",
 ) -> Variance:
     """With no `kind`: HC2 or CR2 with Bell and McCaffrey's degrees of freedom, and the allowances of `shocks` and
     `short_levels`. One of `KINDS` is the textbook's.
 
     `clusters` names one or two tags of codes, and then `kind` can be 'hc0', 'hc1' or 'cr2'. `contrasts` has a row for
     each combination of the coefficients, the intercept first; left out, it is the identity.
+
+    A caller that `needs` only 'tests' may get a lower bound for an `effective` that is not `thin`. One that needs only
+    'df' may get NaN for the covariance.
     """
     own = _Contrasts.of(fit, contrasts)
     if fit.df_residual == 0:
@@ -101,7 +110,7 @@ def variance(
         return _dense(fit, own, kind, clusters)
     hat = Hat(fit, bool(clusters))
     if not clusters:
-        return _by_row(hat, own, kind)
+        return _by_row(hat, own, kind, needs)
     return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
 
 
@@ -176,11 +185,11 @@ def _patterns(fit: Fit, own: _Contrasts, kind: str | None) -> tuple[Floats, ...]
     return () if kind else shocks.patterns(fit, own.directions)
 
 
-def _by_row(hat: Hat, own: _Contrasts, kind: str | None) -> Variance:
+def _by_row(hat: Hat, own: _Contrasts, kind: str | None, needs: Needs) -> Variance:
     if kind in SMALL_SAMPLE:
-        found = by_row.bell_mccaffrey(hat, own.directions)
+        found = by_row.bell_mccaffrey(hat, own.directions, df_only=needs == "df")
     else:
-        found = by_row.textbook(hat, own.directions, _LEVERAGE_POWER[kind])
+        found = by_row.textbook(hat, own.directions, _LEVERAGE_POWER[kind], rough=needs != "all")
     if kind is None and hat.fit.absorbed.short:
         found = found._replace(allowance=short_levels.allowance(hat, own.directions))
     return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind)

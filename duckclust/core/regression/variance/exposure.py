@@ -39,7 +39,8 @@ class Exposure:
     def of(cls, patterns: Floats, u: Floats, a: Floats, t: Floats, e: Floats) -> "Exposure":
         """From stacks of (clusters, rows, columns)."""
         q, wq = u[:, :, : patterns.shape[1]], u[:, :, -patterns.shape[1] :]
-        push, own = np.einsum("gij,gij->jg", q @ patterns.T, a), np.einsum("gij,gij->jg", a, a)
+        shapes = np.tensordot(q, patterns, (2, 1))  # One product, where `@` would make one for each cluster.
+        push, own = (np.einsum("gij,gij->gj", other, a).T.copy() for other in (shapes, a))
         squares = push * push
         totals = np.array([own.sum(axis=1), squares.sum(axis=1), (squares * squares).sum(axis=1)])
         chosen = _greatest(squares, u.shape[2])

@@ -152,7 +152,9 @@ class Diagonal:
     forms: dict[int, Quadratic]  # By power.
 
     def __call__(self, block: Block) -> Floats:
-        first, *others = (form(block) * block.w**power for power, form in self.forms.items())
+        first, *others = (
+            form(block) * (block.w if power == 1 else block.w**power) for power, form in self.forms.items()
+        )
         return sum(others, first)
 
 

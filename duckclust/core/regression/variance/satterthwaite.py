@@ -23,6 +23,7 @@ SLIGHT_RESIDUAL = 0.01  # A unit whose residual has less variance than this has 
 
 _ALONE = 1e-6  # The share of a contrast in directions of leverage 1 that is more than rounding.
 _CHEAP_WORK, _MOST_WORK = 1e9, 1e11  # Multiplications.
+_MANY_UNITS = 25_000  # With more, the exact sums would cost as much as the fit, and hardly change a test.
 _MOST_CELLS = 1 << 24
 
 
@@ -73,7 +74,8 @@ class Plan:
 
     @property
     def all_exact(self) -> bool:
-        return self.contrasts <= self.room and (self.units <= AMPLE_DF or self.contrasts * self.work <= _CHEAP_WORK)
+        cheap = self.units <= _MANY_UNITS and self.contrasts * self.work <= _CHEAP_WORK
+        return self.contrasts <= self.room and (self.units <= AMPLE_DF or cheap)
 
     def df(self, first: Moments, exactly: Callable[[Ints], Moments]) -> Floats:
         """From the moments of all contrasts, which are bounds unless `all_exact`."""

@@ -25,6 +25,8 @@ QUERIES = [
     f"SELECT term, estimate, std_error, df FROM regress('wages', 'tenure', {X}, absorb := ['firm_size', 'industry'])",
     "FROM regress_compare('wages', 'tenure', ['education', 'wage^6'], 'sex', weights := 'weight')",
     f"FROM regress_compare('wages', 'tenure', {X}, 'regular', se_cluster := 'industry')",
+    f"FROM describe_clusters('wages', {X}, 'regular', 'weight')",
+    "FROM pay_gap('wages', 'wage', 'sex', 'male', ['education', 'industry', 'tenure'], weights := 'weight')",
 ]
 
 
@@ -63,6 +65,8 @@ def open_files(folder):
         "absorb",
         "flips",
         "cluster flips",
+        "rules",
+        "pay gap",
     ],
 )
 def test_spilling_changes_no_bit(con, spills, query, tmp_path):

@@ -58,7 +58,7 @@ def improve(data: Binned, rules: list[Rule], tables: list[list[Floats]]) -> None
 
 def precision_and_recall(data: Binned, rules: list[Rule]) -> tuple[Floats, Floats]:
     selected = data.rows.reduce(_selected, rules, data.anchors)
-    hits, members = exact.value(selected[:, 1], data.anchors), data.limbs[[rule.cluster for rule in rules]]
+    hits, members = exact.value(selected, data.anchors)[:, 1], data.limbs[[rule.cluster for rule in rules]]
     return hits / exact.value(selected.sum(axis=1), data.anchors), hits / exact.value(members, data.anchors)
 
 

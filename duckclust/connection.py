@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
@@ -9,7 +10,9 @@ import duckdb
 from duckclust.core import forks
 
 _lock = threading.RLock()  # Cursors of one database would race to create the same entries.
-forks.wait_for(_lock)  # A child must not inherit a module that is half imported.
+_loading = threading.RLock()
+forks.wait_for(_loading)  # A child must not inherit a module that is half imported.
+forks.wait_for(_lock)
 
 
 def connect(*args: Any, **kwargs: Any) -> duckdb.DuckDBPyConnection:
@@ -40,6 +43,18 @@ def register(
     if dask_client is not None:
         catalog.use_cluster(con, dask_client)
     return con
+
+
+def load_extension(address_of: Callable[[Any], int], database: int) -> None:
+    """Add the functions that the macros call to a database of the C API, as it loads duckclust."""
+    with _loading:
+        from duckclust.functions import FUNCTIONS
+        from duckclust.transport import udfs
+        from duckclust.transport.native import api, host
+
+        udfs.declare(FUNCTIONS)
+        api.bind(address_of)
+        host.install(database)
 
 
 def stop_fits() -> None:

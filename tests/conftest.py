@@ -2,6 +2,7 @@ import duckdb
 import pytest
 
 import duckclust
+from duckclust.transport.native import host
 
 STRICT = {"table_function_identifier_conversion": "DISABLE_IMPLICIT_STRING"}
 
@@ -24,6 +25,12 @@ def bare_names_are_refused():
 def con():
     with duckclust.connect() as connection:
         yield connection
+
+
+@pytest.fixture
+def python_host(monkeypatch):
+    """Databases that are opened from here on are as if they had been opened before `import duckclust`."""
+    monkeypatch.setattr(host, "install", lambda database: None)
 
 
 @pytest.fixture

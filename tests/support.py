@@ -1,11 +1,17 @@
 """Small helpers for testing through SQL."""
 
+import os
 import re
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
+
+native_only = pytest.mark.skipif(
+    duckdb.__version__.startswith("1.") or os.environ.get("DUCKCLUST_HOST") == "python",
+    reason="This run has no extension.",
+)
 
 
 def load(con, x, table="t", **others):

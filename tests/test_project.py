@@ -13,7 +13,7 @@ from duckclust.cli.main import main
 ROOT = Path(__file__).parents[1]
 # Each layer imports only from those before it.
 LAYERS = ["errors", "sqltext", "extras", "palette", "core", "design", "files", "models", "spec", "engine", "transport"]
-LAYERS += ["functions", "connection", "integrations", "__init__", "reference", "plot"]
+LAYERS += ["functions", "connection", "integrations", "__init__", "embedded", "reference", "plot"]
 LAYERS += ["study", "paygap", "cli", "__main__"]
 
 

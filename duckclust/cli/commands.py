@@ -14,6 +14,7 @@ import duckdb
 
 import duckclust
 from duckclust import reference
+from duckclust.cli import clients
 from duckclust.cli.study_design import load_source
 from duckclust.errors import DuckclustError, suggest
 from duckclust.files import writing
@@ -55,6 +56,14 @@ def sql_command(args: Namespace) -> None:
 
 def run_command(args: Namespace) -> None:
     _execute(args.file.read_text(encoding="utf-8-sig"), args)
+
+
+def shell_command(args: Namespace) -> int:
+    return clients.run_shell(args.arguments)
+
+
+def extension_command(args: Namespace) -> None:
+    clients.build_extension(args.folder)
 
 
 def help_command(args: Namespace) -> None:

@@ -41,8 +41,9 @@ def main(argv: list[str] | None = None) -> int:
     try:
         from duckclust.cli import commands  # After parsing, so that --help does not wait for numba.
 
-        getattr(commands, f"{args.command}_command")(args)
+        status = getattr(commands, f"{args.command}_command")(args)
         sys.stdout.flush()
+        return status or 0
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (KeyboardInterrupt, DuckclustError, duckdb.Error, OSError, UnicodeError, RuntimeError) as error:
@@ -53,6 +54,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    if words[:1] == ["shell"]:  # The rest is for DuckDB's shell to parse.
+        return argparse.Namespace(command="shell", arguments=words[1:])
     return _parser().parse_args(_with_codes_attached(words))
 
 
@@ -89,6 +92,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("-d", "--database", "--db", dest="named_database", metavar="FILE", help="the same")
         command.add_argument("--read-only", action="store_true", help="open the database read-only")
         command.add_argument("-f", "--format", choices=["table", "csv", "json"], default="table")
+    commands.add_parser("shell", help="start the DuckDB shell with the functions: shell [DATABASE] [ARGS]")
+    extension = commands.add_parser("extension", help="build the extension file and init.sql, for other clients")
+    extension.add_argument("folder", nargs="?", type=Path, default=Path(), help="where (default: here)")
     commands.add_parser("help", help="describe the SQL functions").add_argument("name", nargs="?")
     return parser
 

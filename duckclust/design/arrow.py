@@ -23,9 +23,13 @@ _TICKS_A_DAY = {"s": 86_400.0, "ms": 8.64e7, "us": 8.64e10, "ns": 8.64e13}
 
 def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
     """Numbers, without a copy. The Arrow array keeps `values` alive."""
-    mask = None if valid is None or valid.all() else pa.py_buffer(np.packbits(valid, bitorder="little"))
+    mask = None if valid is None or valid.all() else validity(valid)
     buffers = [mask, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
+
+
+def validity(valid: Flags) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(valid, bitorder="little"))
 
 
 def from_flags(flags: Flags | list[bool]) -> pa.Array:
@@ -36,15 +40,40 @@ def from_texts(texts: Iterable[str | None]) -> pa.Array:
     given = list(texts)
     encoded = [text.encode() if text else b"" for text in given]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    mask = np.packbits(np.array([text is not None for text in given], bool), bitorder="little")
-    buffers = [pa.py_buffer(part) for part in (mask, offsets, b"".join(encoded))]
+    mask = validity(np.array([text is not None for text in given], bool))
+    buffers = [mask, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(given), buffers)
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if isinstance(column, pa.Array):
+        return column
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def joined(arrays: list[pa.Array]) -> pa.Array:
+    """One alone is not copied."""
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
 def raw(array: pa.Array) -> np.ndarray:
     """A read-only view of integers or floats. What stands in the place of a NULL is arbitrary."""
     dtype = _dtype(array.type)
     return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * dtype.itemsize)
+
+
+def side_by_side(columns: list[pa.Array], stride: int) -> Floats | None:
+    """Columns of doubles as the rows of a matrix, with no copy, if they start `stride` items apart in one buffer."""
+    buffers, size, n = [column.buffers()[1] for column in columns], 8 * stride, len(columns)
+    first = whole = buffers[0]
+    while whole.parent:
+        whole = whole.parent
+    start, places = first.address - whole.address, [own.address - first.address for own in buffers]
+    if places != [*range(0, n * size, size)] or start + n * size > whole.size:
+        return None
+    if any(column.offset or column.type != pa.float64() for column in columns) or not whole.is_mutable:
+        return None
+    return np.frombuffer(whole, np.float64, n * stride, start).reshape(n, stride)
 
 
 def flags(array: pa.Array) -> Flags:
@@ -191,8 +220,7 @@ def _widened(array: pa.Array) -> pa.Array:
     stored = np.frombuffer(array.buffers()[1] or b"", np.uint64, 2 * len(array), 16 * array.offset)
     words = np.zeros((len(array), 4), np.uint64)
     words[:, :2] = stored.reshape(-1, 2)
-    mask = pa.py_buffer(np.packbits(flags(array.is_valid()), bitorder="little"))
-    return pa.Array.from_buffers(UNSIGNED, len(array), [mask, pa.py_buffer(words)])
+    return pa.Array.from_buffers(UNSIGNED, len(array), [validity(flags(array.is_valid())), pa.py_buffer(words)])
 
 
 def _bignum(stored: bytes) -> float:

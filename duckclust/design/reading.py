@@ -11,8 +11,9 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import NO_LEVEL, Block, block_rows, fill_padding, pad, padded_weights
 from duckclust.core.kernels.simd import padded
 from duckclust.core.lazy import lazy
+from duckclust.design import arrow
 from duckclust.design.design import ROW, Design
-from duckclust.design.terms import Read, Term, all_of
+from duckclust.design.terms import Numeric, Read, Term, all_of
 
 Piece: TypeAlias = slice | Ints  # Some rows of a shard.
 
@@ -108,6 +109,8 @@ class Reading:
         return block.replace(w=_take(self.weights[0], piece)) if self.weights else block
 
     def _dense(self, piece: Piece, n: int) -> Floats:
+        if isinstance(piece, slice) and n == self.shard.n and (matrix := self._in_place()) is not None:
+            return matrix
         x, start = np.empty((len(self.design.layout.dense), padded(n))), 0
         for term, (values, usable) in zip(self.design.terms, self.terms, strict=True):
             if not term.coded:
@@ -117,6 +120,15 @@ class Reading:
                     own[:, ~_take(usable, piece)] = np.nan
                 start += term.width
         return fill_padding(x, n)
+
+    def _in_place(self) -> Floats | None:
+        """The shard's own memory, if that is laid out as the dense columns of a block."""
+        terms = [term for term in self.design.terms if not term.coded]
+        if not terms or not all(isinstance(term, Numeric) and term.column in self.shard.finite for term in terms):
+            return None
+        n = self.shard.n
+        matrix = arrow.side_by_side([self.shard.columns[term.label] for term in terms], padded(n))
+        return matrix if matrix is not None and (matrix[:, n:] == matrix[:, n - 1 : n]).all() else None
 
     def _codes(self, piece: Piece, n: int) -> np.ndarray:
         levels = [values for term, (values, _) in zip(self.design.terms, self.terms, strict=True) if term.coded]

@@ -22,7 +22,7 @@ from duckclust.core.kernels import blas, threads
 from duckclust.design import infer
 from duckclust.design.formula import Formula
 from duckclust.design.reading import Shard
-from duckclust.engine.ingest import Ingest
+from duckclust.engine.ingest import Ingest, Traits
 from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
 from duckclust.models.base import Model
@@ -65,6 +65,7 @@ def _with_paths(formula_for: Callable[[list[str]], Formula], paths: str, names: 
 def _read(path: str, types: dict[str, pa.DataType], formula: Formula, reader: Reader) -> LocalParts[Shard]:
     ingest = Ingest(lambda names: formula, Budget())
     for batch in reader(path, list(types)):
+        ingest.start(batch, Traits())
         ingest.add(batch)
     for name, kind in types.items():
         if ingest.n and ingest.types.get(name) != kind:

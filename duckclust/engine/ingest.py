@@ -1,4 +1,4 @@
-"""Collects the batches that a host sends into shards of equal size."""
+"""Collects the batches that a host sends into shards of about equal size."""
 
 import threading
 from collections.abc import Callable
@@ -34,35 +34,65 @@ class Traits(NamedTuple):
 
 
 class Ingest:
-    def __init__(self, formula_for: Callable[[list[str]], Formula], budget: Budget) -> None:
+    def __init__(self, formula_for: Callable[[list[str]], Formula], budget: Budget, senders: int = 1) -> None:
         """`formula_for` says what is asked of a source with these columns. The others are let go as they arrive."""
-        self.formula_for, self.spill_file = formula_for, SpillFile(budget)
+        self.formula_for, self.spill_file, self.senders = formula_for, SpillFile(budget), senders
         self.formula = Formula()
         self.shard_rows = SHARD_ROWS
         self.types: dict[str, pa.DataType] = {}
         self.received: list[str] = []
-        self.traits = Traits()  # Set it before the first batch.
+        self.traits = Traits()
         self.n = 0
+        self.bounds = [0]  # The positions at which the shards start and end.
         self._texts: list[str] = []
         self._waiting: list[pa.StructArray] = []
         self._packed: list[Future[Kept[Shard]]] = []
-        self._lock = threading.Lock()  # The branches of a UNION ALL may send at once.
+        self._packing: Future[Kept[Shard]] | None = None
+        self._lock = threading.Lock()  # Several threads may send at once.
+
+    def start(self, rows: pa.StructArray, traits: Traits) -> None:
+        """Settle which columns to keep, from the first batch. Later calls change nothing."""
+        with self._lock:
+            if not self.received:
+                self.traits = traits
+                self._start(rows)
 
     def add(self, rows: pa.StructArray) -> int:
-        """Take a batch, and return the number of its first row."""
+        """Take a batch of all the columns or just the kept ones, and return the position of its first row."""
+        rows = self.used(rows)
+        is_shard = self.types and self.shard_rows // 2 < len(rows) <= self.shard_rows
+        packed: Future[Kept[Shard]] = Future()
         with self._lock:
-            if not self.n:
-                self._start(rows)
             start = self.n
-            if self.types:
-                self._queue(rows if len(self.types) == len(self.received) else self._used(rows))
+            if is_shard:
+                self._hand_over()
+                self._packed.append(packed)
+                self.bounds.append(start + len(rows))
+            elif self.types:
+                self._queue(rows)
             self.n = start + len(rows)
-            return start
+        if is_shard:  # By its sender, while its rows are in that processor's cache.
+            packed.set_result(self._pack([rows], start))
+        return start
+
+    @property
+    def kept(self) -> list[str]:
+        """The columns, with the features first. A block needs no copy of doubles that lie in memory in this order."""
+        features = [factor.column for product in self.formula.features for factor in product]
+        return [name for name in dict.fromkeys([*features, *self.types]) if name in self.types]
+
+    def used(self, rows: pa.StructArray) -> pa.StructArray:
+        """Just the kept columns. It is a copy, since any one column of a batch keeps the memory of all."""
+        if len(self.types) in (0, rows.type.num_fields):
+            return rows
+        return pa.concat_arrays(
+            [pa.StructArray.from_arrays([rows.field(name) for name in self.types], list(self.types))]
+        )
 
     def finish(self) -> LocalParts[Shard]:
-        last = [self._pack(self._waiting, len(self._packed))] if self._waiting else []
+        last = [self._pack(self._waiting, self._close_shard())] if self._waiting else []
         kept = [future.result() for future in self._packed] + last
-        self._waiting, self._packed = [], []
+        self._waiting, self._packed, self._packing = [], [], None
         return LocalParts(kept, self.spill_file.budget)
 
     def source(self, shards: Parts[Shard], types: dict[str, pa.DataType]) -> infer.Source:
@@ -76,13 +106,13 @@ class Ingest:
         return arrow.unsigned(column) if name in self.traits.unsigned else arrow.plain(column)
 
     def _start(self, rows: pa.StructArray) -> None:
-        self.received = rows.type.names
+        received = rows.type.names
         self._texts = [field.name for field in rows.type if arrow.is_text(field.type)] if self.traits.suspected else []
-        self.formula = formula = self.formula_for(self.received)
+        self.formula = formula = self.formula_for(received)
         for name in sorted(self.traits.zoned.intersection(formula.named)):
             raise DuckclustError(f"column {name!r} has type TIMETZ. Convert it to TIME or to text in a CTE.")
         candidates, size = set(formula.candidates or ()), 0
-        for name in self.received:
+        for name in received:
             if name in formula.named or (name in candidates and _may_be_numbers(rows.field(name))):
                 column = self._plain(name, rows.field(name))
                 self.types[name] = column.type
@@ -90,17 +120,12 @@ class Ingest:
         keys = [name for name in (*formula.groups, *formula.keys.values()) if name in self.types]
         if any(_has_many_values(arrow.plain(rows.field(name))) for name in keys):
             self.shard_rows = SHARD_ROWS * _KEYED_GROWTH
-        room = min(_SHARD_BYTES, self.spill_file.budget.free / 4)
+        room = min(_SHARD_BYTES, self.spill_file.budget.free / (2 + max(self.senders, 2)))  # Each fills a shard.
         self.shard_rows = min(self.shard_rows, max(int(room / (size + 1)) // _FEWEST_ROWS, 1) * _FEWEST_ROWS)
-
-    def _used(self, rows: pa.StructArray) -> pa.StructArray:
-        """A copy, since any one column of a batch keeps the memory of all."""
-        return pa.concat_arrays(
-            [pa.StructArray.from_arrays([rows.field(name) for name in self.types], list(self.types))]
-        )
+        self.received = received
 
     def _queue(self, rows: pa.StructArray) -> None:
-        room = self.shard_rows - self.n % self.shard_rows
+        room = self.shard_rows - (self.n - self.bounds[-1])
         while len(rows) >= room:
             self._waiting.append(rows[:room])
             self._hand_over()
@@ -110,16 +135,25 @@ class Ingest:
 
     def _hand_over(self) -> None:
         """Another thread packs the shard while the host scans on. Only one waits, to bound memory."""
-        if self._packed:
-            self._packed[-1].result()
-        self._packed.append(threads.background(self._pack, self._waiting, len(self._packed)))
+        if not self._waiting:
+            return
+        if self._packing:
+            self._packing.result()
+        self._packing = threads.background(self._pack, self._waiting, self._close_shard())
+        self._packed.append(self._packing)
         self._waiting = []
 
-    def _pack(self, batches: list[pa.StructArray], number: int) -> Kept[Shard]:
-        rows = pa.concat_arrays(batches) if len(batches) > 1 else batches[0]
-        columns = {name: self._prepare(name, rows.field(name)) for name in self.types}
+    def _close_shard(self) -> int:
+        """That of the waiting rows. Returns its start."""
+        self.bounds.append(self.bounds[-1] + sum(map(len, self._waiting)))
+        return self.bounds[-2]
+
+    def _pack(self, batches: list[pa.StructArray], start: int) -> Kept[Shard]:
+        columns = {
+            name: self._prepare(name, arrow.joined([rows.field(name) for rows in batches])) for name in self.types
+        }
         finite = frozenset(name for name, column in columns.items() if arrow.all_finite(column))
-        return self.spill_file.keep(Shard(columns, len(rows), number * self.shard_rows, finite))
+        return self.spill_file.keep(Shard(columns, sum(map(len, batches)), start, finite))
 
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""

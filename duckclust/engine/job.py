@@ -1,6 +1,8 @@
 """One run of one call: it takes Arrow batches, fits, and holds the finished results until it is closed."""
 
+import bisect
 import functools
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +13,7 @@ from duckclust.core.data.spill import Budget
 from duckclust.core.kernels import blas
 from duckclust.core.kernels.jit import kernel_with_gil
 from duckclust.core.kernels.threads import Work
+from duckclust.core.lazy import lazy
 from duckclust.design import arrow, infer
 from duckclust.design.design import Design
 from duckclust.design.formula import Columns, Formula
@@ -19,13 +22,15 @@ from duckclust.engine.ingest import Ingest
 from duckclust.engine.run import Run
 from duckclust.models.base import Model
 from duckclust.spec.function import Call, require_columns
+from duckclust.spec.roles import Role
 
 
 class Job:
     def __init__(self, call: Call, threads: int, budget: Budget, models: list[Model]) -> None:
         """`models` are those to score with or to start from, if the call takes any."""
         self.call, self.models, self.work, self.budget = call, models, Work(threads), budget
-        self.ingest = Ingest(functools.partial(_formula_of, call, models[0]) if models else call.formula, budget)
+        formula_for = functools.partial(_formula_of, call, models[0]) if models else call.formula
+        self.ingest = Ingest(formula_for, budget, threads)
         self.design = Design([])
         self.table: pa.Table | None = None  # The result, unless it is for the source's rows. None if it is empty.
         self._part: Callable[[int], pa.StructArray] | None = None
@@ -39,7 +44,7 @@ class Job:
             self.call.require(formula, received)
         with np.errstate(all="ignore"), blas.serial():  # Undefined statistics are NaN on purpose.
             if source := self.read():
-                run = Run(self.call, source, formula, self.models, self._sizes)
+                run = Run(self.call, source, formula, self.models, self.ingest.bounds)
                 self.call.output.produce(run, self.call.args)
                 self.design, self.table, self._part = run.design, run.table, run.part
 
@@ -47,26 +52,30 @@ class Job:
         """None if it has no rows."""
         return self.ingest.source(self.ingest.finish(), self.ingest.types)
 
-    def rows(self, numbers: Ints, first: int) -> pa.StructArray:
-        """The results of the rows with these numbers, counted from `first`. They are nearly always consecutive."""
+    def rows(self, positions: Ints | range) -> list[pa.StructArray]:
+        """The results of these rows, in runs that are each from one shard. They are nearly always consecutive."""
         assert self._part
-        size = self.ingest.shard_rows
-        part, start = divmod(numbers.item(0) - first, size)
-        if start + len(numbers) <= size and _consecutive(numbers):
-            return self._part(part).slice(start, len(numbers))
-        order = np.argsort(numbers)
-        parts, places = np.divmod(numbers[order] - first, size)
-        found = [self._part(i).take(arrow.from_numpy(places[parts == i])) for i in np.unique(parts).tolist()]
-        return pa.concat_arrays(found).take(arrow.from_numpy(np.argsort(order)))
+        bounds, start = self.ingest.bounds, int(positions[0])
+        if isinstance(positions, range) or _consecutive(positions):
+            stop = start + len(positions)
+            parts = range(bisect.bisect(bounds, start) - 1, bisect.bisect_left(bounds, stop))
+            return [self._part(i)[max(start - bounds[i], 0) : stop - bounds[i]] for i in parts]
+        shards = np.searchsorted(bounds, positions, side="right") - 1
+        runs = itertools.pairwise([0, *(np.flatnonzero(np.diff(shards)) + 1), len(shards)])
+        places = positions - np.take(bounds, shards)
+        return [self._part(int(shards[a])).take(arrow.from_numpy(places[a:b])) for a, b in runs]
+
+    @lazy
+    def spans(self) -> dict[str, slice]:
+        """After the fit: each feature's columns in the design, by its label and by the call's own spelling."""
+        labels = [term.label for term in self.design.terms]
+        names = (labels, self.call.texts(Role.FEATURES))
+        return {name: span for own in names for name, span in zip(own, self.design.spans, strict=False)}
 
     def close(self) -> None:
         """Stop what is left of the work, and give its files back."""
         self.work.stop[0] = True
         self.budget.close()
-
-    @property
-    def _sizes(self) -> tuple[int, int]:
-        return self.ingest.n, self.ingest.shard_rows
 
 
 def _formula_of(call: Call, model: Model, names: list[str]) -> Formula:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
-from duckclust.core.kernels import threads
+from duckclust.core.kernels import blas, threads
 from duckclust.design import infer, summary
 from duckclust.design.design import Design
 from duckclust.design.formula import Formula
@@ -34,10 +34,10 @@ class Run:
     """It ends with either `table`, or `part` for the rows of each shard."""
 
     def __init__(
-        self, call: Call, source: infer.Source, formula: Formula, models: list[Model], sizes: tuple[int, int]
+        self, call: Call, source: infer.Source, formula: Formula, models: list[Model], bounds: list[int]
     ) -> None:
         self.call, self.source, self.formula, self.models = call, source, formula, models
-        self.n, self.shard_rows = sizes
+        self.n, self.bounds = bounds[-1], bounds  # The positions at which the shards start and end.
         self.columns = call.output.columns
         self.design = Design([])
         self.table: pa.Table | None = None
@@ -92,18 +92,24 @@ class Run:
         self.table = pa.Table.from_batches(batches) if batches else None
 
     def label(self, pieces: Iterable[tuple[Ints, Values]]) -> None:
-        sheet, size = Sheet(self.columns, self.n), self.shard_rows
+        sheet, bounds = Sheet(self.columns, self.n), self.bounds
         for rows, values in pieces:
             check(self.columns, values, len(rows))
             sheet.write(rows, values)
         labels = sheet.to_arrow(self.design.keys)
-        self.part = lambda i: labels[i * size : (i + 1) * size]
+        self.part = lambda i: labels[bounds[i] : bounds[i + 1]]
 
     def score(self, scorers: Mapping[int, GroupScorer]) -> None:
-        each = functools.partial(scoring.score, design=self.design, scorers=scorers, columns=self.columns)
-        scored = self.source.shards.replace(each)
-        assert isinstance(scored, LocalParts)
-        self.part = functools.lru_cache(2)(lambda i: scored.kept[i].get())
+        """Each shard when its rows are asked for, so that its results need not be kept."""
+        shards, design, columns = self.source.shards, self.design, self.columns
+        assert isinstance(shards, LocalParts)
+
+        @functools.lru_cache(2 * threads.current().threads)
+        def part(i: int) -> pa.StructArray:
+            with np.errstate(all="ignore"), blas.serial():
+                return scoring.score(shards.kept[i].get(), design, scorers, columns)
+
+        self.part = part
 
     @property
     def _keys(self) -> Keys:

@@ -9,6 +9,7 @@ from duckclust.spec.columns import (
     DOUBLES,
     FEW_TEXTS,
     INTEGER,
+    MATRIX,
     ORDINAL,
     RAGGED,
     TEXT,

@@ -70,7 +70,7 @@ def _few_texts(texts: np.ndarray) -> pa.Array:
     return from_texts(places).take(from_numpy(codes, known))
 
 
-def _matrix(matrix: np.ndarray) -> pa.Array:
+def row_lists(matrix: np.ndarray) -> pa.Array:
     """A list for each row, or NULL where all its items are missing."""
     matrix = matrix if matrix.ndim == 2 else matrix[:, None]  # No group was fitted, so no length is known.
     items = _doubles(matrix.ravel())
@@ -83,10 +83,15 @@ def _ragged(matrix: np.ndarray) -> pa.Array:
     """The same without the missing items, for lists that differ in length."""
     known = ~np.isnan(matrix)
     if matrix.ndim == 1 or known.all():
-        return _matrix(matrix)
+        return row_lists(matrix)
     sizes = known.sum(axis=1)
     offsets = from_numpy(np.append(0, np.cumsum(sizes)).astype(np.int32))
     return pa.ListArray.from_arrays(offsets, _doubles(matrix[known]), mask=from_flags(sizes == 0))
+
+
+def _by_column(matrix: np.ndarray) -> pa.Array:
+    columns = list(map(_doubles, matrix.T if matrix.ndim == 2 else matrix[None]))
+    return pa.StructArray.from_arrays(columns, list(map(str, range(len(columns)))))
 
 
 def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray], pa.Array]:
@@ -99,8 +104,9 @@ def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray]
 
 
 DOUBLE = Type("DOUBLE", np.float64, np.nan, _doubles)
-DOUBLES = Type("DOUBLE[]", np.float64, np.nan, _matrix)  # From a matrix, one list a row.
 RAGGED = Type("DOUBLE[]", np.float64, np.nan, _ragged)
+DOUBLES = Type("DOUBLE[]", np.float64, np.nan, row_lists)  # From a matrix, one list a row.
+MATRIX = Type("DOUBLE", np.float64, np.nan, _by_column)  # For `Replaced`, whose columns are fetched one by one.
 INTEGER = Type("INTEGER", np.int32, np.iinfo(np.int32).min, _counts)
 BIGINT = Type("BIGINT", np.int64, np.iinfo(np.int64).min, _counts)
 ORDINAL = Type("INTEGER", np.int32, -1, _ordinals)  # Clusters and steps count from 0 in the core, and from 1 in SQL.

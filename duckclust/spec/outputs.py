@@ -76,7 +76,7 @@ class Output:
     run: Callable[..., Any]
 
     adds_to_rows: ClassVar[bool] = False  # Whether the result is the source's rows, and not a table of its own.
-    replaces: ClassVar[bool] = False  # Whether those rows' features give way to the items of the one list column.
+    replaces: ClassVar[bool] = False  # Whether those rows' features give way to the columns of the one `MATRIX`.
     rereads_rows: ClassVar[bool] = False  # Whether they pass through scorers after the fit.
     by_group: ClassVar[bool] = False  # Whether the table starts with the columns of `per`.
     reads_rows: ClassVar[bool] = True

@@ -22,7 +22,7 @@ from duckclust.models import stored
 from duckclust.models.base import Model
 from duckclust.spec.function import Call
 from duckclust.sqltext import identifier, literal
-from duckclust.transport import interrupts, planner, progress
+from duckclust.transport import interrupts, planner, progress, traits
 from duckclust.transport.settings import Settings
 
 ROW_BITS = 34
@@ -41,18 +41,29 @@ _open: dict[int, "Running"] = {}
 _numbers = itertools.count()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Running:
     job: Job
     settings: Settings
     first_row: int
     started: float
+    hosted: Any = None  # What the host keeps for the job.
 
-    def fit(self, last_row: int) -> None:
-        job, counted = self.job, last_row - self.first_row + 1
+    def start(self, ticket: int, rows: pa.StructArray) -> None:
+        """Show the job its first rows. The ticket is its first row plus the number of the columns' traits."""
+        self.job.ingest.start(rows, traits.numbered(ticket - self.first_row))
+
+    def add(self, ticket: int, rows: pa.StructArray) -> int:
+        """Returns the position of the first."""
+        if not self.job.ingest.received:
+            self.start(ticket, rows)
+        return self.job.ingest.add(rows)
+
+    def fit(self, counted: int) -> None:
+        job = self.job
         if counted != job.ingest.n:
             raise DuckclustError(f"{_CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
-        after = self.settings.progress_bar_time / 1000 if self.settings.enable_progress_bar else None
+        after = self.settings.progress_bar_time / 1000 if self.settings.shows_progress else None
         with progress.Bar(job.call.function.name, after) as bar:
             interrupts.attend(job.fit, job.work, lambda: self._tick(bar))
 

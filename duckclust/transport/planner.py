@@ -5,7 +5,8 @@ docs/architecture.md annotates one.
 
 import hashlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from duckclust.design import formula
@@ -16,6 +17,21 @@ from duckclust.spec.roles import Role
 from duckclust.sqltext import fold, identifier, literal
 from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    """What the query must do for a host.
+
+    `lag(x, 0) OVER ()` is just x, in a streaming window, which has two effects. It holds its input until the query is
+    over, and a job can live as long as that. And it makes one thread carry the rows, with no contest for the GIL.
+    """
+
+    settings: Mapping[str, str]  # The SQL for the fields of `Settings` that it cannot look up itself.
+    needs_windows: bool
+
+    def in_window(self, value: str) -> str:
+        return f"lag({value}, 0) OVER ()" if self.needs_windows else value
 
 
 def refusal(message: str) -> str:
@@ -32,14 +48,14 @@ def own_name(call: Call, part: str) -> str:
     return f"{PREFIX}{hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()}_{part}"
 
 
-def query(call: Call, access: Any = None) -> str:
+def query(call: Call, host: Host, access: Any = None) -> str:
     """A call on a file is planned in two stages: the first asks DuckDB for `access`."""
     if not call.output.reads_rows:
         return _generated(call)
     files = list(filter(sources.is_file, [call.source, call.model_source]))
     if access is None and files:
         return sources.after_gate(f"FROM query({PREFIX}plan_files({literal(call.text)}, {sources.ACCESS}))", files)
-    plan = _Plan(call, access)
+    plan = _Plan(call, host, access)
     return plan.rows() if call.output.adds_to_rows else plan.table()
 
 
@@ -49,8 +65,8 @@ def _generated(call: Call) -> str:
 
 
 class _Plan:
-    def __init__(self, call: Call, access: Any) -> None:
-        self.call, self.text, self.access = call, literal(call.text), access
+    def __init__(self, call: Call, host: Host, access: Any) -> None:
+        self.call, self.host, self.text, self.access = call, host, literal(call.text), access
         self.fetch = fetcher(call.function, call.output_name)
         self.job, self.zero, self.used = (own_name(call, part) for part in ("job", "zero", "used"))
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
@@ -59,13 +75,14 @@ class _Plan:
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""
         sent, row = self.sent, self.row
-        places = f"{PREFIX}places(max({row}))" if self.call.output.replaces else "NULL"
-        fitted = f"(SELECT {places} AS {self.fit} FROM {sent} HAVING {self._fit()})"
-        in_order = f"(SELECT * REPLACE (lag({row}, 0) OVER () AS {row}) FROM {self._kept()})"
+        fitted = f"(SELECT true AS {self.fit} FROM {sent} HAVING {self._fit()})"
+        kept = self._kept()
+        if self.host.needs_windows:
+            kept = f"(SELECT * REPLACE ({self.host.in_window(row)} AS {row}) FROM {kept})"
+        results = self._replaced if self.call.output.replaces else self._added
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}, {self.zero}, {self.used}), {self._sending()})
-            SELECT {self._row_columns()}
-            FROM (SELECT *, {self.fetch}({row}) AS {self.new} FROM {in_order}, {fitted})"""
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self._helpers()}), {self._sending()})
+            {results(f"{kept}, {fitted}")}"""
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
@@ -79,18 +96,26 @@ class _Plan:
             FROM (SELECT *, unnest({self.fetch}({self.fit})) AS {self.new} FROM ({fitted} HAVING {self._fit()}))"""
 
     def _sending(self) -> str:
-        """The end of a SELECT that sends the source's rows to a new job, and gets their numbers.
-
-        `lag(x, 0) OVER ()` is just x, in a streaming window, which has two effects. It holds its input
-        until the query is over, and the job lives as long as that. And it makes one thread carry the
-        rows: in order, whichever way the join is planned, and with no contest for the GIL.
-        """
-        opened = f"(SELECT lag({PREFIX}open({self.text}, {self._settings()}), 0) OVER () AS {self.job})"
+        """The end of a SELECT that sends the source's rows to a new job, and gets their numbers."""
+        opened = f"{PREFIX}open({self.text}, {self._settings()})"
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
-        zero, used = f"lag(0, 0) OVER () AS {self.zero}", f"struct_pack(*{columns}) AS {self.used}"
-        in_order = f"(SELECT *, {zero}, {used} FROM {self._source()})"
-        ticket = f"{self.job} + {self.zero} + {self._traits()}"
-        return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {in_order}, {opened}"
+        added, ticket = f"struct_pack(*{columns}) AS {self.used}", f"{self.job} + {self._traits()}"
+        if self._is_serial():
+            added, ticket = f"{added}, lag(0, 0) OVER () AS {self.zero}", f"{ticket} + {self.zero}"
+        source = f"SELECT *, {added} FROM {self._source()}"
+        if self.call.output.adds_to_rows and not self._is_serial():
+            source += f" UNION ALL BY NAME SELECT NULL AS {self.used} WHERE random() < 0"
+        tables = f"({source}), (SELECT {self.host.in_window(opened)} AS {self.job})"
+        return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {tables}"
+
+    def _is_serial(self) -> bool:
+        """Whether one thread sends the rows. It must if the result names them by their positions."""
+        positions = any(column.type.key and not self._key_column(column) for column in self.call.shown)
+        return positions or self.host.needs_windows
+
+    def _helpers(self) -> str:
+        """The columns that sending adds to the source's."""
+        return ", ".join([self.job, self.used, *([self.zero] if self._is_serial() else [])])
 
     def _traits(self) -> str:
         keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
@@ -107,7 +132,7 @@ class _Plan:
         return f"(FROM {files} LEFT JOIN (FROM read_parquet({literal(self.call.source)}) LIMIT 0) ON true)"
 
     def _settings(self) -> str:
-        fields = dict(settings.EXPRESSIONS)
+        fields = dict(self.host.settings)
         if self.call.remote:
             fields["dask_client"] = f"getvariable('{settings.DASK_CLIENT}')::VARCHAR"
             fields["time_zone"] = "current_setting('TimeZone')"
@@ -119,7 +144,7 @@ class _Plan:
         return f"struct_pack({', '.join(f'{name} := {value}' for name, value in fields.items())})"
 
     def _fit(self) -> str:
-        return f"error({PREFIX}fit(max({self.row}))) IS NULL"
+        return f"error({PREFIX}fit(max({self.row}), count(*))) IS NULL"
 
     def _kept(self) -> str:
         """The rows as they were sent. A replaced term that is no column, such as `ln(wage)`, gets one."""
@@ -129,15 +154,16 @@ class _Plan:
         blanks = ", ".join(f"NULL AS {identifier(term)}" for term in terms)
         return f"(FROM {self.sent} UNION ALL BY NAME SELECT {blanks} WHERE false)"
 
-    def _row_columns(self) -> str:
-        own = f"* EXCLUDE ({self.row}, {self.fit}, {self.new})"
-        if not self.call.output.replaces:
-            return f"{own}, {self._new_columns()}"
-        # Which columns change type must be settled while binding: by a constant key into a struct.
-        each, scaled = f"COLUMNS({own})", self._field(self.call.output.columns[0].name)
-        places = f"{self.fit}[alias({each})]"
-        forms = f"number := {scaled}[{places}[1]], vector := {scaled}[{places}[2] : {places}[3]], same := {each}"
-        return f"struct_extract(struct_pack({forms}), {PREFIX}form({self.text}, typeof(struct_pack({each}))))"
+    def _added(self, rows: str) -> str:
+        fetched = f"(SELECT *, {self.fetch}({self.row}) AS {self.new} FROM {rows})"
+        return f"SELECT * EXCLUDE ({self.row}, {self.fit}, {self.new}), {self._new_columns()} FROM {fetched}"
+
+    def _replaced(self, rows: str) -> str:
+        """Which columns change type must be settled while binding: by a constant key into a struct."""
+        each = f"COLUMNS(* EXCLUDE ({self.row}, {self.fit}))"
+        forms = ", ".join(f"{form} := {PREFIX}{form}({self.row}, alias({each}))" for form in ("number", "vector"))
+        form = f"{PREFIX}form({self.text}, typeof(struct_pack({each})))"
+        return f"SELECT struct_extract(struct_pack({forms}, same := {each}), {form}) FROM {rows}"
 
     def _new_columns(self) -> str:
         groups = [  # COLUMNS names them as the source spells them.

@@ -1,4 +1,7 @@
-"""Hosts the functions of `udfs` with `create_function`, the Python client's own way."""
+"""Hosts the functions of `udfs` with `create_function`, the Python client's own way.
+
+It serves DuckDB 1.5, and a database that was opened before `import duckclust`.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,17 +9,19 @@ from typing import Any
 import duckdb
 
 from duckclust.errors import DuckclustError
+from duckclust.transport import planner, settings, udfs
 from duckclust.transport.udfs import Udf
+
+HOST = planner.Host(settings=settings.EXPRESSIONS, needs_windows=True)
 
 
 def install(
     con: duckdb.DuckDBPyConnection,
-    udfs: list[Udf],
     known: set[str],
     known_to: Callable[[duckdb.DuckDBPyConnection], set[str]],
 ) -> None:
     """Register those that are not `known`. `known_to` asks a connection for its functions again."""
-    missing = [udf for udf in udfs if udf.name not in known]
+    missing = [udf for udf in udfs.listed(HOST) if udf.name not in known]
     try:
         _create(con, missing)
     except duckdb.NotImplementedException:

@@ -28,8 +28,11 @@ def sql(used: str, keys: list[str], features: list[str]) -> str:
         texts = [f"UNPACK(COLUMNS({used}.*)::VARCHAR)"]
     shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce({', '.join(texts)})))" if texts else "NULL"
     typed = {key: f"cast_to_type('\u00e9', {identifier(key)}::VARCHAR)" for key in keys}
-    own = "".join(f", {literal(key)}, instr('{_SPELLINGS}', {e}), {e} = 'e\u0301'" for key, e in typed.items())
-    return f"{PREFIX}traits(row(typeof({used}), {shared}{own}))"
+    own = [
+        probe for key, e in typed.items() for probe in (literal(key), f"instr('{_SPELLINGS}', {e})", f"{e} = 'e\u0301'")
+    ]
+    probes = ", ".join(f"p{i} := {probe}" for i, probe in enumerate([f"typeof({used})", shared, *own]))
+    return f"{PREFIX}traits(struct_pack({probes}))"
 
 
 def number(types: str, shared: int | None, *keys: object) -> int:

@@ -8,22 +8,24 @@ import functools
 import json
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from duckclust.core.arrays import Ints
 from duckclust.core.kernels import threads
 from duckclust.design import arrow
-from duckclust.design.terms import Vector
+from duckclust.engine.job import Job
 from duckclust.errors import DuckclustError
 from duckclust.files import blobs, decoding
 from duckclust.spec.columns import Sheet, check
 from duckclust.spec.function import Call, Function
-from duckclust.spec.roles import Role
-from duckclust.transport import binding, interrupts, jobs, planner, traits, wire
+from duckclust.transport import binding, fetching, interrupts, jobs, macros, planner, traits, wire
 from duckclust.transport.macros import PREFIX
 from duckclust.transport.settings import Settings
+
+Part = Literal["plain", "open", "sink", "fit", "fetch"]
 
 _VECTOR_SIZE = 2048
 
@@ -36,46 +38,81 @@ class Udf(NamedTuple):
     returns: str
     arrow: bool = True
     volatile: bool = True
+    part: Part = "plain"  # A host may have a quicker way to the same effect.
+    inner: Any = None  # For that, of a fetcher: the same from a job and its rows' positions.
 
 
-def declare(functions: tuple[Function, ...]) -> Iterator[Udf]:
-    """Make these functions known to the planner, and list what must be registered for them."""
-    _declared.update({function.name: function for function in functions})
-    for cached in (_call, _query, _uses):  # A name may now stand for another declaration.
-        cached.cache_clear()
+def declare(functions: tuple[Function, ...]) -> None:
+    """Make these functions known to the planner."""
+    if any(_declared.get(function.name) is not function for function in functions):
+        _declared.update({function.name: function for function in functions})
+        for cached in (_call, _query, _uses):  # A name may now stand for another declaration.
+            cached.cache_clear()
+
+
+def listed(host: planner.Host) -> Iterator[Udf]:
+    """What a host must register for the declared functions."""
+
+    def plan(name: Any, given: Any) -> Any:
+        return _plan(host, name, given)
+
+    def plan_files(text: Any, access: Any) -> Any:
+        return _plan_files(host, text, access)
+
     for binder in (plan, plan_files, form, scalar):
         yield Udf(PREFIX + binder.__name__, binder, "VARCHAR", arrow=False, volatile=False)
+    yield Udf(PREFIX + "macros", write_macros, "VARCHAR", arrow=False)
     for picker in (uses, is_model, is_axis_name):
         yield Udf(PREFIX + picker.__name__, picker, "BOOLEAN", volatile=False)
     yield Udf(PREFIX + "traits", number_traits, "BIGINT", arrow=False, volatile=False)
     yield Udf(PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False)
-    yield Udf(PREFIX + "open", open_job, "BIGINT")
-    yield Udf(PREFIX + "sink", sink, "BIGINT")
-    yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False)
-    yield Udf(PREFIX + "places", places, "MAP(VARCHAR, INTEGER[])", arrow=False)
+    yield Udf(PREFIX + "open", open_job, "BIGINT", part="open")
+    yield Udf(PREFIX + "sink", sink, "BIGINT", part="sink")
+    yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False, part="fit")
+    yield _fetcher(PREFIX + "number", fetching.number, "DOUBLE")
+    yield _fetcher(PREFIX + "vector", fetching.vector, "DOUBLE[]")
     yield Udf(blobs.DECODER, decoding.decode_once, decoding.RETURNS)
-    for function in functions:
+    for function in _declared.values():
         for name, output in function.outputs.items():
             fetcher, kind = planner.fetcher(function, name), wire.sql_type(output)
             if not output.reads_rows:
                 yield Udf(fetcher, generate, kind, volatile=False)
+            elif output.replaces:
+                continue
             elif output.adds_to_rows:
-                yield Udf(fetcher, fetch_rows, kind)
+                yield _fetcher(fetcher, fetching.added, kind)
             else:
                 yield Udf(fetcher, fetch_table, kind + "[]")
 
 
-def plan(name: Any, given: Any) -> Any:
+def _fetcher(name: str, results: Callable[..., pa.Array], returns: str) -> Udf:
+    def inner(job: Job, positions: Ints | range, *constants: pa.Array) -> pa.Array:
+        values = [own[0].as_py() for own in constants]
+        with speaking_as(job.call.function):
+            return arrow.joined([results(job, run, *values) for run in job.rows(positions)])
+
+    def fetch(*columns: Any) -> Any:
+        numbers, *constants = columns
+        if not len(numbers):
+            return pa.nulls(0)
+        rows = arrow.raw(arrow.whole(numbers))
+        running = jobs.holding(rows.item(0))
+        return inner(running.job, rows - running.first_row, *constants)
+
+    return Udf(name, fetch, returns, part="fetch", inner=inner)
+
+
+def _plan(host: planner.Host, name: str, given: dict[str, Any]) -> str:
     try:
-        return _query(_declared[name].call(given).text)
+        return _query(_declared[name].call(given).text, host)
     except DuckclustError as error:
         return planner.refusal(f"{name}: {error}")
 
 
-def plan_files(text: Any, access: Any) -> Any:
+def _plan_files(host: planner.Host, text: str, access: Any) -> str:
     call = _call(text)
     try:
-        return planner.query(call, access)
+        return planner.query(call, host, access)
     except DuckclustError as error:
         return planner.refusal(f"{call.function.name}: {error}")
 
@@ -83,8 +120,13 @@ def plan_files(text: Any, access: Any) -> Any:
 def scalar(name: Any, given: Any) -> Any:
     function = _declared[name]
     assert function.scalar
-    with _speaking_as(function):
+    with speaking_as(function):
         return function.scalar(function.call(given).args)
+
+
+def write_macros(entries: Any) -> Any:
+    found = macros.statements(_declared.values(), [macros.Entry(**entry) for entry in entries], "temp")
+    return "".join(f"{statement};" for statement in found)
 
 
 def uses(text: Any, names: Any, numbers: Any) -> Any:
@@ -94,7 +136,7 @@ def uses(text: Any, names: Any, numbers: Any) -> Any:
 
 def is_model(text: Any, names: Any) -> Any:
     call = _call(text[0].as_py())
-    with _speaking_as(call.function):
+    with speaking_as(call.function):
         return arrow.from_flags(binding.is_model(call, names.to_pylist()))
 
 
@@ -107,7 +149,7 @@ def form(text: Any, described: Any) -> Any:
 
 
 def number_traits(probes: Any) -> Any:
-    return traits.number(*probes)
+    return traits.number(*probes.values())
 
 
 def listen(_: Any) -> Any:
@@ -115,46 +157,40 @@ def listen(_: Any) -> Any:
 
 
 def open_job(text: Any, given: Any) -> Any:
-    """Returns the number of the job's first row, in a buffer. When DuckDB lets go of the buffer, the job goes too."""
+    return open_with(text, given, {})
+
+
+def open_with(text: pa.Array, given: pa.Array, known: dict[str, Any]) -> pa.Array:
+    """Returns the number of the job's first row, in a buffer. When the host lets go of the buffer, the job goes too."""
     call = _call(text[0].as_py())
-    with _speaking_as(call.function):
-        number = jobs.open_job(call, Settings(**given[0].as_py()))
+    with speaking_as(call.function):
+        number = jobs.open_job(call, Settings(**known | given[0].as_py()))
     lease = np.full(len(text), number << jobs.ROW_BITS)
     weakref.finalize(lease, jobs.close, number).atexit = False
     return arrow.from_numpy(lease)
 
 
 def sink(ticket: Any, rows: Any) -> Any:
-    """Returns the rows' numbers. The ticket is the job's first row plus the number of the columns' traits."""
+    """Returns the rows' numbers."""
     start = 0
     if len(rows):
         running = jobs.holding(given := ticket[0].as_py())
-        if given != running.first_row:
-            running.job.ingest.traits = traits.numbered(given - running.first_row)
-        with _speaking_as(running.job.call.function):
-            start = running.first_row + running.job.ingest.add(wire.whole(rows))
+        with speaking_as(running.job.call.function):
+            start = running.first_row + running.add(given, arrow.whole(rows))
     return arrow.from_numpy(np.arange(start, start + len(rows)))
 
 
-def fit(last_row: Any) -> Any:
+def fit(last_row: Any, count: Any) -> Any:
     """Returns what went wrong, if anything, for SQL to raise. An empty source has no last row."""
     if last_row is None:
         return None
     running = jobs.holding(last_row)
     try:
-        with _speaking_as(running.job.call.function):
-            running.fit(last_row)
+        with speaking_as(running.job.call.function):
+            running.fit(count)
     except DuckclustError as error:
         return str(error)
     return None
-
-
-def fetch_rows(numbers: Any) -> Any:
-    if not len(numbers):
-        return pa.nulls(0)
-    rows = arrow.raw(wire.whole(numbers))
-    running = jobs.holding(rows.item(0))
-    return wire.rows(running.job.call.output, running.job.rows(rows, running.first_row))
 
 
 def fetch_table(last_row: Any) -> Any:
@@ -162,30 +198,17 @@ def fetch_table(last_row: Any) -> Any:
     return pa.nulls(len(last_row)) if job is None or job.table is None else wire.table(job.call.output, job.table)
 
 
-def places(last_row: Any) -> Any:
-    """For each feature, its place among the results as a number, or its first and last as a vector."""
-    if last_row is None:
-        return {}
-    job = jobs.holding(last_row).job
-    found = {
-        term.label: [None, span.start + 1, span.stop] if isinstance(term, Vector) else [span.stop]
-        for term, span in zip(job.design.terms, job.design.spans, strict=True)
-    }
-    as_typed = job.call.texts(Role.FEATURES)
-    return found | dict(zip(as_typed, list(found.values()), strict=False))
-
-
 def generate(text: Any, numbers: Any) -> Any:
     if not len(numbers):
         return pa.nulls(0)
     call = _call(text[0].as_py())
-    values = call.output.run(arrow.raw(wire.whole(numbers)).copy(), call.args.seed)
+    values = call.output.run(arrow.raw(arrow.whole(numbers)).copy(), call.args.seed)
     sheet = Sheet(call.output.columns, check(call.output.columns, values, len(numbers)))
     sheet.write(slice(0, sheet.n), values)
     return sheet.to_arrow({})
 
 
-class _speaking_as:
+class speaking_as:
     """Puts the function's name before the errors that users can act on. A class, as it runs for every vector."""
 
     def __init__(self, function: Function) -> None:
@@ -208,12 +231,12 @@ def _call(text: str) -> Call:
 
 
 @functools.lru_cache(256)
-def _query(text: str) -> str:
-    return planner.query(_call(text))
+def _query(text: str, host: planner.Host) -> str:
+    return planner.query(_call(text), host)
 
 
 @functools.lru_cache(64)
 def _uses(text: str, names: tuple[str, ...], whole: bool) -> pa.Array:
     call = _call(text)
-    with _speaking_as(call.function):
+    with speaking_as(call.function):
         return arrow.from_flags(binding.uses(call, list(names), whole))

@@ -37,17 +37,11 @@ def rows(output: Output, results: pa.StructArray) -> pa.StructArray:
 
 def table(output: Output, results: pa.Table) -> pa.LargeListArray:
     """As one list, for the query to unnest."""
-    arrays = [whole(column) for column in results.columns]
+    arrays = [arrow.whole(column) for column in results.columns]
     keys = len(arrays) - len(output.columns)
     fields = {GROUP: _lists(arrays[:keys], len(results))} if output.by_group else {}
     packed = _struct(fields | _fields(output.columns, arrays[keys:]))
     return pa.LargeListArray.from_arrays(arrow.from_numpy(np.array([0, len(results)])), packed)
-
-
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    if isinstance(column, pa.Array):
-        return column
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _fields(columns: Sequence[Column], arrays: list[pa.Array]) -> dict[str, pa.Array]:

@@ -54,7 +54,8 @@ def test_a_read_only_install_works_with_or_without_a_home(core, tmp_path):
     """Files stand where the cache folders would go, since permissions do not bind the root user."""
     for package in core.parent.rglob("__init__.py"):
         package.with_name("__pycache__").touch()
-    query = "import duckclust; print(len(duckclust.connect().execute('FROM sample_wages(3)').fetchall()))"
+    sql = "SET enable_progress_bar = false; FROM sample_wages(3)"  # DuckDB would draw it while the kernel compiles.
+    query = f"import duckclust; print(len(duckclust.connect().execute('{sql}').fetchall()))"
     nowhere, home = core / "__pycache__", tmp_path / "home"
     done = run(core, f"{query}; {ASK}", HOME=nowhere, XDG_CACHE_HOME=nowhere)
     assert (done.stdout, done.stderr) == ("3\n1 0\n", "")

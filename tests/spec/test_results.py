@@ -14,6 +14,7 @@ RIGHT = {"total": 1.0, "steps": 1, "cluster": 0}
 
 @pytest.fixture
 def declare(con, monkeypatch):
+    """The database is open already, so the Python host adds the probe's fetcher."""
     monkeypatch.setattr(udfs, "_declared", dict(udfs._declared))
     load(con, [1, 2, 7])
 

@@ -48,14 +48,14 @@ def test_inside_a_transaction_which_stays_open(bare, ending, n):
     assert works(bare if ending == "COMMIT" else duckclust.register(bare))
 
 
-def test_a_second_transaction_after_a_rollback_is_told_the_cure(bare):
+def test_a_second_transaction_after_a_rollback_is_told_the_cure(python_host, bare):
     duckclust.register(bare.begin()).rollback()
     with pytest.raises(duckclust.DuckclustError, match="outside a transaction"):
         duckclust.register(bare.begin())
     assert works(duckclust.register(bare.commit()))
 
 
-def test_a_clash_with_an_open_transaction_is_told_the_cure(bare):
+def test_a_clash_with_an_open_transaction_is_told_the_cure(python_host, bare):
     other = bare.cursor()
     duckclust.register(bare.begin())
     with pytest.raises(duckclust.DuckclustError, match="End that transaction"):
@@ -110,16 +110,17 @@ def test_two_connections_to_one_file(path):
     assert works(second)
 
 
-def test_persisted_macros_serve_cursors_and_views_after_reopening(path):
+def test_persisted_macros_serve_cursors_and_views_after_reopening(path, request):
     with duckdb.connect(path) as con:
         assert works(duckclust.register(con, persist=True).cursor())
         con.execute("CREATE VIEW labelled AS FROM kmeans('t', 3, ['x'])")
-    with duckdb.connect(path) as con:
-        assert column(con, "SELECT count(*) FROM t") == [30]  # The file stays usable without duckclust.
-        refused(con, "FROM labelled", "__duckclust_plan")
     with duckclust.connect(path, read_only=True) as con:
         assert works(con.cursor())
         assert column(con.cursor(), "SELECT max(cluster) FROM labelled") == [3]
+    request.getfixturevalue("python_host")
+    with duckdb.connect(path) as con:
+        assert column(con, "SELECT count(*) FROM t") == [30]  # The file stays usable without duckclust.
+        refused(con, "FROM labelled", "__duckclust_plan")
 
 
 @pytest.mark.parametrize("persist", [False, True])

@@ -158,6 +158,6 @@ def test_a_source_may_have_more_columns_than_a_vector(con):
     refused(con, "SELECT cluster FROM kmeans('s', 2, ['c1', 'nope'])", '"nope" not found')
 
 
-def test_a_disabled_optimizer_is_named(con):
+def test_a_disabled_optimizer_is_named(python_host, con):
     con.execute(f"CREATE TABLE s AS {VALUES}; PRAGMA disable_optimizer")
     refused(con, "FROM kmeans('s', 2)", "disable_optimizer")

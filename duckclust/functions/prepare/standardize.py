@@ -4,7 +4,7 @@ from duckclust.core.stats import scaling
 from duckclust.design.formula import Columns
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
-from duckclust.spec import DOUBLES, Args, Column, Function, Group, Replaced, Scorer
+from duckclust.spec import MATRIX, Args, Column, Function, Group, Replaced, Scorer
 
 
 def _scorer(group: Group, args: Args) -> Scorer:
@@ -31,7 +31,7 @@ STANDARDIZE = Function(
     is added as a column of that name. The columns in `categorical` stay as they are.""",
     (common.SOURCE, common.FEATURES, common.SCALE, common.WEIGHTS, common.PER, *common.CODING),
     "SELECT id, wage, education FROM standardize('wages', ['wage', 'education']) LIMIT 3",
-    {"rows": Replaced("", (Column("features", DOUBLES, "The scaled features."),), _scorer)},
+    {"rows": Replaced("", (Column("features", MATRIX, "The scaled features."),), _scorer)},
     streams=True,
     keeps_gaps=True,
 )

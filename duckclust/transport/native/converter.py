@@ -1,0 +1,143 @@
+"""DuckDB's own conversions between vectors and Arrow.
+
+They need a connection, and one to a user's database would hold its file's lock for ever. So they get one to an empty
+database in memory, which runs no query after it has named the functions' types.
+"""
+
+import ctypes
+import functools
+from ctypes import byref, c_void_p
+from typing import Any
+
+import pyarrow as pa
+
+from duckclust.design import arrow
+from duckclust.errors import DuckclustError
+from duckclust.transport.native import api
+from duckclust.transport.native.memory import ARRAY_BYTES
+
+_Array = ctypes.c_char * ARRAY_BYTES
+_Schema = ctypes.c_char * 72
+_Result = ctypes.c_char * 48
+_SETTINGS = {b"threads": b"1", b"arrow_large_buffer_size": b"true", b"temp_directory": b""}
+
+
+class Chunk:
+    """A data chunk of our own."""
+
+    def __init__(self, address: int) -> None:
+        self.address = address
+        self._destroy = functools.partial(api.destroy_data_chunk, byref(c_void_p(address)))
+
+    def __del__(self) -> None:
+        self._destroy()
+
+    @classmethod
+    def like(cls, vectors: list[int]) -> "Chunk":
+        with _Types(vectors) as types:
+            return cls(api.create_data_chunk(types, len(types)))
+
+    @property
+    def vector(self) -> int:
+        return api.data_chunk_get_vector(self.address, 0)
+
+
+class ResultType:
+    """The type of a function's result, as DuckDB and Arrow know it."""
+
+    def __init__(self, logical: int) -> None:
+        self.logical = logical
+        schema, self._converted = _Schema(), c_void_p()
+        _check(api.to_arrow_schema(options(), byref(c_void_p(logical)), _names(1), 1, schema))
+        _check(api.schema_from_arrow(_connection(), schema, byref(self._converted)))
+        self.arrow = pa.Schema._import_from_c(ctypes.addressof(schema))[0].type
+
+    def chunk(self, values: pa.Array | pa.ChunkedArray) -> Chunk:
+        """Numbers are not copied: the chunk, and any vector that refers to it, keeps them alive."""
+        exported, chunk = _Array(), c_void_p()
+        pa.StructArray.from_arrays([arrow.whole(values).cast(self.arrow)], [""])._export_to_c(
+            ctypes.addressof(exported)
+        )
+        _check(api.data_chunk_from_arrow(_connection(), exported, self._converted, byref(chunk)))
+        return Chunk(chunk.value or 0)
+
+    def write(self, values: pa.Array | pa.ChunkedArray, out: int) -> None:
+        chunk = self.chunk(values)
+        api.vector_reference_vector(out, chunk.vector)
+
+
+def result_types(names: list[str]) -> list[ResultType]:
+    """From their names in SQL."""
+    result, query = _Result(), f"SELECT {', '.join(f'NULL::{name}' for name in names)}"
+    try:
+        if api.query(_connection(), query.encode(), result):
+            raise DuckclustError(ctypes.string_at(api.result_error(result)).decode())
+        return [ResultType(api.column_logical_type(result, i)) for i in range(len(names))]
+    finally:
+        api.destroy_result(result)
+
+
+def vectors(chunk: int) -> list[int]:
+    return [api.data_chunk_get_vector(chunk, i) for i in range(api.data_chunk_get_column_count(chunk))]
+
+
+def arrow_type(chunk: int) -> pa.StructType:
+    """A field for each column. Timestamps have the process's time zone."""
+    schema = _Schema()
+    with _Types(vectors(chunk)) as types:
+        _check(api.to_arrow_schema(options(), types, _names(len(types)), len(types), schema))
+    return pa.DataType._import_from_c(ctypes.addressof(schema))
+
+
+def columns(chunk: int, kind: pa.StructType | None = None) -> list[pa.Array]:
+    """A copy. `kind` is the chunk's `arrow_type`, if that is known."""
+    kind, exported = kind or arrow_type(chunk), _Array()
+    _check(api.data_chunk_to_arrow(options(), chunk, exported))
+    rows = pa.Array._import_from_c(ctypes.addressof(exported), kind)
+    return [rows.field(i) for i in range(kind.num_fields)]
+
+
+@functools.cache
+def options() -> int:
+    found = c_void_p()
+    api.connection_get_arrow_options(_connection(), byref(found))
+    return found.value or 0
+
+
+@functools.cache
+def _connection() -> int:
+    config, database, connection = c_void_p(), c_void_p(), c_void_p()
+    api.create_config(byref(config))
+    for name, value in _SETTINGS.items():
+        api.set_config(config, name, value)
+    failed = api.open_ext(None, byref(database), config, None) or api.connect(database, byref(connection))
+    api.destroy_config(byref(config))
+    if failed:
+        raise DuckclustError("DuckDB could not open a database in memory.")
+    return connection.value or 0
+
+
+class _Types:
+    """The logical types of some vectors, as a C array."""
+
+    def __init__(self, vectors: list[int]) -> None:
+        self.types = (c_void_p * len(vectors))(*map(api.vector_get_column_type, vectors))
+
+    def __enter__(self) -> Any:
+        return self.types
+
+    def __exit__(self, *error: object) -> None:
+        for i in range(len(self.types)):
+            api.destroy_logical_type(byref(self.types, i * ctypes.sizeof(c_void_p)))
+
+
+@functools.cache
+def _names(n: int) -> Any:
+    return (ctypes.c_char_p * n)(*(str(i).encode() for i in range(n)))
+
+
+def _check(error: int) -> None:
+    if error:
+        message = ctypes.string_at(api.error_data_message(error)).decode()
+        api.destroy_error_data(byref(c_void_p(error)))
+        raise DuckclustError(f"DuckDB could not convert a column: {message}")

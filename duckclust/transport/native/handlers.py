@@ -1,0 +1,184 @@
+"""What Python does with a vector, for each role that a function can have."""
+
+import ctypes
+import dataclasses
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from duckclust.design import arrow
+from duckclust.errors import DuckclustError
+from duckclust.transport import jobs, settings, udfs
+from duckclust.transport.native import api, converter, copying
+from duckclust.transport.native.callbacks import Cell
+from duckclust.transport.native.pieces import Lane, Pieces, Stack
+
+WARM_UP = 8  # The vectors that each thread takes through Python. A small table is not worth compiled code.
+
+_Numbers = ctypes.c_int64 * api.VECTOR_SIZE
+
+_lock = threading.Lock()
+
+
+class Plain:
+    """Arrow in and out, or one row's values at a time."""
+
+    outlives_threads = False  # Whether it needs a cell for as long as the plan lasts.
+    has_state = False  # Whether it needs one for each thread.
+
+    def __init__(self, udf: udfs.Udf, returns: converter.ResultType) -> None:
+        self.udf, self.returns = udf, returns
+
+    def __call__(self, info: int, chunk: int, out: int) -> None:
+        try:
+            if api.data_chunk_get_size(chunk):
+                self.handle(info, chunk, out)
+        except Exception as error:
+            message = str(error) if isinstance(error, DuckclustError) else traceback.format_exc()
+            api.scalar_function_set_error(info, message.encode(errors="replace"))
+
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        self.returns.write(self.apply(converter.columns(chunk)), out)
+
+    def apply(self, columns: list[pa.Array]) -> pa.Array:
+        if self.udf.arrow:
+            return self.udf.function(*columns)
+        rows = zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in columns), strict=True)
+        return _FROM_VALUES[self.udf.returns]([self.udf.function(*row) for row in rows])
+
+
+class Open(Plain):
+    """The job lasts as long as its result, which the plan's cell holds. DuckDB's settings are read here, not in SQL."""
+
+    outlives_threads = has_state = True
+
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        context = _state(info).context
+        text, given = converter.columns(chunk)
+        lease = udfs.open_with(text, given, settings.parse(lambda name: _setting(context, name)))
+        Cell.from_address(api.scalar_function_get_bind_data(info)).hold(lease)
+        self.returns.write(lease, out)
+
+
+@dataclasses.dataclass
+class _Sender:
+    """One thread's share of a job's rows."""
+
+    ticket: int
+    sent: pa.StructType
+    vectors: int = 0
+    stack: Stack = dataclasses.field(default_factory=Stack)
+    lane: Lane | None = None
+
+
+class Sink(Plain):
+    has_state = True
+
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        cell, ticket = _state(info), int(_first_argument(chunk)[0])
+        running, sender = jobs.holding(ticket), cell.held
+        if sender is None or sender.ticket != ticket:
+            cell.shortcut = 0
+            cell.hold(sender := _Sender(ticket, _sent_type(chunk, running.settings.time_zone)))
+        sender.vectors += 1
+        with udfs.speaking_as(running.job.call.function):
+            if sender.vectors <= WARM_UP or not running.job.ingest.types:
+                self._onto_the_stack(running, sender, chunk, out)
+            else:
+                self._into_a_tray(running, sender, cell, chunk, out)
+
+    def _onto_the_stack(self, running: jobs.Running, sender: _Sender, chunk: int, out: int) -> None:
+        [_, rows] = converter.columns(chunk, pa.struct({"0": pa.int64(), "1": sender.sent}))
+        with _lock:
+            if not running.hosted:
+                running.start(sender.ticket, rows)
+                running.hosted = Pieces(running, sender.ticket)
+        if sender.vectors == 1:
+            running.hosted.open.append(sender.stack)
+        first = sender.stack.add(running, running.hosted, running.job.ingest.used(rows))
+        _numbers(out, len(rows))[:] = np.arange(first, first + len(rows))
+
+    def _into_a_tray(self, running: jobs.Running, sender: _Sender, cell: Cell, chunk: int, out: int) -> None:
+        if not sender.lane:
+            sender.stack.hand_over(running, running.hosted)
+            sender.lane = Lane(api.data_chunk_get_vector(chunk, 1), sender.sent, running.job.ingest.kept)
+            running.hosted.open.append(sender.lane)
+        sender.lane.hand_over(running, running.hosted)
+        sender.lane.start(running.hosted)
+        if not cell.take(copying.sink, sender.lane.tray, chunk, out):
+            raise DuckclustError("DuckDB could not convert a column to Arrow.")
+
+
+class Fit(Plain):
+    def apply(self, columns: list[pa.Array]) -> pa.Array:
+        for row in columns[0].drop_null().to_pylist():
+            running = jobs.holding(row)
+            with udfs.speaking_as(running.job.call.function):
+                running.hosted.finish(running)
+        return super().apply(columns)
+
+
+class Fetch(Plain):
+    """Moves the thread's window on to the piece of the vector's last row. Python answers if it has rows of another."""
+
+    has_state = True
+
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        cell, rows = _state(info), _first_argument(chunk)
+        running = jobs.holding(int(rows[0]))
+        constants = converter.columns(chunk)[1:] if api.data_chunk_get_column_count(chunk) > 1 else []
+        if running.job.ingest.n > WARM_UP * api.VECTOR_SIZE:
+            first = running.hosted.piece(int(rows[-1]))
+            span = running.hosted.spans[first]
+            results = self.returns.chunk(self.udf.inner(running.job, span, *constants))
+            window = copying.Window(first, len(span), results.vector)
+            cell.shortcut = 0
+            cell.hold((window, results))
+            if cell.take(copying.fetch, window, chunk, out):
+                return
+        self.returns.write(self.udf.inner(running.job, running.hosted.positions(rows), *constants), out)
+
+
+BY_ROLE: dict[udfs.Part, type[Plain]] = {"plain": Plain, "open": Open, "sink": Sink, "fit": Fit, "fetch": Fetch}
+
+_FROM_VALUES: dict[str, Callable[[list[Any]], pa.Array]] = {
+    "VARCHAR": arrow.from_texts,
+    "BIGINT": lambda values: arrow.from_numpy(np.array(values, np.int64)),
+}
+
+
+def _state(info: int) -> Cell:
+    return Cell.from_address(api.scalar_function_get_state(info))
+
+
+def _numbers(vector: int, n: int) -> np.ndarray:
+    """A view of a BIGINT vector."""
+    return np.frombuffer(memoryview(_Numbers.from_address(api.vector_get_data(vector))), np.int64, n)
+
+
+def _first_argument(chunk: int) -> np.ndarray:
+    return _numbers(api.data_chunk_get_vector(chunk, 0), api.data_chunk_get_size(chunk))
+
+
+def _sent_type(chunk: int, time_zone: str) -> pa.StructType:
+    """Timestamps are shown in the time zone of the user's connection."""
+    fields = converter.arrow_type(chunk).field(1).type
+    return pa.struct(
+        own.with_type(pa.timestamp(own.type.unit, time_zone)) if getattr(own.type, "tz", None) else own
+        for own in fields
+    )
+
+
+def _setting(context: int, name: str) -> str | None:
+    value = ctypes.c_void_p(api.client_context_get_config_option(context, name.encode(), None))
+    if not value:
+        return None
+    text = api.get_varchar(value)
+    found = ctypes.string_at(text).decode()
+    api.free(text)
+    api.destroy_value(ctypes.byref(value))
+    return found

@@ -1,0 +1,85 @@
+"""What compiled code needs to work on memory that DuckDB owns, and to be called by it."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.core.ccallback import CFunc
+from numba.extending import intrinsic
+
+from duckclust.core.kernels import jit
+from duckclust.transport.native.link import immortal
+
+ARRAY_BYTES = 80  # The size of an `ArrowArray`.
+
+
+def record(*fields: str) -> Any:
+    """A base for a C struct of words. `np.dtype` of the class is the same struct for compiled code."""
+    return type("Record", (ctypes.Structure,), {"_fields_": [(name, ctypes.c_ssize_t) for name in fields]})
+
+
+def records(items: list[Any]) -> Any:
+    """Some of one kind, as a C array."""
+    return (type(items[0]) * len(items))(*items)
+
+
+@functools.cache
+def address_of(function: Callable[..., Any]) -> int:
+    """Compile a function of words as a C function that returns one. It returns 0 if it raises."""
+    signature = types.intp(*[types.intp] * function.__code__.co_argcount)
+    function.__qualname__ += "_" + jit._digest(function.__module__)
+    compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, {"error_model": "numpy"})
+    compiled._cache = jit._Cache(function)
+    compiled.compile()
+    return int(immortal(compiled).address)
+
+
+@intrinsic
+def struct(_: Any, address: Any, dtype: Any) -> Any:
+    """The record of this dtype at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(signature.return_type))
+
+    return dtype.dtype(types.intp, dtype), emit
+
+
+@intrinsic
+def array(_: Any, address: Any, length: Any, dtype: Any) -> Any:
+    """A view of the items at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(signature.return_type)(context, builder)
+        size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(dtype.dtype)))
+        data = builder.inttoptr(args[0], view.data.type)
+        context.populate_array(view, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None)
+        return view._getvalue()
+
+    return types.Array(dtype.dtype, 1, "C")(types.intp, types.intp, dtype), emit
+
+
+@intrinsic
+def copy(_: Any, target: Any, source: Any, size: Any) -> Any:
+    """`memcpy`, on addresses."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in args[:2])
+        cgutils.raw_memcpy(builder, target, source, args[2], 1)
+        return context.get_dummy_value()
+
+    return types.void(types.intp, types.intp, types.intp), emit
+
+
+@intrinsic
+def call(_: Any, function: Any, first: Any, second: Any, third: Any) -> Any:
+    """Call the C function of three words that is at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = context.get_value_type(types.intp)
+        kind = cgutils.ir.FunctionType(word, [word] * 3)
+        return builder.call(builder.inttoptr(args[0], kind.as_pointer()), args[1:])
+
+    return types.intp(*[types.intp] * 4), emit

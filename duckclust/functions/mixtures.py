@@ -73,7 +73,7 @@ def notes(found: Found) -> list[str]:
         own.append(_unconverged(found))
     if mixture.k > 1 and not found.search.beats_one(mixture):
         own.append("one class has a better BIC, so these may be chance")
-    if mixture.twins(found.search.em.gates):
+    if found.has_twins:
         own.append(f"two classes coincide, so the rows hold fewer than {mixture.k}")
     if mixture.k > 1 and (thin := (found.search.em.family.is_thin(mixture.rows)).nonzero()[0].tolist()):
         own.append(f"too few rows to trust in {classes(thin)}")

@@ -105,7 +105,7 @@ class Ellipsoids:
         """With so few rows a class's covariance is singular, or nearly."""
         return rows < {"full": self.d + 1.5, "tied": 0.0}.get(self.form, 2.5)
 
-    def on_heap(self, own: Floats) -> Flags:
+    def on_heap(self, own: Floats, rows: Floats) -> Flags:
         """None, since the floor leaves a class nothing to gain from ties."""
         return np.zeros(own.shape[:-1], np.bool_)
 

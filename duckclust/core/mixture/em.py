@@ -61,7 +61,7 @@ class Family(Protocol):
     def is_thin(self, rows: Floats) -> Flags:
         """Whether classes of these sizes could owe their sharpness to chance."""
 
-    def on_heap(self, own: Floats) -> Flags:
+    def on_heap(self, own: Floats, rows: Floats) -> Flags:
         """The classes that owe it to ties."""
 
 

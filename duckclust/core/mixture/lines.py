@@ -14,7 +14,10 @@ from duckclust.core.mixture.search import draws, normals
 from duckclust.core.mixture.table import Batch, quantiles
 
 _RIDGE = 1e-11  # Holds a coefficient still where the class has no row to move it, and biases none.
+_ROUNDING = 1e-15  # Of a sum of squares.
 _TIGHT = 0.2  # Of the pooled sigma.
+_NEAR_FLOOR = 3
+_GRID_SHARE = 0.15
 _ROWS_A_TERM = 5  # A class with fewer can pick rows that happen to lie on a line.
 
 
@@ -45,15 +48,18 @@ class Lines:
         return densities(own[..., :-1], self.sigma(own))
 
     def centers(self, own: Floats) -> Floats:
-        return np.zeros(own.shape)
+        centers = np.zeros(own.shape)
+        centers[..., -1] = own[..., 0]
+        return centers
 
     def m_step(self, own: Floats, moments: Floats) -> Floats:
-        """Weighted least squares for each class."""
-        weight = moments[..., 0, 0] + 1e-100
-        gram, along = moments[..., :-1, :-1], moments[..., :-1, -1:]
-        steadied = gram + _RIDGE * weight[..., None, None] * np.eye(self.terms)
-        coef = own[..., :-1, None] + np.linalg.solve(steadied, along - gram @ own[..., :-1, None])
-        rss = moments[..., -1, -1] + (coef * (gram @ coef - 2 * along)).sum(axis=(-2, -1))
+        """Weighted least squares for each class, of the outcome less its intercept."""
+        weight, coef = moments[..., 0, 0] + 1e-100, own[..., :-1, None].copy()
+        gram, along, squares = moments[..., :-1, :-1], moments[..., :-1, -1:], moments[..., -1, -1]
+        coef[..., 0, 0] = 0.0
+        coef += np.linalg.solve(gram + _RIDGE * weight[..., None, None] * np.eye(self.terms), along - gram @ coef)
+        rss = np.maximum(squares + (coef * (gram @ coef - 2 * along)).sum(axis=(-2, -1)), _ROUNDING * squares)
+        coef[..., 0, 0] += own[..., 0]
         log_sigma = 0.5 * np.log(np.maximum(rss / weight, self.least_sigma**2))
         return np.concatenate([coef[..., 0], log_sigma[..., None]], axis=-1)
 
@@ -90,10 +96,12 @@ class Lines:
     def is_thin(self, rows: Floats) -> Flags:
         return rows < _ROWS_A_TERM * (self.terms + 1)
 
-    def on_heap(self, own: Floats) -> Flags:
-        """Those that are flat and at the floor, as at a minimum wage or a top code."""
-        tilt = np.sqrt(((own[..., 1:-1] + self.pooled[1:]) ** 2).sum(axis=-1))
-        return self.at_floor(own) & (tilt < 4 * self.least_sigma)
+    def on_heap(self, own: Floats, rows: Floats) -> Flags:
+        """Those near the floor that are flat, as at a minimum wage, or small, as is a line through the grid that
+        rounded wages and whole years make."""
+        near = _NEAR_FLOOR * self.least_sigma
+        flat = np.linalg.norm(own[..., 1:-1] + self.pooled[1:], axis=-1) < near
+        return (self.sigma(own) < near) & (flat | (rows < _GRID_SHARE * rows.sum(axis=-1, keepdims=True)))
 
 
 def densities(coef: Floats, sigma: Floats) -> Densities:

@@ -19,8 +19,8 @@ from duckclust.core.regression.ols import Ols
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import NotEstimable
 
-_LEAST_SIGMA = 1e-6  # Of the pooled one. A class's residual sum of squares has few digits left below it.
-_RAW_ROUNDING = 1e-9  # The outcome is rebuilt from the working columns, which blurs its ties by far less.
+_LEAST_SIGMA = 1e-9  # Of the pooled one, which a code such as 99999999 can make that much greater.
+_RAW_ROUNDING = 1e-12  # The outcome is rebuilt from the working columns, which blurs its ties by far less.
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ then finds them different with certainty. So the mixture must also beat a rival 
     y = m(x) + s(x) e
 
 Here m and log s are curves, and e is a mixture of k normals that differ in level and spread, with the same class
-equation and units. If all slopes are equal both models are true, and twice the mixture's lead is about one chi-square
+equation and units. Either s multiplies all of e or it leaves the levels alone, whichever fits better. If all slopes are equal both models are true, and twice the mixture's lead is about one chi-square
 less another, for the parameters that only the mixture or only the rival has. A real curve or fan only adds to the
 rival's side.
 """
@@ -32,14 +32,15 @@ _MOST_STEPS = 300
 
 def p_value(fit: Regression) -> float:
     table, sample, k = fit.table, fit.search.sample, fit.mixture.k
-    curves = _Curves.of(fit, sample.first)
-    rival = _Rival(len(curves.mean), len(curves.spread), k, fit.search.em.gates, fit.lines.least_sigma)
-    few = sample.changed(curves.expand)
-    log_likelihood, theta = max((rival.maximize(few, start) for start in rival.starts(fit)), key=lambda own: own[0])
+    curves, sigma = _Curves.of(fit, sample.first), fit.lines.sigma(fit.own)[0]
+    shape = len(curves.mean), len(curves.spread), k, fit.search.em.gates, fit.lines.least_sigma / sigma
+    few, rivals = sample.changed(curves.expand), [_Rival(*shape, fans_levels) for fans_levels in (True, False)]
+    tried = [(*own.maximize(few, start), own) for own in rivals for start in own.starts(fit)]
+    log_likelihood, theta, rival = max(tried, key=lambda own: own[0])
     if sample is not table:
         log_likelihood = rival.maximize(table.changed(curves.expand), theta)[0]
     slopes = fit.lines.terms - 1
-    lead = 2 * (fit.mixture.credited - log_likelihood) / table.design_effect
+    lead = 2 * (fit.mixture.credited + table.n * np.log(sigma) - log_likelihood) / table.design_effect
     # The classes' levels, spreads and shares count too, since the search is free to spend them on the slopes.
     return _difference_tail(lead, (k - 1) * (slopes + 3), rival.means - slopes + rival.spreads)
 
@@ -58,6 +59,7 @@ class _Curves:
     """The columns of m and of log s: the terms, their squares and products, and hinges at their quantiles."""
 
     originals: Floats
+    outcome: Floats  # The map to the first class's standardized residual, whose scale no outlier sets.
     products: Ints  # Pairs of terms.
     hinged: Ints
     knots: Floats
@@ -76,7 +78,7 @@ class _Curves:
         products = np.array(squares + pairs[: room - len(squares) - len(hinges)], np.int64).reshape(-1, 2)
         knots = np.array([quantiles(terms[j], w, np.array(level)) for j, level in hinges])
         hinged, none = np.array([j for j, _ in hinges], np.int64), np.empty(0)
-        curves = cls(fit.x.originals, products, hinged, knots, none, none)
+        curves = cls(fit.x.originals, fit.lines.densities(fit.own).maps[0, 0], products, hinged, knots, none, none)
         columns = curves._columns(sample)[:, : sample.n]
         centered = columns - (columns @ w / w.sum())[:, None]
         broad = (centered**2 @ w) ** 2 >= _LEAST_ROWS * (centered**4 @ w)
@@ -86,7 +88,9 @@ class _Curves:
 
     def expand(self, batch: Batch) -> Batch:
         """With the columns of m, those of log s, and the outcome."""
-        return replace(batch, x=np.vstack([np.vstack([self.mean, self.spread]) @ self._columns(batch), batch.x[-1]]))
+        return replace(
+            batch, x=np.vstack([np.vstack([self.mean, self.spread]) @ self._columns(batch), self.outcome @ batch.x])
+        )
 
     def _columns(self, batch: Batch) -> Floats:
         terms = self.originals @ batch.x[:-1]
@@ -113,17 +117,21 @@ class _Rival:
     k: int
     gates: int
     least_sigma: float
+    fans_levels: bool  # Whether s multiplies the classes' levels too.
 
     def starts(self, fit: Regression) -> list[Floats]:
         """The mixture's own classes with their slopes made one, and classes that differ a little in every way."""
-        slopes = fit.shares @ fit.own[:, 1:-1]
-        curves = np.zeros(self.means + self.spreads)
+        sigma, shares = fit.lines.sigma(fit.own), fit.shares * ~fit.lines.is_thin(fit.mixture.rows) + 1e-300
+        apart = (fit.own[:, :-1] - fit.own[0, :-1]) / sigma[0]
+        slopes, curves = shares @ apart[:, 1:] / shares.sum(), np.zeros(self.means + self.spreads)
         curves[: len(slopes)] = slopes  # The first columns of m are the mixture's own.
-        variance = fit.lines.sigma(fit.own) ** 2 + ((fit.own[:, 1:-1] - slopes) ** 2).sum(axis=1)
-        own = np.column_stack([fit.own[:, 0], np.log(variance) / 2, fit.gate])
+        variance = (sigma / sigma[0]) ** 2 + ((apart[:, 1:] - slopes) ** 2).sum(axis=1)
+        own = np.column_stack([apart[:, 0], np.log(variance) / 2, fit.gate])
         steps, plain = np.linspace(-0.5, 0.5, self.k), np.zeros(own.shape)
-        plain[:, 0], plain[:, 1], plain[:, 2] = 0.4 * steps, steps - 0.2, -steps
-        return [np.append(curves, own), np.append(0 * curves, plain)]
+        level = shares @ apart[:, 0] / shares.sum()
+        deviation = np.sqrt(shares @ (variance + (apart[:, 0] - level) ** 2) / shares.sum())
+        plain[:, :3] = np.column_stack([level + 0.4 * deviation * steps, np.log(deviation) + steps - 0.2, -steps])
+        return [np.append(curves, own), np.append(curves, plain)][: 2 if self.fans_levels else 1]
 
     def maximize(self, table: Table, start: Floats) -> tuple[float, Floats]:
         from scipy import optimize  # Slow to import, and needed only here.
@@ -146,7 +154,8 @@ class _Rival:
         errors = (batch.x[-1] - m @ for_m) * shrink
         loose = np.exp(np.clip(classes[:, 1:2], -50, 50))
         sigma = np.maximum(loose, self.least_sigma)
-        residuals = (errors - classes[:, :1]) / sigma
+        reach = np.ones(len(w)) if self.fans_levels else shrink
+        residuals = (errors - classes[:, :1] * reach) / sigma
         prior, log_prior = em.priors(batch, classes[None, :, 2:])
         shares = batch.by_unit(-0.5 * residuals**2 - (np.log(sigma) + em.LOG_ROOT_TAU)) + log_prior
         log_likelihood = em.normalize(shares)[0] @ batch.w - _WIDEST * bounded @ w
@@ -156,6 +165,7 @@ class _Rival:
         by_sigma = ((pulls * residuals).sum(axis=1) * sigma[:, 0] - weighted.sum(axis=1)) * (loose == sigma)[:, 0]
         surprise = (shares - prior)[0] * batch.w
         by_gate = surprise @ batch.z.T if self.gates > 1 else surprise.sum(axis=1)
-        by_class = np.column_stack([pulls.sum(axis=1), by_sigma, by_gate])
-        by_s = for_s @ ((pull * errors - w) * (1 - bounded**2))
+        by_class = np.column_stack([pulls @ reach, by_sigma, by_gate])
+        fanned = pull * errors if self.fans_levels else pull * errors - classes[:, 0] @ pulls * shrink
+        by_s = for_s @ ((fanned - w) * (1 - bounded**2))
         return log_likelihood, np.concatenate([for_m @ (pull * shrink), by_s, by_class.ravel()])

@@ -54,11 +54,6 @@ class Mixture:
     def k(self) -> int:
         return len(self.theta)
 
-    def twins(self, gates: int) -> bool:
-        """Whether two classes have all but met."""
-        own = self.theta[:, gates:]
-        return any((np.abs(own[:c] - own[c]).max(axis=1) < 1e-3).any() for c in range(1, self.k))
-
     def ordered(self, order: Ints) -> "Mixture":
         return replace(self, theta=self.theta[order], rows=self.rows[order])
 
@@ -118,7 +113,9 @@ class Search:
         if chosen.k == self.settings.max_k > 1:
             return ["the best k is max_k, so more classes may fit better"]
         if chosen.k == len(fits) < self.settings.max_k:
-            return [f"there are too few rows to try more than {count(chosen.k, 'class')}"]
+            return [
+                f"too few {'rows' if self.table.units == self.table.n else 'rows or units'} to try more than {count(chosen.k, 'class')}"
+            ]
         return []
 
     def _least_rows(self, k: int) -> int:
@@ -213,7 +210,7 @@ class Search:
         So it is credited with no higher a peak than the widest of the others."""
         own = self.em.own(run.theta)
         family = self.em.family
-        suspect, peak = family.is_thin(run.rows) | family.on_heap(own), family.densities(own).constants
+        suspect, peak = family.is_thin(run.rows) | family.on_heap(own, run.rows), family.densities(own).constants
         widest = np.where(suspect & ~suspect.all(axis=1, keepdims=True), np.inf, peak).min(axis=1, keepdims=True)
         credited = run.log_likelihood - (suspect * run.rows * np.maximum(peak - widest, 0.0)).sum(axis=1)
         each = zip(run.theta, run.rows, run.log_likelihood, credited, strict=True)
@@ -236,6 +233,12 @@ class Found:
     @property
     def own(self) -> Floats:
         return self.search.em.own(self.mixture.theta)
+
+    @property
+    def has_twins(self) -> bool:
+        """Whether two classes have all but met, in their own deviations."""
+        maps = self.search.em.family.densities(self.own).maps
+        return any((np.abs(maps[:c] - maps[c]).max(axis=(1, 2)) < 0.01).any() for c in range(1, len(maps)))
 
     @property
     def log_likelihood(self) -> float:

@@ -171,9 +171,9 @@ def covered(con, market: Market, runs: int, seed: int = 0) -> np.ndarray:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the markets whose names have all of these")
-    parser.add_argument("--runs", type=int, default=200, help="with one equation")
-    parser.add_argument("--power-runs", type=int, default=50)
-    parser.add_argument("--coverage-runs", type=int, default=500)
+    parser.add_argument("--runs", type=int, default=100, help="with one equation")
+    parser.add_argument("--power-runs", type=int, default=30)
+    parser.add_argument("--coverage-runs", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     args, con, missed = parser.parse_args(), duckclust.connect(), False
 

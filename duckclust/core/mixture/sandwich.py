@@ -58,6 +58,7 @@ class Sandwich:
     def terms(self) -> Errors:
         to_terms = self.fit.x.to_terms
         units = self._effective_units(to_terms, self.x_gram, gate=False)
+        units[self.fit.at_floor] = 0.0  # Their residuals are rounding.
         return self._errors(to_terms, self._places[:, : self.fit.lines.terms], units, self.fit.unit)
 
     def membership(self, to_terms: Floats) -> Errors:
@@ -66,16 +67,23 @@ class Sandwich:
         return self._errors(to_terms, self._places[:, self.fit.lines.terms + 1 :], np.minimum(units, units[0]), 1.0)
 
     def p_equal_slopes(self) -> float:
-        """Wald's test of the differences that are identified, with Hotelling's allowance for the smallest class."""
-        places, picks = self._places[:, 1 : self.fit.lines.terms], np.eye(len(self.covariance))
+        """Wald's test of the differences that are identified, with Hotelling's allowance for the smallest class.
+
+        A class on a few rows or on ties takes no part, since its slopes are no evidence.
+        """
+        lines, rows = self.fit.lines, self.fit.mixture.rows
+        sound = np.flatnonzero(~(lines.is_thin(rows) | lines.on_heap(self.fit.own, rows)))
+        if len(sound) < 2:
+            return 1.0
+        places, picks = self._places[sound, 1 : lines.terms], np.eye(len(self.covariance))
         contrasts = (picks[places[1:]] - picks[places[0]]).reshape(-1, len(picks))
-        gaps = (self.fit.own[1:, 1:-1] - self.fit.own[0, 1:-1]).ravel()
+        gaps = (self.fit.own[sound[1:], 1:-1] - self.fit.own[sound[0], 1:-1]).ravel()
         leaning, lengths, _ = np.linalg.svd(contrasts @ self.flat)
         known = leaning[:, np.count_nonzero(lengths > _LEANS) :].T
         values, vectors = np.linalg.eigh(known @ contrasts @ self.covariance @ contrasts.T @ known.T)
         firm = values > 1e-12 * values.max(initial=0)
         statistic, df = ((vectors.T @ known @ gaps)[firm] ** 2 / values[firm]).sum(), np.count_nonzero(firm)
-        units = self.fit.shares.min() * self.fit.table.units / self.fit.table.design_effect
+        units = self.fit.shares[sound].min() * self.fit.table.units / self.fit.table.design_effect
         spare = max(units / 3, df)  # A normal regressor's slope rests on a third of the units.
         return float(special.fdtrc(df, spare - df + 1, statistic / df * (spare - df + 1) / spare)) if df else np.nan
 

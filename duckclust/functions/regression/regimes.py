@@ -17,7 +17,7 @@ from duckclust.functions.regression import equation
 from duckclust.functions.regression.equation import Equation
 from duckclust.spec import Group, Values
 
-_UNTESTED = "no valid test: too few of the class's rows bear on it, or the likelihood is flat along it"
+_UNTESTED = "no valid test: it rests on too few rows or on ties, or the likelihood is flat along it"
 
 
 def pooled(group: Group, texts: list[str]) -> Equation[ols.Ols]:

@@ -144,6 +144,15 @@ def test_a_minimum_wage_is_no_regime_and_exact_lines_are(con):
     assert "sigma is held at its floor in classes 1, 2" in terms.note[0]
 
 
+def test_a_code_among_the_wages_gets_a_class_and_costs_the_others_nothing(con):
+    d = markets(con)
+    clean = frame(con, f"FROM {CALL})")
+    stored(con, pd.concat([d, d[:3].assign(y=99999999.0)]))
+    terms = frame(con, f"FROM {CALL})")
+    np.testing.assert_allclose(terms[["estimate", "std_error"]][:6], clean[["estimate", "std_error"]], atol=1e-3)
+    assert "too few rows to trust in class 3" in terms.note[0] and model(con)["p_equal_slopes"] < 1e-4
+
+
 def test_what_cannot_be_fitted_is_never_quiet(con):
     d = markets(con, 600, waves=2)
     stopped = records(con, f"FROM {CALL}, 4, max_iter := 2)")

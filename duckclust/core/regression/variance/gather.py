@@ -4,6 +4,7 @@ Rows are dealt into buckets by a hash of their cluster, and dealt again until a 
 The buckets spill like any rows, and only a few are in memory at once.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
@@ -11,9 +12,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block, concatenate
+from duckclust.core.data.block import Block, block_rows, concatenate
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
+from duckclust.core.data.spill import Kept
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
@@ -78,10 +80,27 @@ def buckets(rows: Rows, most_rows: int, depth: int = 0) -> Iterator[Rows]:
     if rows.n <= most_rows or _is_one_cluster(rows):
         yield rows
         return
-    ways = _MOST_WAYS // 4 if depth else min(2 * rows.n // most_rows + 1, _MOST_WAYS)
+    rows, ways = _coalesced(rows) if depth else rows, min(2 * rows.n // most_rows + 1, _MOST_WAYS)
     dealt = rows.view(lambda block: block.replace(**{_BUCKET: _deal(block.tags[CLUSTER], depth, ways)})).split(_BUCKET)
     for way in list(dealt):
         yield from buckets(dealt.pop(way), most_rows, depth + 1)
+
+
+class _Run(NamedTuple):
+    pieces: list[Kept[Block]]
+
+    def get(self) -> Block:
+        return concatenate([piece.get() for piece in self.pieces])
+
+
+def _coalesced(bucket: Rows) -> Rows:
+    """Its pieces read as whole blocks. Each deal would otherwise cut them smaller, down to a few rows."""
+    if not isinstance(bucket.parts, LocalParts):
+        return bucket
+    kept = bucket.parts.kept
+    step = max(block_rows(bucket.d) * len(kept) // bucket.n, 1)
+    runs: list[Kept[Block]] = [_Run(kept[start : start + step]) for start in range(0, len(kept), step)]
+    return dataclasses.replace(bucket, parts=LocalParts(runs, bucket.parts.budget))
 
 
 def _is_one_cluster(rows: Rows) -> bool:

@@ -1,8 +1,9 @@
 """Columns whose values name things: groups, labels, ids and levels. They compare as SQL values do."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
@@ -61,9 +62,14 @@ class Domain(msgspec.Struct, frozen=True, omit_defaults=True):
             return {"true": True, "false": False}.get(text.lower())
         return self._collated(text)
 
+    def index(self, known: Sequence[str]) -> Callable[[Sequence[str | None]], Ints]:
+        """A function that says where each text's value is among the known ones, or -1."""
+        return functools.partial(self._places, {self.value(text): i for i, text in enumerate(known)} | {None: -1})
+
     def places(self, texts: Sequence[str | None], known: Sequence[str]) -> Ints:
-        """Where each text's value is among the known ones, or -1."""
-        place = {self.value(text): i for i, text in enumerate(known)} | {None: -1}
+        return self.index(known)(texts)
+
+    def _places(self, place: dict[Hashable, int], texts: Sequence[str | None]) -> Ints:
         return np.array([-1 if text is None else place.get(self.value(text), -1) for text in texts], np.int64)
 
     def column_sql(self, column: str) -> str:

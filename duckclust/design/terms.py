@@ -6,14 +6,14 @@ The fields of these classes are part of the stored format (docs/models.md), whic
 import functools
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Protocol, TypeAlias
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Flags, Floats
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.lazy import lazy
 from duckclust.design import arrow, text_numbers
 from duckclust.design.formula import MOST_POWER
@@ -227,9 +227,13 @@ class Categorical(Base, frozen=True, tag="category"):
     def read(self, rows: Columns) -> Read:
         """Each row's level, or -1."""
         coded = arrow.encoded(rows.columns[self.column])
-        places = self.domain.places(arrow.texts(arrow.comparable(coded.dictionary)), self.levels)
+        places = self._index(arrow.texts(arrow.comparable(coded.dictionary)))
         codes = arrow.spread_over(coded, places, -1)
         return codes, codes >= 0 if coded.null_count or (places < 0).any() else None
+
+    @lazy
+    def _index(self) -> Callable[[list[str]], Ints]:
+        return self.domain.index(self.levels)
 
     def is_null(self, rows: Columns) -> Flags:
         """The rows that have no value at all, as against one that is not among the levels."""

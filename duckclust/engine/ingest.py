@@ -89,6 +89,11 @@ class Ingest:
             [pa.StructArray.from_arrays([rows.field(name) for name in self.types], list(self.types))]
         )
 
+    def shard(self, batches: list[pa.StructArray], start: int = 0) -> Shard:
+        columns = {name: self._prepare(name, arrow.joined([own.field(name) for own in batches])) for name in self.types}
+        finite = frozenset(name for name, column in columns.items() if arrow.all_finite(column))
+        return Shard(columns, sum(map(len, batches)), start, finite)
+
     def finish(self) -> LocalParts[Shard]:
         last = [self._pack(self._waiting, self._close_shard())] if self._waiting else []
         kept = [future.result() for future in self._packed] + last
@@ -149,11 +154,7 @@ class Ingest:
         return self.bounds[-2]
 
     def _pack(self, batches: list[pa.StructArray], start: int) -> Kept[Shard]:
-        columns = {
-            name: self._prepare(name, arrow.joined([rows.field(name) for rows in batches])) for name in self.types
-        }
-        finite = frozenset(name for name, column in columns.items() if arrow.all_finite(column))
-        return self.spill_file.keep(Shard(columns, sum(map(len, batches)), start, finite))
+        return self.spill_file.keep(self.shard(batches, start))
 
     def _prepare(self, name: str, column: pa.Array) -> pa.Array:
         """Text is hashed once here, not in every pass."""

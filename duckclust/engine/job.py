@@ -19,6 +19,7 @@ from duckclust.design.design import Design
 from duckclust.design.formula import Columns, Formula
 from duckclust.engine import restart
 from duckclust.engine.ingest import Ingest
+from duckclust.engine.passing import Passing
 from duckclust.engine.run import Run
 from duckclust.models.base import Model
 from duckclust.spec.function import Call, require_columns
@@ -33,18 +34,19 @@ class Job:
         self.ingest = Ingest(formula_for, budget, threads)
         self.design = Design([])
         self.table: pa.Table | None = None  # The result, unless it is for the source's rows. None if it is empty.
+        self.passing: Passing | None = None
         self._part: Callable[[int], pa.StructArray] | None = None
 
+    def let_pass(self, first: pa.StructArray) -> None:
+        """Prepare to score the rows with the stored models as they come, and not to collect them."""
+        self._require_columns()
+        self.passing = Passing(self.call, self.models, self.ingest, first)
+
     def fit(self) -> None:
-        formula, received = self.ingest.formula, self.ingest.received
-        if self.models:
-            require_columns(self.call.source, formula.named, received)
-            self.call.refuse_clashes(received)
-        else:
-            self.call.require(formula, received)
+        self._require_columns()
         with np.errstate(all="ignore"), blas.serial():  # Undefined statistics are NaN on purpose.
             if source := self.read():
-                run = Run(self.call, source, formula, self.models, self.ingest.bounds)
+                run = Run(self.call, source, self.ingest.formula, self.models, self.ingest.bounds)
                 self.call.output.produce(run, self.call.args)
                 self.design, self.table, self._part = run.design, run.table, run.part
 
@@ -76,6 +78,14 @@ class Job:
         """Stop what is left of the work, and give its files back."""
         self.work.stop[0] = True
         self.budget.close()
+
+    def _require_columns(self) -> None:
+        formula, received = self.ingest.formula, self.ingest.received
+        if self.models:
+            require_columns(self.call.source, formula.named, received)
+            self.call.refuse_clashes(received)
+        else:
+            self.call.require(formula, received)
 
 
 def _formula_of(call: Call, model: Model, names: list[str]) -> Formula:

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Flags
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.mixture.table import UNIT
 from duckclust.design import infer
 from duckclust.design.conform import Conformer
 from duckclust.design.design import WEIGHT, Design, null_tag
+from duckclust.design.keys import Grouping
 from duckclust.design.reading import Reading, Shard
 from duckclust.models.base import Model
 from duckclust.spec.columns import Column, Sheet, check
@@ -44,21 +45,38 @@ def score(
     return sheet.to_arrow({})
 
 
+class Matcher:
+    """Finds the stored model for each group of a source, or of some of its rows."""
+
+    def __init__(self, source: infer.Source, models: list[Model]) -> None:
+        conformer = Conformer(source)
+        self.columns = [conformer.spelled(own.column) for own in models[0].per]
+        known = [[model.per[i].value for model in models] for i in range(len(self.columns))]
+        domains = map(conformer.domain, self.columns, [own.domain for own in models[0].per], known)
+        self._indexes = [domain.index(own) for domain, own in zip(domains, known, strict=True)]
+        stored = (index(own).tolist() for index, own in zip(self._indexes, known, strict=True))
+        self._model_of = {places: i for i, places in enumerate(zip(*stored, strict=True))}
+
+    def groups(self, source: infer.Source) -> tuple[Grouping, Ints]:
+        """The source's groups, and for each the place of its model, or -1."""
+        groups = infer.grouping(source, self.columns, limited=False)
+        if not groups.keys:
+            return groups, np.zeros(1, np.int64)
+        by_key = zip(self._indexes, groups.keys, groups.key_codes(np.arange(groups.size)), strict=True)
+        found = (index(key.texts)[codes].tolist() for index, key, codes in by_key)
+        return groups, np.array([self._model_of.get(places, -1) for places in zip(*found, strict=True)], np.int64)
+
+
 def match(source: infer.Source, models: list[Model], keeps_gaps: bool = False) -> tuple[Design, dict[int, Model]]:
     """The design that reads this source as the models' fit did, and the model of each of its groups that has one."""
-    conformer, first = Conformer(source), models[0]
-    groups = infer.grouping(source, [conformer.spelled(own.column) for own in first.per], limited=False)
-    design = Design([term.checked(conformer) for term in first.features], groups=groups, keeps_gaps=keeps_gaps)
-    if not groups.keys:
-        return design, {0: first}
-    stored, found = [], []
-    for i, (key, codes) in enumerate(zip(groups.keys, groups.key_codes(np.arange(groups.size)), strict=True)):
-        known = [model.per[i].value for model in models]
-        domain = conformer.domain(key.column, first.per[i].domain, known)
-        stored.append(domain.places(known, known).tolist())
-        found.append(domain.places(key.texts, known)[codes].tolist())
-    model_of = dict(zip(zip(*stored, strict=True), models, strict=True))
-    return design, {code: model_of[own] for code, own in enumerate(zip(*found, strict=True)) if own in model_of}
+    groups, members = Matcher(source, models).groups(source)
+    design = dataclasses.replace(conformed(source, models[0], keeps_gaps), groups=groups)
+    return design, {code: models[own] for code, own in enumerate(members.tolist()) if own >= 0}
+
+
+def conformed(source: infer.Source, model: Model, keeps_gaps: bool) -> Design:
+    conformer = Conformer(source)
+    return Design([term.checked(conformer) for term in model.features], keeps_gaps=keeps_gaps)
 
 
 def observing(source: infer.Source, design: Design, model: Model) -> Design:

@@ -181,7 +181,13 @@ def _call(texts: tuple[str | None, ...], options: dict[str, Any], output: str | 
     allowed, model = [param.name for param in function.params if param.name in _OPTIONS], _models(texts)[0]
     for name in options.keys() - allowed:
         raise DuckclustError(f"{name!r} is no option for a model from {model.kind}, which takes {listing(allowed)}.")
-    given = {"source": "X", "model": "model", "components": model.size, "name": getattr(model, "axis", None)}
+    given = {
+        "source": "X",
+        "model": "model",
+        "by_unit": True,
+        "components": model.size,
+        "name": getattr(model, "axis", None),
+    }
     return function.call(given | options | {"output": output or default})
 
 

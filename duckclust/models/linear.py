@@ -88,6 +88,11 @@ class Predictor(LinearModel, frozen=True):
         super().check(d)
         need(self.size == 1, "'weights' has the wrong shape for its features")
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether `predict` is known to give just the linear map."""
+        return False
+
     def mean(self, linear: Floats) -> Floats:
         return linear
 
@@ -109,6 +114,10 @@ class Regress(Predictor, frozen=True):
 
     @property
     def shape(self) -> Hashable:
+        return self.null is msgspec.UNSET
+
+    @property
+    def is_linear(self) -> bool:
         return self.null is msgspec.UNSET
 
     @lazy
@@ -136,6 +145,10 @@ class Regress(Predictor, frozen=True):
 @kind("regress_quantile")
 class RegressQuantile(Predictor, frozen=True):
     quantile: float
+
+    @property
+    def is_linear(self) -> bool:
+        return True
 
     @property
     def variant(self) -> str:

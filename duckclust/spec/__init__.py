@@ -31,6 +31,7 @@ from duckclust.spec.outputs import (
     Args,
     Assigned,
     Company,
+    Direct,
     Generated,
     Labelled,
     N,

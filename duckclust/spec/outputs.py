@@ -8,8 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Ints
+from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
+from duckclust.core.stats.linear import Linear
 from duckclust.design.design import ROW
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.models.base import Model, kinds_of
@@ -42,6 +44,17 @@ GROUP_NOTE = Column(
 class GroupScorer(NamedTuple):
     score: Scorer
     unseen: Flags  # A row with a level that the fit never saw gets no result.
+
+
+@dataclass(frozen=True)
+class Direct:
+    """A scorer whose columns of numbers are just what `fit` gives, in order. A host may run it as compiled code."""
+
+    fit: Linear | Centers
+    score: Scorer
+
+    def __call__(self, block: Block) -> Values:
+        return self.score(block)
 
 
 class Engine(Protocol):
@@ -96,6 +109,10 @@ class Output:
         """Whether stored models also score the rows that lack some of their terms."""
         return False
 
+    def lets_rows_pass(self, args: Args) -> bool:
+        """Whether a row's results can be had before the other rows have been read."""
+        return False
+
     def produce(self, engine: Engine, args: Args) -> None:
         raise NotImplementedError
 
@@ -146,6 +163,9 @@ class Applied(Output):
     def takes_gaps(self, args: Args) -> bool:
         return bool(getattr(args, "partial", False))
 
+    def lets_rows_pass(self, args: Args) -> bool:
+        return not getattr(args, "by_unit", False)
+
     def accept(self, model: Model) -> None:
         if not isinstance(model, self.family):
             raise DuckclustError(
@@ -169,6 +189,11 @@ class Assigned(Applied):
     def scorers(
         self, models: Mapping[int, Model], args: Args, rows: Mapping[int, Rows] | None = None
     ) -> dict[int, GroupScorer]:
+        for unit in {own.observed.unit for own in models.values() if not args.by_unit} - {None}:
+            raise DuckclustError(
+                f"this model gives one class to all the rows of each {unit!r}, so they must be read together. "
+                "Pass by_unit := true."
+            )
         most = max((own.size for own in models.values()), default=0)
         company = {code: Company(most, (rows or {}).get(code)) for code in models}
         return {code: GroupScorer(self.run(own, args, company[code]), own.unseen_flags) for code, own in models.items()}

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import duckdb
@@ -48,6 +48,7 @@ class Running:
     first_row: int
     started: float
     hosted: Any = None  # What the host keeps for the job.
+    lock: threading.Lock = field(default_factory=threading.Lock)  # For setting that up.
 
     def start(self, ticket: int, rows: pa.StructArray) -> None:
         """Show the job its first rows. The ticket is its first row plus the number of the columns' traits."""

@@ -18,6 +18,8 @@ from duckclust.sqltext import fold, identifier, literal
 from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
 
+_SINK = PREFIX + "sink"
+
 
 @dataclass(frozen=True, eq=False)
 class Host:
@@ -43,6 +45,10 @@ def fetcher(function: Function, output: str) -> str:
     return f"{PREFIX}{function.name}_{output}"
 
 
+def scorer(function: Function, output: str) -> str:
+    return f"{fetcher(function, output)}_as_they_pass"
+
+
 def own_name(call: Call, part: str) -> str:
     """A digest of the call keeps these names apart from any in the user's query."""
     return f"{PREFIX}{hashlib.blake2s(call.text.encode(), digest_size=4).hexdigest()}_{part}"
@@ -56,6 +62,8 @@ def query(call: Call, host: Host, access: Any = None) -> str:
     if access is None and files:
         return sources.after_gate(f"FROM query({PREFIX}plan_files({literal(call.text)}, {sources.ACCESS}))", files)
     plan = _Plan(call, host, access)
+    if call.output.lets_rows_pass(call.args) and not host.needs_windows:
+        return plan.passing()
     return plan.rows() if call.output.adds_to_rows else plan.table()
 
 
@@ -81,8 +89,13 @@ class _Plan:
             kept = f"(SELECT * REPLACE ({self.host.in_window(row)} AS {row}) FROM {kept})"
         results = self._replaced if self.call.output.replaces else self._added
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self._helpers()}), {self._sending()})
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self._helpers()}), {self._sending(_SINK, self.row)})
             {results(f"{kept}, {fitted}")}"""
+
+    def passing(self) -> str:
+        """Stored models need no fit, so nothing waits for the last row."""
+        scored = self._sending(scorer(self.call.function, self.call.output_name), self.new)
+        return f"SELECT * EXCLUDE ({self._helpers()}, {self.new}), {self._new_columns()} FROM (SELECT *, {scored})"
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
@@ -90,13 +103,13 @@ class _Plan:
         keys = {fold(name): name for name in carried}.values()
         kept = "".join(f"{identifier(name)}, " for name in keys)
         sampled = "".join(f"any_value(COLUMNS({literal([name])})), " for name in keys)
-        fitted = f"SELECT {sampled}max({self.row}) AS {self.fit} FROM (SELECT {kept}{self._sending()})"
+        fitted = f"SELECT {sampled}max({self.row}) AS {self.fit} FROM (SELECT {kept}{self._sending(_SINK, self.row)})"
         return f"""
             SELECT {self._new_columns()}
             FROM (SELECT *, unnest({self.fetch}({self.fit})) AS {self.new} FROM ({fitted} HAVING {self._fit()}))"""
 
-    def _sending(self) -> str:
-        """The end of a SELECT that sends the source's rows to a new job, and gets their numbers."""
+    def _sending(self, function: str, result: str) -> str:
+        """The end of a SELECT that sends the source's rows to a new job, through this function."""
         opened = f"{PREFIX}open({self.text}, {self._settings()})"
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
         added, ticket = f"struct_pack(*{columns}) AS {self.used}", f"{self.job} + {self._traits()}"
@@ -106,7 +119,7 @@ class _Plan:
         if self.call.output.adds_to_rows and not self._is_serial():
             source += f" UNION ALL BY NAME SELECT NULL AS {self.used} WHERE random() < 0"
         tables = f"({source}), (SELECT {self.host.in_window(opened)} AS {self.job})"
-        return f"{PREFIX}sink({ticket}, {self.used}) AS {self.row} FROM {tables}"
+        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}"
 
     def _is_serial(self) -> bool:
         """Whether one thread sends the rows. It must if the result names them by their positions."""

@@ -25,7 +25,7 @@ from duckclust.transport import binding, fetching, interrupts, jobs, macros, pla
 from duckclust.transport.macros import PREFIX
 from duckclust.transport.settings import Settings
 
-Part = Literal["plain", "open", "sink", "fit", "fetch"]
+Part = Literal["plain", "open", "sink", "fit", "fetch", "score"]
 
 _VECTOR_SIZE = 2048
 
@@ -34,7 +34,7 @@ _declared: dict[str, Function] = {}
 
 class Udf(NamedTuple):
     name: str
-    function: Callable[..., Any]
+    function: Any
     returns: str
     arrow: bool = True
     volatile: bool = True
@@ -81,6 +81,8 @@ def listed(host: planner.Host) -> Iterator[Udf]:
                 continue
             elif output.adds_to_rows:
                 yield _fetcher(fetcher, fetching.added, kind)
+                if output.reads_models and not host.needs_windows:
+                    yield Udf(planner.scorer(function, name), None, kind, part="score")
             else:
                 yield Udf(fetcher, fetch_table, kind + "[]")
 

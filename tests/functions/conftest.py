@@ -4,6 +4,7 @@ from contract import fill
 import duckclust
 from duckclust.core.data import block
 from duckclust.engine import ingest
+from duckclust.transport.native import handlers
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +22,11 @@ def filled(shared):
 
 @pytest.fixture
 def shrink(monkeypatch):
-    """Call it to cut even a small table into several shards and blocks, so that threads and merging take part."""
+    """Call it so that threads, merging and compiled scoring take part even for a small table."""
 
     def tiny():
         monkeypatch.setattr(block, "MOST_ROWS", 24)
         monkeypatch.setattr(ingest, "SHARD_ROWS", 56)
+        monkeypatch.setattr(handlers, "WARM_UP", 0)
 
     return tiny

@@ -10,7 +10,7 @@ from duckclust.functions.cluster.kmeans import nearest_center
 from duckclust.functions.score import partial
 from duckclust.models.centers import Clustering, FuzzyCMeans
 from duckclust.models.mixture import GaussianMixture, RegressMixture
-from duckclust.spec import OUTPUT, Args, Assigned, Company, Flag, Function, Param, Scorer, Values
+from duckclust.spec import OUTPUT, Args, Assigned, Company, Direct, Flag, Function, Param, Scorer, Values
 
 MEMBERSHIP = replace(mixtures.MEMBERSHIP, doc="The row's membership of each cluster.")
 
@@ -35,7 +35,11 @@ def _complete(model: Clustering | GaussianMixture | RegressMixture, company: Com
 def _nearest(model: Clustering | GaussianMixture | RegressMixture, args: Args, company: Company) -> Scorer:
     nearest = _complete(model, company)
     if not args.partial:
-        return lambda block: {**nearest(block), partial.NOTE.name: None}
+
+        def score(block: Block) -> Values:
+            return {**nearest(block), partial.NOTE.name: None}
+
+        return Direct(model.fit, score) if isinstance(model, Clustering) else score
     if isinstance(model, RegressMixture):
         raise DuckclustError("a model from regress_mixture needs all its terms, so leave partial out.")
     return partial.scorer(model, nearest, lambda *rows: dict(zip(_NAMES, model.assign_partly(*rows), strict=True)))
@@ -66,7 +70,7 @@ ASSIGN = Function(
     """A row gets NULL if it has a missing value, or a level or a group that the fit did not see.
 
     A mixture gives the likeliest class, and the distance from it in its own standard deviations. For
-    `regress_mixture` the source needs the outcome too, and the `unit` if the fit had one.
+    `regress_mixture` the source needs the outcome too. If the fit had a `unit`, pass `by_unit := true`.
 
     With `partial := true` it is scored on the features that it has, and a note names the others. Its distance
     is scaled up to all the features, as in scikit-learn's `nan_euclidean_distances`. If the features that are
@@ -77,6 +81,12 @@ ASSIGN = Function(
         common.NAME,
         OUTPUT,
         Param("partial", Flag(), "Also score rows with missing values or unseen levels.", False),
+        Param(
+            "by_unit",
+            Flag(),
+            "For a `regress_mixture` with a `unit`: read all rows first, to score each unit's together.",
+            False,
+        ),
     ),
     """WITH fit AS (FROM kmeans('wages', 3, ['education', 'experience'], output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))

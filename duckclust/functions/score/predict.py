@@ -1,11 +1,15 @@
+from duckclust.core.data.block import Block
 from duckclust.functions import common
 from duckclust.functions.regression.regress import FITTED, PREFIX
 from duckclust.models.linear import Predictor
-from duckclust.spec import Applied, Args, Function, Scorer
+from duckclust.spec import Applied, Args, Direct, Function, Scorer, Values
 
 
 def _scorer(model: Predictor, args: Args) -> Scorer:
-    return lambda block: {FITTED.name: model.predict(block)}
+    def score(block: Block) -> Values:
+        return {FITTED.name: model.predict(block)}
+
+    return Direct(model.fit, score) if model.is_linear else score
 
 
 PREDICT = Function(

@@ -3,14 +3,15 @@ from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.prepare import axes
 from duckclust.models.linear import Projection
-from duckclust.spec import Applied, Args, Function, Scorer
+from duckclust.spec import Applied, Args, Direct, Function, Scorer
 
 
 def _scorer(model: Projection, args: Args) -> Scorer:
     found, wanted = model.fit, args.components
     if wanted > len(found.offset):
         raise DuckclustError(f"components is {wanted}, but the model has {len(found.offset)}.")
-    return axes.projector(Linear(found.center, found.weights[:wanted], found.offset[:wanted]))
+    fit = Linear(found.center, found.weights[:wanted], found.offset[:wanted])
+    return Direct(fit, axes.projector(fit))
 
 
 PROJECT = Function(

@@ -14,8 +14,17 @@ from numba.extending import typeof_impl
 
 from duckclust.errors import DuckclustError
 
-ANY_TYPE = 34  # DUCKDB_TYPE_ANY
 VECTOR_SIZE = 2048
+
+# Of `duckdb_type`.
+INTEGER, BIGINT, FLOAT, DOUBLE, VARCHAR, DECIMAL, ENUM, ANY_TYPE = 4, 5, 10, 11, 17, 19, 23, 34
+SIZES = {  # The bytes that a value takes in a vector.
+    **dict.fromkeys([1, 2, 6], 1),  # BOOLEAN and the tiny integers.
+    **dict.fromkeys([3, 7], 2),
+    **dict.fromkeys([INTEGER, 8, FLOAT, 13], 4),  # UINTEGER and DATE.
+    **dict.fromkeys([BIGINT, 9, DOUBLE, 12, 14, 20, 21, 22, 31], 8),  # UBIGINT, TIME and the timestamps.
+    **dict.fromkeys([16, VARCHAR, 27, 32], 16),  # The huge integers and UUID.
+}
 
 
 class Foreign:
@@ -83,6 +92,9 @@ destroy_value = Function("destroy_value", slot=92, takes=1)
 # Types
 create_logical_type = Function("create_logical_type", slot=156, takes=1)
 destroy_logical_type = Function("destroy_logical_type", slot=184, takes=1)
+get_type_id = Function("get_type_id", slot=166, takes=1, returns=c_int)
+decimal_internal_type = Function("decimal_internal_type", slot=169, takes=1, returns=c_int)
+enum_internal_type = Function("enum_internal_type", slot=170, takes=1, returns=c_int)
 
 # Scalar functions
 create_scalar_function = Function("create_scalar_function", slot=209, takes=0)
@@ -124,7 +136,6 @@ struct_vector_get_child = Function("struct_vector_get_child", slot=203, takes=2)
 list_vector_get_child = Function("list_vector_get_child", slot=199, takes=1)
 list_vector_reserve = Function("list_vector_reserve", slot=202, takes=2, returns=c_int)
 list_vector_set_size = Function("list_vector_set_size", slot=201, takes=2, returns=c_int)
-array_vector_get_child = Function("array_vector_get_child", slot=204, takes=1)
 slice_vector = Function("slice_vector", slot=538, takes=3)
 create_selection_vector = Function("create_selection_vector", slot=541, takes=1)
 destroy_selection_vector = Function("destroy_selection_vector", slot=542, takes=1)

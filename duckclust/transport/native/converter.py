@@ -91,10 +91,40 @@ def arrow_type(chunk: int) -> pa.StructType:
 
 def columns(chunk: int, kind: pa.StructType | None = None) -> list[pa.Array]:
     """A copy. `kind` is the chunk's `arrow_type`, if that is known."""
-    kind, exported = kind or arrow_type(chunk), _Array()
+    rows = _rows(chunk, kind or arrow_type(chunk))
+    return [rows.field(i) for i in range(rows.type.num_fields)]
+
+
+def stored_type(vector: int) -> int:
+    """Its `duckdb_type` or, for a decimal or an enum, that of the integers that it is stored as."""
+    with _Types([vector]) as [logical]:
+        kind = api.get_type_id(logical)
+        inner = {api.DECIMAL: api.decimal_internal_type, api.ENUM: api.enum_internal_type}.get(kind)
+        return inner(logical) if inner else kind
+
+
+class Selection:
+    """Converts some fields of a struct, and leaves the others unread."""
+
+    def __init__(self, vector: int, kind: pa.StructType, names: list[str]) -> None:
+        self.places = [kind.get_field_index(name) for name in names]
+        self.kind = pa.struct(kind.field(name) for name in names)
+        self.chunk = Chunk.like([api.struct_vector_get_child(vector, place) for place in self.places])
+
+    def __call__(self, vector: int, n: int) -> pa.StructArray:
+        for own, place in zip(vectors(self.chunk.address), self.places, strict=True):
+            api.vector_reference_vector(own, api.struct_vector_get_child(vector, place))
+        api.data_chunk_set_size(self.chunk.address, n)
+        try:
+            return _rows(self.chunk.address, self.kind)
+        finally:
+            api.data_chunk_reset(self.chunk.address)  # It must not keep the database's buffers.
+
+
+def _rows(chunk: int, kind: pa.StructType) -> pa.StructArray:
+    exported = _Array()
     _check(api.data_chunk_to_arrow(options(), chunk, exported))
-    rows = pa.Array._import_from_c(ctypes.addressof(exported), kind)
-    return [rows.field(i) for i in range(kind.num_fields)]
+    return pa.Array._import_from_c(ctypes.addressof(exported), kind)
 
 
 @functools.cache

@@ -2,7 +2,6 @@
 
 import ctypes
 import dataclasses
-import threading
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -13,15 +12,14 @@ import pyarrow as pa
 from duckclust.design import arrow
 from duckclust.errors import DuckclustError
 from duckclust.transport import jobs, settings, udfs
-from duckclust.transport.native import api, converter, copying
+from duckclust.transport.native import api, converter, copying, passing
 from duckclust.transport.native.callbacks import Cell
 from duckclust.transport.native.pieces import Lane, Pieces, Stack
+from duckclust.transport.native.scorers import Compiled
 
 WARM_UP = 8  # The vectors that each thread takes through Python. A small table is not worth compiled code.
 
 _Numbers = ctypes.c_int64 * api.VECTOR_SIZE
-
-_lock = threading.Lock()
 
 
 class Plain:
@@ -86,14 +84,14 @@ class Sink(Plain):
             cell.hold(sender := _Sender(ticket, _sent_type(chunk, running.settings.time_zone)))
         sender.vectors += 1
         with udfs.speaking_as(running.job.call.function):
-            if sender.vectors <= WARM_UP or not running.job.ingest.types:
+            if sender.vectors <= max(WARM_UP, 1) or not running.job.ingest.types:
                 self._onto_the_stack(running, sender, chunk, out)
             else:
                 self._into_a_tray(running, sender, cell, chunk, out)
 
     def _onto_the_stack(self, running: jobs.Running, sender: _Sender, chunk: int, out: int) -> None:
-        [_, rows] = converter.columns(chunk, pa.struct({"0": pa.int64(), "1": sender.sent}))
-        with _lock:
+        rows = _sent_rows(chunk, sender.sent)
+        with running.lock:
             if not running.hosted:
                 running.start(sender.ticket, rows)
                 running.hosted = Pieces(running, sender.ticket)
@@ -143,7 +141,59 @@ class Fetch(Plain):
         self.returns.write(self.udf.inner(running.job, running.hosted.positions(rows), *constants), out)
 
 
-BY_ROLE: dict[udfs.Part, type[Plain]] = {"plain": Plain, "open": Open, "sink": Sink, "fit": Fit, "fetch": Fetch}
+@dataclasses.dataclass
+class _Passer:
+    """One thread's share of the rows that stored models score."""
+
+    ticket: int
+    sent: pa.StructType
+    select: converter.Selection
+    vectors: int = 0
+    compiled: Compiled | None = None
+
+
+class Score(Plain):
+    """Python scores a thread's first vectors, and all of them if the models have no compiled form."""
+
+    has_state = True
+
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        cell, ticket, vector = _state(info), int(_first_argument(chunk)[0]), api.data_chunk_get_vector(chunk, 1)
+        running, passer = jobs.holding(ticket), cell.held
+        with udfs.speaking_as(running.job.call.function):
+            if passer is None or passer.ticket != ticket:
+                cell.shortcut = 0
+                cell.hold(passer := self._start(running, ticket, chunk))
+            engine, rows = running.job.passing, passer.select(vector, api.data_chunk_get_size(chunk))
+            assert engine
+            passer.vectors += 1
+            if (passer.vectors - 1) * len(engine.models) < WARM_UP or not engine.stack:
+                self.returns.write(engine.score(rows), out)
+                return
+            passer.compiled = passer.compiled or Compiled(engine, engine.stack, ticket, vector, passer.sent)
+            passer.compiled.give(rows)
+        if not cell.take(passing.score, passer.compiled.scorer, chunk, out):
+            raise MemoryError
+
+    def _start(self, running: jobs.Running, ticket: int, chunk: int) -> _Passer:
+        sent = _sent_type(chunk, running.settings.time_zone)
+        with running.lock:
+            if not running.job.passing:
+                running.start(ticket, rows := _sent_rows(chunk, sent))
+                running.job.let_pass(rows)
+        return _Passer(
+            ticket, sent, converter.Selection(api.data_chunk_get_vector(chunk, 1), sent, running.job.ingest.kept)
+        )
+
+
+BY_ROLE: dict[udfs.Part, type[Plain]] = {
+    "plain": Plain,
+    "open": Open,
+    "sink": Sink,
+    "fit": Fit,
+    "fetch": Fetch,
+    "score": Score,
+}
 
 _FROM_VALUES: dict[str, Callable[[list[Any]], pa.Array]] = {
     "VARCHAR": arrow.from_texts,
@@ -171,6 +221,10 @@ def _sent_type(chunk: int, time_zone: str) -> pa.StructType:
         own.with_type(pa.timestamp(own.type.unit, time_zone)) if getattr(own.type, "tz", None) else own
         for own in fields
     )
+
+
+def _sent_rows(chunk: int, sent: pa.StructType) -> pa.StructArray:
+    return converter.columns(chunk, pa.struct({"0": pa.int64(), "1": sent}))[1]
 
 
 def _setting(context: int, name: str) -> str | None:

@@ -48,17 +48,21 @@ def struct(_: Any, address: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def array(_: Any, address: Any, length: Any, dtype: Any) -> Any:
-    """A view of the items at an address."""
+def array(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    """A view of the items at an address. The shape is a length, or a pair for a matrix."""
+    is_matrix = isinstance(shape, types.BaseTuple)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         view = context.make_array(signature.return_type)(context, builder)
         size = context.get_constant(types.intp, context.get_abi_sizeof(context.get_data_type(dtype.dtype)))
+        lengths = cgutils.unpack_tuple(builder, args[1]) if is_matrix else [args[1]]
+        strides = [*(builder.mul(length, size) for length in lengths[1:]), size]
         data = builder.inttoptr(args[0], view.data.type)
-        context.populate_array(view, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None)
+        context.populate_array(view, data=data, shape=lengths, strides=strides, itemsize=size, meminfo=None)
         return view._getvalue()
 
-    return types.Array(dtype.dtype, 1, "C")(types.intp, types.intp, dtype), emit
+    lengths = types.UniTuple(types.intp, 2) if is_matrix else types.intp
+    return types.Array(dtype.dtype, 2 if is_matrix else 1, "C")(types.intp, lengths, dtype), emit
 
 
 @intrinsic

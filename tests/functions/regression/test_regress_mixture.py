@@ -199,13 +199,17 @@ def test_predict_needs_only_the_terms_and_assign_the_outcome_and_the_unit(con):
     [query] = column(con, "SELECT model_sql(model, 'new') FROM fit")
     for scored in ("predict('new', 'fit')", f"({query})"):
         np.testing.assert_allclose(column(con, f"SELECT fitted FROM {scored}"), expected, rtol=1e-10)
-    own, assigned = f"{CALL}{EVERYTHING}, output := 'rows')", "assign('t', 'fit', output := 'memberships')"
+    own, assigned = (
+        f"{CALL}{EVERYTHING}, output := 'rows')",
+        "assign('t', 'fit', output := 'memberships', by_unit := true)",
+    )
     assert rows(con, f"SELECT cluster, cluster_membership FROM {assigned}") == rows(
         con, f"SELECT cluster, cluster_membership FROM {own}"
     )
     assert column(con, f"SELECT DISTINCT count(DISTINCT cluster_membership) FROM {assigned} GROUP BY person") == [1]
     refused(con, "FROM assign('new', 'fit')", "the model names the column 'y'")
-    refused(con, "FROM assign('t', 'fit', partial := true)", "leave partial out")
+    refused(con, "FROM assign('t', 'fit')", "all the rows of each 'person'", "by_unit := true")
+    refused(con, "FROM assign('t', 'fit', partial := true, by_unit := true)", "leave partial out")
 
 
 def test_groups_with_different_k_export_a_wide_category(con):

@@ -4,16 +4,16 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
+from hosts import assert_same, fill
 from support import column, native_only, one, refused, rows
 
 import duckclust
 from duckclust.design.reading import Reading
 from duckclust.engine import ingest
-from duckclust.transport.native import handlers, host
+from duckclust.transport.native import handlers
 
 pytestmark = native_only
 
-N = 20_000
 NUMBERS = [
     *(f"(i % 97)::{kind}" for kind in ("TINYINT", "USMALLINT", "INTEGER", "UBIGINT", "HUGEINT", "UHUGEINT", "BIGNUM")),
     *(f"(i % 97 / 7)::{kind}" for kind in ("FLOAT", "DOUBLE", "DECIMAL(4, 1)", "DECIMAL(15, 4)", "DECIMAL(30, 9)")),
@@ -36,42 +36,6 @@ KEYS = [
     "(i % 3 / 4)::DECIMAL(5, 2)",
     "i % 3 - 1",
 ]
-
-
-@pytest.fixture(scope="module")
-def hosts():
-    native = duckclust.connect()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(host, "install", lambda database: None)
-        python = duckclust.connect()
-    assert "lag(" in planned(python) and "lag(" not in planned(native)
-    with native, python:
-        yield [con.execute("SET threads = 8; SET TimeZone = 'Asia/Seoul'") for con in (native, python)]
-
-
-@pytest.fixture(autouse=True)
-def short_pieces(monkeypatch):
-    monkeypatch.setattr(handlers, "WARM_UP", 1)
-    monkeypatch.setattr(ingest, "SHARD_ROWS", 5000)
-
-
-def planned(con):
-    return column(con, "SELECT __duckclust_plan('pca', {'source': 't'})")[0]
-
-
-def fill(hosts, value):
-    for con in hosts:
-        con.execute(f"""
-            CREATE OR REPLACE TABLE t AS
-            SELECT i, hash(i) % 1000 / 10 AS y, hash(i, 1) % 100 / 10 AS x, if(i % 11 = 3, NULL, {value}) AS v
-            FROM range({N}) AS r(i)""")
-
-
-def assert_same(hosts, query):
-    """A double's text has all its bits."""
-    native, python = (column(con, f"SELECT found::VARCHAR FROM ({query}) AS found") for con in hosts)
-    assert native and len(native) == len(python)
-    assert next(((a, b) for a, b in zip(native, python, strict=True) if a != b), None) is None
 
 
 @pytest.mark.parametrize("value", NUMBERS)

@@ -1,4 +1,4 @@
-"""What takes too long for the tests: memory over 1,000 queries, and Ctrl-C in fits on large tables.
+"""What takes too long for the tests: memory over 1,200 queries, and Ctrl-C in fits on large tables.
 
 Run `python -m benchmarks.stress_guest [memory | PATTERN]`. It exits with 1 if a bound is broken.
 """
@@ -29,6 +29,9 @@ MIXED = (
     "FROM kmeans('t', 3, ['a', 'b'], starts := 1) LIMIT 1",
     "FROM regress('t', 'a', ['b', 'c'], per := 'given')",
     "FROM cluster_profile('t', ['a', 'b'], label := 'given')",
+    "SELECT max(fitted) FROM predict('t', 'model')",
+    "FROM predict('t', 'model') LIMIT 1",
+    "WITH s AS (SELECT a, 'level ' || given AS text FROM t) SELECT max(pc1) FROM pca('s', 1, ['a', 'text'])",
     "FROM kmeans('t', 9, ['given'], per := 'half', output := 'model')",  # Each group gets a note.
     "FROM kmeans('t', 9, ['given'])",  # This and the rest fail: in the fit, in binding, in the source, after the fit.
     "FROM regress('t', 'a', ['missing'])",
@@ -68,6 +71,7 @@ def fill(con: duckdb.DuckDBPyConnection, n: int) -> None:
 def memory() -> bool:
     con, process, queries = duckclust.connect(config={"threads": 8}), psutil.Process(), itertools.cycle(MIXED)
     fill(con, 50_000)
+    con.execute("CREATE TABLE model AS FROM regress('t', 'a', ['b', 'firm^2'], per := 'given', output := 'model')")
     con.execute(f"PREPARE prepared AS {MIXED[0]}")
 
     def after(count: int) -> tuple[float, int]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -90,6 +91,14 @@ def test_node_gets_the_results_of_python(study, tmp_path):
     subprocess.run(["npm", "install", "--prefix", ".", "@duckdb/node-api@2.0.0-r.1"], **options)
     found = map(json.loads, subprocess.run(["node", "study.mjs"], **options).stdout.splitlines())
     assert [own if expected else None for own, expected in zip(found, results, strict=True)] == results
+
+
+@pytest.mark.ibis
+def test_the_ibis_recipe():
+    [recipe] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/clients.md").read_text(encoding="utf-8"), re.DOTALL)
+    scope = {}
+    exec(recipe, scope)
+    assert sorted(scope["wages"].cluster) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("missing, words", [("compiler", "needs a C compiler"), ("library", "as a shared library")])

@@ -19,7 +19,7 @@ def test_an_unused_union_passes_through(wages):
         assert column(wages, f"SELECT count(*) FROM {call} WHERE mixed.number = id") == [5000]
 
 
-def test_columns_that_a_model_does_not_use_are_let_go_as_they_arrive(wages, monkeypatch):
+def test_columns_that_a_model_does_not_use_are_let_go_as_they_arrive(python_host, wages, monkeypatch):
     wages.execute("CREATE TABLE fit AS FROM regress('wages', 'wage', ['tenure'], output := 'model')")
     held, pack = [], ingest.Ingest._pack
     monkeypatch.setattr(ingest.Ingest, "_pack", lambda own, *args: held.extend(args[0]) or pack(own, *args))

@@ -6,9 +6,9 @@ then finds them different with certainty. So the mixture must also beat a rival 
     y = m(x) + s(x) e
 
 Here m and log s are curves, and e is a mixture of k normals that differ in level and spread, with the same class
-equation and units. Either s multiplies all of e or it leaves the levels alone, whichever fits better. If all slopes are equal both models are true, and twice the mixture's lead is about one chi-square
-less another, for the parameters that only the mixture or only the rival has. A real curve or fan only adds to the
-rival's side.
+equation and units. Either s multiplies all of e or it leaves the levels alone, whichever fits better. If all slopes
+are equal both models are true, and twice the mixture's lead is about one chi-square less another, for the parameters
+that only the mixture or only the rival has. A real curve or fan only adds to the rival's side.
 """
 
 import itertools

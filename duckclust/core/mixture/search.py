@@ -113,9 +113,8 @@ class Search:
         if chosen.k == self.settings.max_k > 1:
             return ["the best k is max_k, so more classes may fit better"]
         if chosen.k == len(fits) < self.settings.max_k:
-            return [
-                f"too few {'rows' if self.table.units == self.table.n else 'rows or units'} to try more than {count(chosen.k, 'class')}"
-            ]
+            few = "rows" if self.table.units == self.table.n else "rows or units"
+            return [f"too few {few} to try more than {count(chosen.k, 'class')}"]
         return []
 
     def _least_rows(self, k: int) -> int:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -221,3 +223,10 @@ def test_groups_with_different_k_export_a_wide_category(con):
     [query] = column(con, "SELECT model_sql(list(model), 't') FROM fit")
     found = column(con, f"SELECT fitted FROM ({query}) ORDER BY person")
     np.testing.assert_allclose(found, column(con, "SELECT fitted FROM predict('t', 'fit')"), atol=1e-10)
+
+
+def test_the_example_finds_its_planted_markets(con):
+    con.execute((Path(__file__).parents[3] / "sql/mixtures.sql").read_text())
+    found = one(con, "FROM fit")
+    assert found["k"] == 2 and found["p_equal_slopes"] < 1e-6
+    assert column(con, "SELECT avg((cluster = 1)::INT) FROM classes") == [pytest.approx(0.61, abs=0.02)]

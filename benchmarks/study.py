@@ -1,5 +1,6 @@
 """`duckclust study` as a whole process, beside the same study as a script: python -m benchmarks.study [ROWS ...]."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -30,6 +31,7 @@ def cell(times: tuple[float, float], places: int = 2) -> str:
 
 def main() -> None:
     peer, study = str(Path(__file__).with_name("study_peer.py")), ("-m", "duckclust", "study")
+    compileall.compile_dir(Path(duckclust.__file__).parent, quiet=1)  # As pip does, and has done for the peer.
     print("CPU time is in brackets.\n\n| Study | Ours, s | scikit-learn script, s | Ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         print(f"| First run ever, compiling | {cell(seconds(*study, NUMBA_CACHE_DIR=folder), 1)} | | |", flush=True)

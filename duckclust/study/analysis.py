@@ -40,6 +40,7 @@ def prepare(q: Queries) -> None:
     rows.settle_scale(q)
     checks.refuse_codes(q)
     rows.choose(q)
+    rows.absorb_wide_categories(q)
     q.study.cautions = list(checks.cautions(q))
     q.study.repeated = None if q.design.unit else units.repeated_id(q)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from duckclust.errors import DuckclustError, count
 from duckclust.sqltext import identifier, is_quantity
-from duckclust.study.numbers import in_words, plain
+from duckclust.study.numbers import in_words, per_cent, plain
 from duckclust.study.queries import Queries
 from duckclust.study.variables import Variable
 
@@ -15,7 +15,7 @@ _CENTS = [round(10**digits - less, 2) for digits in range(2, 10) for less in (0.
 _HIGH = [8, 9, *_NINES, *_REPEATS, *_CENTS]
 _CODES = f"[{', '.join(map(str, [*_HIGH, *range(-7, 0), *(-code for code in _HIGH)]))}]::DOUBLE[]"
 
-_FEWEST_AT_TOP, _LEAST_SHARE_AT_TOP = 5, 0.002
+_FEWEST_AT_TOP, _LEAST_SHARE_AT_TOP = 5, 0.0005
 _MANY_VALUES = 30
 
 
@@ -45,7 +45,7 @@ def cautions(q: Queries) -> Iterator[str]:
             )
         elif variable.holds == "number" and (n := _top_coded(q, variable)):
             harm = "flattens the slopes among the best paid" if variable.name == q.design.wage else "can bend its slope"
-            heap = f"{n:,} rows ({n / q.n:.1%}) have its highest value, {plain(variable.high)}"
+            heap = f"{n:,} rows ({per_cent(n / q.n)}) have its highest value, {plain(variable.high)}"
             yield f"{variable.name} looks top-coded: {heap}. That {harm}."
     wage = q.study.variables[q.design.wage]
     if not q.design.logged and _may_be_a_log(wage):

@@ -35,7 +35,8 @@ def needed(q: Queries, equation: Equation) -> list[Product]:
 
 def _estimates(q: Queries, equation: Equation, added: list[Product]) -> tuple[list[Product], np.ndarray, np.ndarray]:
     """For each estimated column of the added terms: its term, its t statistic, and their correlations."""
-    model, options = ("sample", q.names.outcome, equation.terms), {"categorical": equation.categories, "se": "hc1"}
+    model = "sample", q.names.outcome, equation.terms
+    options = {"categorical": equation.categories, "se": "hc1" if q.design.unit else "hc3"}  # Cubes have high leverage.
     q.make("curve", "The curved equation.", f"FROM {q.regression('regress', *model, **options)}")
     q.make("curve_covariances", "Its covariances.", f"FROM {q.regression('regress', *model, **options, output='vcov')}")
     fitted = q.fetch("SELECT term, statistic, std_error FROM curve WHERE statistic NOT NULL")

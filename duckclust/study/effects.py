@@ -3,8 +3,7 @@
 from duckclust.study import terms
 from duckclust.study.numbers import apart, growth, in_words
 from duckclust.study.records import Study
-
-_YEAR = 365.25
+from duckclust.study.variables import YEAR
 
 
 def phrase(study: Study, term: str, estimates: list[float], reference: str | None = None) -> str:
@@ -14,9 +13,9 @@ def phrase(study: Study, term: str, estimates: list[float], reference: str | Non
         return f"{in_words(apart(estimates, sign='+'))} as the coefficient of {term}"
     if term in _logs(study):
         step, cause = 0.0953101798, f"for 10% more {_logs(study)[term]}"  # ln(1.1).
-    elif variable and variable.holds == "date":
-        step, cause = _YEAR, f"for each year later of {term}"
-    elif variable and variable.holds == "number" and (variable.low, variable.high, variable.distinct) != (0, 1, 2):
+    elif is_date(study, term):
+        step, cause = YEAR, f"for each year later of {term}"
+    elif variable and variable.holds == "number" and not variable.is_indicator:
         step, cause = 1, f"for each unit of {term}"
     else:
         step, cause = 1, f"for {term}" + (f" against {reference}" if reference else "")
@@ -33,6 +32,10 @@ def is_simple(study: Study, term: str) -> bool:
     used = [factor.column for own in given for factor in own]
     alone = (own[0] for own in given if len(own) == 1 and own[0].power == 1 and used.count(own[0].column) == 1)
     return any(term == terms.label((own,)) or term.startswith(f"{own.column}=") for own in alone)
+
+
+def is_date(study: Study, term: str) -> bool:
+    return term in study.variables and study.variables[term].holds == "date"
 
 
 def has_meaning(study: Study, term: str) -> bool:

@@ -9,6 +9,7 @@ from duckclust.study.records import Regimes, Separation, Slopes, Study
 
 _STABLE = 0.75  # Hennig's bar for a valid cluster.
 _MOST_EFFECTS, _MOST_PAIRS = 4, 3
+_ONE_POPULATION = "The clusters are not well separated, so read them as regions of one population."
 
 
 def answer(study: Study) -> str:
@@ -26,10 +27,10 @@ def answer(study: Study) -> str:
 
 
 def evidence(study: Study) -> list[str]:
-    verdicts = [slope_findings.evidence, _pooled]
-    verdicts.insert(0 if study.conclusions.regimes is Regimes.FOUND else len(verdicts), regime_findings.evidence)
-    judged = *verdicts, _clusters, _levels, _separation, _stability
-    parts = (_dependence, _clusters) if study.repeated else judged
+    """What follows a line break is for the user to copy."""
+    judged = [slope_findings.evidence, _pooled, _clusters, _levels, _separation, _stability]
+    judged.insert(0 if study.conclusions.regimes is Regimes.FOUND else len(judged), regime_findings.evidence)
+    parts = [_dependence, _clusters] if study.repeated else judged
     return [
         *(sentence for part in (*parts, _gap) for sentence in part(study)),
         "These are associations in this table, not effects of causes.",
@@ -71,14 +72,17 @@ def _separation(study: Study) -> Iterator[str]:
     if found is Separation.APART:
         yield f"The clusters are well separated. {versus}, and few rows lie between any two."
     elif found is Separation.LIKE_A_CLOUD:
-        yield f"The clusters are not well separated, so read them as regions of one population. {versus}."
+        yield f"{_ONE_POPULATION} {versus}."
     elif found is Separation.BY_CATEGORY:
         names = sorted(separation.defining_features(study)) or study.results["by_category"][0]["features"]
         yield f"The clusters lie apart only because they follow the levels of {in_words(names)}. {versus}."
     else:
         pairs = [f"{pair['a']} and {pair['b']}" for pair in separation.touching(study)]
         where = ", or ".join(pairs[:_MOST_PAIRS]) + (", among others" if len(pairs) > _MOST_PAIRS else "")
-        yield f"The clusters are not all well separated. {versus}, but no clear gap lies between clusters {where}."
+        if len(pairs) == len(study.results["valleys"]):
+            yield f"{_ONE_POPULATION} {versus}, but no clear gap lies between any two."
+        else:
+            yield f"The clusters are not all well separated. {versus}, but no clear gap lies between clusters {where}."
 
 
 def _levels(study: Study) -> Iterator[str]:

@@ -27,7 +27,7 @@ def p_value(p: float | None) -> str:
 
 
 def p_phrase(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+    return "p < 0.001" if p < 0.001 else "p > 0.999" if p > 0.999 else f"p = {p:.3f}"
 
 
 def in_words(items: list[str]) -> str:

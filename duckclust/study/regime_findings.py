@@ -11,7 +11,7 @@ _MOST_TERMS = 3
 _CLEAR = 3  # The standard errors by which a term's slopes must differ for it to be named.
 _NONE = "No hidden regimes show (classes of workers, each with its own equation, that the features do not reveal)."
 _UNTESTED = {
-    Regimes.TOO_FEW: "there are too few rows for each slope",
+    Regimes.TOO_FEW: "there are too few rows or units for them",
     Regimes.HEAPED: "too many wages are equal, or follow the equation exactly",
     Regimes.ABSORBED: "the fixed effects have too few rows each",
 }

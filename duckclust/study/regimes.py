@@ -14,7 +14,7 @@ from duckclust.study.records import LEVEL, Regimes, Row
 
 MOST_ROWS = 10_000
 
-_FEWEST_ROWS, _ROWS_A_TERM = 200, 20
+_FEWEST_ROWS, _ROWS_A_TERM, _FEWEST_UNITS = 200, 20, 100
 _MOST_CLASSES = 4
 _LEAST_SHARE, _LEAST_SIGMA = 0.1, 0.2  # Of the rows; and of the widest class's sigma.
 _GREATEST_HEAP = 0.15  # The share of rows with one wage, past which normal errors describe nothing.
@@ -49,7 +49,13 @@ def judge(q: Queries, contest: Contest | None) -> Regimes:
 
 def _has_room(q: Queries, contest: Contest) -> bool:
     width = sum(terms.width(term, q.study.variables) for term in q.narrow_regressors)
-    return width > 0 and min(contest.n, MOST_ROWS) >= max(_FEWEST_ROWS, 2 * width * _ROWS_A_TERM)
+    has_rows = min(contest.n, MOST_ROWS) >= max(_FEWEST_ROWS, 2 * width * _ROWS_A_TERM)
+    return width > 0 and has_rows and _units(q) >= _FEWEST_UNITS
+
+
+def _units(q: Queries) -> int:
+    """Those that the mixture takes."""
+    return min(q.units, q.units * MOST_ROWS // q.sampled)
 
 
 def _is_heaped(q: Queries) -> bool:
@@ -70,7 +76,7 @@ def _net(q: Queries, equation: str) -> None:
         SELECT *, true AS {q.names.own("all")}
         FROM sample JOIN (SELECT "row" AS {row}, error AS {error} FROM held_out_errors WHERE equation = '{equation}')
              USING ({row})
-        WHERE {unit} <= {q.units * MOST_ROWS // q.sampled}
+        WHERE {unit} <= {_units(q)}
         QUALIFY {column} > min({column}) OVER () AND {column} < max({column}) OVER ()""")  # fmt: skip
 
 

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import math
+from collections import defaultdict
 from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,9 +11,11 @@ from duckclust import plot
 from duckclust.errors import count
 from duckclust.palette import COLORS
 from duckclust.plot.rows import MOST_SHOWN
-from duckclust.study import pages
+from duckclust.sqltext import literal
+from duckclust.study import effects, pages
 from duckclust.study.numbers import in_words
 from duckclust.study.records import Study
+from duckclust.study.variables import YEAR
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +58,9 @@ def _method(study: Study) -> str:
         f"{count(sum(sizes.values()), 'row')} are split into {count(len(sizes), 'cluster')} by k-means, on the "
         f"combinations of {in_words(design.features)} that best separate low, middle and high {design.wage}. "
         f"Then {study.names.outcome} is regressed on {in_words(list(design.regressors) or ['those features'])} "
-        "in each cluster." + (f" Rows are weighted by {design.weights}." if design.weights else "")
+        "in each cluster"
+        + (f", with fixed effects for {in_words(list(design.absorb))}." if design.absorb else ".")
+        + (f" Rows are weighted by {design.weights}." if design.weights else "")
     )
 
 
@@ -65,7 +71,7 @@ def _segments(study: Study) -> list[_Figure]:
     scatter = plot.scatter(rows, x, y, sample=5000, ax=plot.figure(_WIDTH, 4).subplots(), **shared)
     histogram = plot.histogram(rows, design.wage, log=not design.logged, **shared)
     histogram.set_size_inches(_WIDTH, max(histogram.get_figheight(), 4))
-    profile = plot.profile(study.con.table("profile"), top=12)
+    profile = plot.profile(study.con.sql(f"FROM profile WHERE NOT list_contains({_dates(study)}, feature)"), top=12)
     if len(study.sizes) <= 4:
         profile.set_figwidth(_WIDTH + 0.4)
     axes = " ".join(_axis(study, component) for component in range(1, len(names.axes) + 1))
@@ -81,26 +87,41 @@ def _segments(study: Study) -> list[_Figure]:
 
 
 def _axis(study: Study, component: int) -> str:
-    """Its largest loadings, in words."""
-    rows = [row for row in study.results["loadings"] if row["component"] == component and row["std_loading"]]
-    rows.sort(key=lambda row: -abs(row["std_loading"]))
-    main = [row for row in rows[:3] if abs(row["std_loading"]) >= abs(rows[0]["std_loading"]) / 3]
-    rising, falling = ([row["feature"] for row in main if sign * row["std_loading"] > 0] for sign in (1, -1))
-    moves = [f"{verb} with {in_words(own)}" for verb, own in {"rises": rising, "falls": falling}.items() if own]
-    return f"{study.names.axes[component - 1]} {', and '.join(moves)}."
+    """Its largest loadings, in words. A category of several levels counts as one feature, with no direction."""
+    several = [own.name for own in study.variables.values() if own.holds == "category" and own.distinct > 2]
+    loadings: dict[str, list[float]] = defaultdict(list)
+    for row in study.results["loadings"]:
+        if row["component"] == component and row["std_loading"]:
+            name = next((name for name in several if row["feature"].startswith(f"{name}=")), row["feature"])
+            loadings[name].append(row["std_loading"])
+    sizes = {name: math.hypot(*own) for name, own in loadings.items()}
+    moves = defaultdict(list)
+    for name in sorted(sizes, key=sizes.__getitem__, reverse=True)[:3]:
+        if sizes[name] >= max(sizes.values()) / 3:
+            moves["varies" if name in several else "rises" if loadings[name][0] > 0 else "falls"].append(name)
+    said = ", and ".join(f"{verb} with {in_words(names)}" for verb, names in moves.items())
+    return f"{study.names.axes[component - 1]} {said}."
 
 
 def _slopes(study: Study, p_values: dict[str, float | None]) -> list[_Figure]:
     """A picture for each term, so that they can flow into one column on a phone."""
     clearest = sorted(p_values, key=lambda term: (term not in study.variables, _rank(p_values[term])))[:MOST_PANELS]
-    own, pooled = (study.con.table(name).to_arrow_table() for name in ("by_cluster", "pooled"))
+    step = f"if(list_contains({_dates(study)}, term), {YEAR}, 1)"
+    scaled = ", ".join(f"{step} * {name} AS {name}" for name in ("estimate", "conf_low", "conf_high"))
+    tables = (study.con.sql(f"SELECT * REPLACE ({scaled}) FROM {name}") for name in ("by_cluster", "pooled"))
+    own, pooled = (table.to_arrow_table() for table in tables)
     panels = []
     for term in filter(clearest.__contains__, p_values):
         ax = plot.figure(3.5, 0.7 + 0.27 * (min(len(study.sizes), MOST_SHOWN) + 1)).subplots()
         chart = plot.coefficients(own, pooled, terms=term, label=study.names.cluster, ax=ax)
         ax.set_xlabel("")
-        panels.append(_figure(chart, term, "")._replace(description=f"The coefficient of {term} in each cluster"))
+        title = f"{term}, a year later" if effects.is_date(study, term) else term
+        panels.append(_figure(chart, title, "")._replace(description=f"The coefficient of {term} in each cluster"))
     return panels
+
+
+def _dates(study: Study) -> str:
+    return literal([name for name in study.variables if effects.is_date(study, name)]) + "::VARCHAR[]"
 
 
 def _rank(p_value: float | None) -> float:

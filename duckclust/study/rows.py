@@ -12,6 +12,7 @@ FEWEST_ROWS = 40
 
 _LOGGED = re.compile(r"(?i)(log|ln)([_ .(]|wage|pay|earn|sal|inc)|l(wage|salary|earn\w*|pay)\d*$|.*[_ .](log|ln)$")
 _HIGHEST_LOG = 30
+_MOST_LEVELS = 100
 _SAME_AS_WAGE = 0.995
 
 
@@ -69,6 +70,16 @@ def choose(q: Queries) -> None:
         )  # No code.
     _refuse_a_false_log(q)
     _refuse_the_wage_as_a_feature(q)
+
+
+def absorb_wide_categories(q: Queries) -> None:
+    """Hundreds of job titles make no table of slopes. As fixed effects they leave the other estimates as they were."""
+    design, found = q.design, q.study.variables
+    given = terms.columns_of(q.regressors)
+    wide = [name for name in given if found[name].holds == "category" and found[name].distinct > _MOST_LEVELS]
+    if wide and wide != given and not design.regressors:
+        q.study.design = dataclasses.replace(design, absorb=(*design.absorb, *wide))
+        q.regressors = terms.plain(name for name in given if name not in wide)
 
 
 def _reasons(q: Queries) -> list[tuple[str, str]]:

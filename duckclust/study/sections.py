@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date, timedelta
 
+from duckclust.errors import listing
 from duckclust.functions.regression.equation import rebased
-from duckclust.study import check_sections, regime_findings
+from duckclust.study import check_sections, effects, regime_findings
 from duckclust.study.numbers import MISSING, estimate, in_words, number, p_value, plain
 from duckclust.study.records import Row, Section, Slopes, Study
-from duckclust.study.variables import Variable
+from duckclust.study.variables import YEAR, Variable
 
 _MANY_LEVELS, _LEVELS_SHOWN = 30, 12
-_MOST_LOADINGS = 15
+_MOST_LOADINGS = 20
 
 
 def build(study: Study) -> list[Section]:
@@ -125,24 +126,27 @@ def _coefficients(study: Study) -> Section:
     def cell(row: Row | None) -> str:
         if not row:
             return MISSING
-        return estimate(row["estimate"], row["std_error"]) + (
-            "*" if (row.get("cluster"), row["term"]) in starred else ""
-        )
+        return _effect(study, row) + ("*" if (row.get("cluster"), row["term"]) in starred else "")
 
-    hidden = _minor_levels(study)
     terms = [row["term"] for row in results["pooled"]]
+    hidden = _minor_levels(study).intersection(terms)
     rows = [
         [pooled["term"], *(cell(own.get((cluster, pooled["term"]))) for cluster in sizes), cell(pooled)]
         for pooled in results["pooled"]
-        if pooled["term"] not in hidden
+        if pooled["term"] not in hidden and pooled["estimate"] is not None
     ] + _fits(study)
     header = ["term", *(f"cluster {c}" for c in sizes), "pooled"]
     if tests:
         rows.insert(len(rows) - len(_fits(study)), ["(all slopes)", *[""] * (len(sizes) + 1)])
         header += ["p", "Holm p"]
         rows = [row + _tested(tests.get(row[0])) for row in rows]
-    note = " ".join(_coefficient_notes(study, terms, bool(starred))) + _hidden_note(len(hidden.intersection(terms)))
+    note = " ".join(_coefficient_notes(study, terms, bool(starred))) + _hidden_note(len(hidden))
     return Section(f"Regression of {study.names.outcome}", header, rows, note.strip())
+
+
+def _effect(study: Study, row: Row) -> str:
+    step = YEAR if effects.is_date(study, row["term"]) else 1
+    return estimate(*(row[name] and step * row[name] for name in ("estimate", "std_error")))
 
 
 def _tested(test: Row | None) -> list[str]:
@@ -160,6 +164,10 @@ def _coefficient_notes(study: Study, terms: list[str], starred: bool) -> Iterato
         yield "Here one equation for everyone accounts for the small p-values."
     if design.absorb:
         yield f"There are fixed effects for {in_words(list(design.absorb))}."
+    if any(effects.is_date(study, term) for term in terms):
+        yield "The coefficient of a date is for a year."
+    if lost := [row["term"] for row in study.results["pooled"] if row["estimate"] is None]:
+        yield f"Constant, or explained by the rest, and so not shown: {listing(lost, 4)}."
     levels = [(row["feature"], row["level"]) for row in study.results["profile"] if row["level"] is not None]
     fitted = {feature for feature, level in levels if f"{feature}={level}" in terms}
     named = dict.fromkeys(f"{feature}={level}" for feature, level in levels if feature in fitted)

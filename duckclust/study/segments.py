@@ -10,8 +10,9 @@ from duckclust.study.queries import Queries, call, listed
 MOST_K = 8
 MOST_SAMPLED = 50_000
 
-_LARGE = 100_000  # Above this many rows, fewer resamples say enough.
-_MOST_GAP_LEVELS = 500
+_MANY_ROWS, _MANY_CELLS = 100_000, 5_000_000  # Above either, fewer resamples must do.
+_LARGE_UNIT = 100
+_MOST_GAP_LEVELS = 1400
 _INFERENCE = "std_error", "statistic", "p_value", "conf_low", "conf_high", "df"
 
 
@@ -36,7 +37,9 @@ def describe(q: Queries) -> None:
     options = {"weights": design.weights, "categorical": q.categories(described)}
     profile = call("cluster_profile", "segments", described, q.names.cluster, **options)
     q.result("profile", "Who is in each cluster.", f"FROM {profile}")
-    options["categorical"] = q.categories(design.features)
+    options["categorical"] = q.categories(design.features) + [
+        name for name in design.features if q.study.variables[name].is_indicator
+    ]
     descriptions = call("describe_clusters", "segments", design.features, q.names.cluster, **options)
     q.result("descriptions", "What sets each apart.", f"FROM {descriptions}")
 
@@ -56,21 +59,28 @@ def regress(q: Queries) -> None:
 
 
 def sample(q: Queries) -> None:
-    """Makes `sample`, for the checks that gain nothing from more rows. It has whole units, in a random order."""
-    design, unit = q.design, q.names.own("unit")
-    rank = f"dense_rank() OVER (ORDER BY {identifier(design.unit)})" if design.unit else None
-    rank = rank or f"row_number() OVER (ORDER BY {listed(q.columns)})"
-    share = f" WHERE hash({unit}, {design.seed}) % {q.n} < {MOST_SAMPLED}" if q.n > MOST_SAMPLED else ""
+    """Makes `sample`, for the checks that gain nothing from more rows. Its units are numbered in a random order."""
+    design, unit, rank = q.design, q.names.own("unit"), q.names.own("rank")
+    by_row = f"row_number() OVER (ORDER BY {listed(q.columns)})"
+    by_unit = f"dense_rank() OVER (ORDER BY {identifier(design.unit)})" if design.unit else rank
+    drawn = rank if _has_large_units(q) else unit
+    share = f" WHERE hash({drawn}, {design.seed}) % {q.n} < {MOST_SAMPLED}" if q.n > MOST_SAMPLED else ""
     q.make("sample", "The rows for the checks, numbered in a random order that does not depend on the file's.", f"""
         SELECT * REPLACE (dense_rank() OVER (ORDER BY hash(hash({unit}), {design.seed}), {unit}) AS {unit})
-        FROM (SELECT *, {rank} AS {unit} FROM segments){share}""")  # fmt: skip
+        FROM (SELECT *, {by_unit} AS {unit}
+              FROM (SELECT *, {by_row} AS {rank} FROM segments)){share}""")  # fmt: skip
     [(q.sampled, q.units)] = q.fetch(f"SELECT count(*), coalesce(max({unit}), 0) FROM sample")
 
 
 def resample(q: Queries) -> None:
     design = q.design
     axes = {"target": design.wage, "bins": 3, "components": len(q.names.axes), "order_by": design.wage}
-    rows = {"resamples": 20 if q.n > _LARGE else 50, "weights": design.weights, "unit": design.unit}
+    cells = q.n * sum(q.study.variables[name].width for name in design.features)
+    rows = {
+        "resamples": 20 if q.n > _MANY_ROWS or cells > _MANY_CELLS else 50,
+        "weights": design.weights,
+        "unit": design.unit,
+    }
     options = axes | rows | {"seed": design.seed, "categorical": q.categories(design.features)}
     stability = call("stability", "workers", q.k, design.features, **options)
     q.result("stabilities", "The bootstrap, with the bands and axes fitted again each time.", f"FROM {stability}")
@@ -86,7 +96,7 @@ def decompose(q: Queries, split: str) -> None:
     for name in absorbed:
         if q.fetch(f"SELECT count(DISTINCT {identifier(name)}) > {_MOST_GAP_LEVELS} FROM workers") == [(True,)]:
             raise DuckclustError(
-                f"--gap takes fixed effects of up to {_MOST_GAP_LEVELS} levels, and {name!r} has more."
+                f"--gap takes fixed effects of up to {_MOST_GAP_LEVELS:,} levels, and {name!r} has more."
             )
     categories = list(dict.fromkeys(q.categories(terms.columns_of(x)) + absorbed))
     options = {"split": split, "absorb": None, "categorical": categories}
@@ -97,6 +107,12 @@ def decompose(q: Queries, split: str) -> None:
         SELECT {identifier(cluster)}, component, term, std_error,
                if(group_b = (SELECT any_value(group_b) FROM gap), estimate, -estimate) AS estimate
         FROM ({_honest(q, own, ("std_error",))})""")  # fmt: skip
+
+
+def _has_large_units(q: Queries) -> bool:
+    """People are sampled whole. States would leave too few that way, so each gives some of its rows."""
+    unit = q.design.unit
+    return bool(unit and q.fetch(f"SELECT count(DISTINCT {identifier(unit)}) FROM workers")[0][0] * _LARGE_UNIT < q.n)
 
 
 def _honest(q: Queries, result: str, inference: tuple[str, ...]) -> str:

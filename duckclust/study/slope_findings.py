@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from duckclust.errors import count
 from duckclust.study import effects
 from duckclust.study.held_out import CLUSTERED, POOLED, Contest
-from duckclust.study.numbers import p_phrase, per_cent
+from duckclust.study.numbers import in_words, p_phrase, per_cent
 from duckclust.study.records import LEVEL, Slopes, Study
 
 _MOST_TERMS = 4
@@ -44,7 +44,8 @@ def _joint_test(study: Study) -> Iterator[str]:
     *tests, joint = study.results["tests"]
     found, test = study.conclusions.slopes, f"joint test, {p_phrase(joint['p_value'])}"
     if found is Slopes.SEGMENTS:
-        yield f"The slopes differ between the clusters ({test}). {_differing(study)}"
+        yield f"The slopes differ between the clusters ({test})."
+        yield from _differing(study)
     elif found in (Slopes.ALIKE, Slopes.LEVELS_ONLY):
         possible = (len(study.sizes) - 1) * sum(row["term"] != "(intercept)" for row in tests)
         partly = f" Only {joint['df']} of the {possible} comparisons could be made." if joint["df"] < possible else ""
@@ -56,21 +57,18 @@ def _joint_test(study: Study) -> Iterator[str]:
         )
 
 
-def _differing(study: Study) -> str:
+def _differing(study: Study) -> Iterator[str]:
     tests = [row for row in study.results["tests"][:-1] if effects.has_meaning(study, row["term"])]
     clear = sorted((row for row in tests if row["p_holm"] is not None and row["p_holm"] < LEVEL), key=_clearest)
     if not clear:
-        return "After Holm's correction for testing several terms, no single one accounts for that."
-    said = []
+        yield "After Holm's correction for testing several terms, no single one accounts for that."
     for test in clear[:_MOST_TERMS]:
         own = [row for row in study.results["by_cluster"] if row["term"] == test["term"]]
         own = [row for row in own if row["estimate"] is not None and row["reference"] == test["reference"]]
-        some = "" if len(own) == len(study.sizes) else f" (clusters {', '.join(str(row['cluster']) for row in own)})"
-        said.append(effects.phrase(study, test["term"], [row["estimate"] for row in own], test["reference"]) + some)
-    more = (
-        f" {count(len(clear) - len(said), 'other term')} also passed Holm's correction." if clear[len(said) :] else ""
-    )
-    return f"In clusters 1 to {len(study.sizes)}, pay differs by {'; '.join(said)}.{more}"
+        effect = effects.phrase(study, test["term"], [row["estimate"] for row in own], test["reference"])
+        yield f"In clusters {in_words([str(row['cluster']) for row in own])}, pay differs by {effect}."
+    if rest := clear[_MOST_TERMS:]:
+        yield f"The table of regressions has {count(len(rest), 'more term')} with a Holm p below {LEVEL}."
 
 
 def _clearest(test: dict[str, float]) -> tuple[bool, float]:
@@ -84,12 +82,13 @@ def _held_out(study: Study) -> Iterator[str]:
         return
     own, rival = contest.best(CLUSTERED), contest.best(POOLED[:2] if contest.clusters_win else POOLED)
     change = contest.rmse[own] / contest.rmse[rival] - 1
-    size = f"their root mean squared error is {per_cent(change)} {'larger' if change > 0 else 'smaller'}"
+    size = f"{per_cent(change)} {'larger' if change > 0 else 'smaller'}" if abs(change) >= 0.001 else "about the same"
     if contest.clusters_win:
         how = "predict better than"
     else:
         how = "predict no better than" if change >= 0 else "are not clearly better than"
-    yield f"On held-out rows, regressions by cluster {how} {_RIVALS[rival]}: {size}."
+    said = f"On held-out rows, regressions by cluster {how} {_RIVALS[rival]}"
+    yield f"{said}: their root mean squared error is {size}."
 
 
 def _scale(study: Study) -> Iterator[str]:
@@ -112,8 +111,10 @@ def _scale(study: Study) -> Iterator[str]:
 def _suggestion(study: Study) -> Iterator[str]:
     found = study.conclusions
     if found.slopes is Slopes.CURVE:
-        categories = f" --categories {_flag([*study.design.categories, *found.categories])}" if found.categories else ""
-        yield f"To fit the curve, pass --regressors {_flag(found.regressors)}{categories}"
+        categories = [*study.design.categories, *found.categories] if found.categories else []
+        flags = {"--regressors": found.regressors, "--categories": categories, "--absorb": list(study.design.absorb)}
+        given = " ".join(f"{flag} {_flag(items)}" for flag, items in flags.items() if items)
+        yield f"To fit the curve, run the study again with:\n{given}"
 
 
 def _flag(items: list[str]) -> str:

@@ -8,6 +8,7 @@ import duckdb
 
 from duckclust.sqltext import identifier, is_quantity
 
+YEAR = 365.25  # A date is a number of days, and its effect is shown for a year.
 NARROW = 12  # The most levels of a category that enters products with other terms.
 
 _CODED = re.compile(
@@ -35,6 +36,11 @@ class Variable:
     @property
     def is_category(self) -> bool:
         return self.holds == "category" or self.looks_coded
+
+    @property
+    def is_indicator(self) -> bool:
+        """A flag that is written as 0 and 1."""
+        return self.holds == "number" and (self.low, self.high, self.distinct) == (0, 1, 2)
 
     @property
     def is_narrow(self) -> bool:

@@ -22,7 +22,7 @@ from benchmarks.error_rates.study import (
     survey,
     widening,
 )
-from duckclust.study import analysis
+from duckclust.study import analysis, segments
 from duckclust.study.records import StudyDesign
 
 FEATURES = "educ,exper,flag"
@@ -60,7 +60,7 @@ def test_a_curve_names_no_term_and_its_regressors_remove_the_differences(studied
     assert "curved" in found["answer"] and "for each unit of" not in found["text"]
     assert found["suggested"]["regressors"] == ["educ", "exper", "flag", "exper^2"]
     [advice] = [sentence for sentence in found["findings"] if "--regressors" in sentence]
-    again = studied(table, FEATURES, *shlex.split(advice.partition(" pass ")[2]))
+    again = studied(table, FEATURES, *shlex.split(advice.partition("\n")[2]))
     assert "no differences" in again["answer"] and "for each unit of exper" not in again["text"]
 
 
@@ -164,6 +164,19 @@ def test_errors_of_any_shape_under_a_top_code_are_no_regimes(studied, rng, error
     y = mincer(workers) + errors(rng, workers)
     found = studied(paid(workers, y.clip(upper=y.quantile(0.9))), FEATURES)
     assert found["verdicts"]["hidden_regimes"] is False and found["tables"]["mixture"][0]["k"] == 2
+
+
+def test_a_sample_keeps_every_large_unit_and_small_ones_whole(con, monkeypatch):
+    monkeypatch.setattr(segments, "MOST_SAMPLED", 600)
+    con.execute("CREATE TABLE source AS SELECT *, id % 25 AS state, (id - 1) // 3 AS home FROM sample_wages(3000)")
+    sizes = {}
+    for unit in "state", "home":
+        con.begin()
+        analysis.run(con, StudyDesign("wage", ["education", "experience"], unit=unit), "")
+        sizes[unit] = frame(con, "FROM sample").groupby(unit).size()
+        con.rollback()
+    assert len(sizes["state"]) == 25 and set(sizes["home"]) == {3}
+    assert [own.sum() for own in sizes.values()] == pytest.approx([600, 600], rel=0.2)
 
 
 def test_too_few_rows_give_no_verdict(studied, con):

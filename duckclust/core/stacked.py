@@ -43,7 +43,7 @@ class Stack(NamedTuple):
         return cls(shape, table, np.hstack([unseen[:, layout.dense], unseen]))
 
 
-def _row(fit: Linear | Centers, layout: Layout) -> tuple:  # type: ignore[type-arg]
+def _row(fit: Linear | Centers, layout: Layout) -> tuple:
     if isinstance(fit, Linear):
         tiled = fit.tiled(layout)
         return LINEAR, tiled.center, tiled.offset, tiled.weights, tiled.levels

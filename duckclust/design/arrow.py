@@ -18,6 +18,13 @@ from duckclust.errors import DuckclustError
 UNSIGNED = pa.decimal256(39, 0)
 
 _arrow_type = functools.cache(pa.from_numpy_dtype)
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_DECIMALS = pa.decimal32(1), pa.decimal64(1), pa.decimal128(1), pa.decimal256(1)
+_NUMBERS = {
+    kind.id for kind in (*map(pa.type_for_alias, [*_INTEGERS, "bool", "float16", "float", "double"]), *_DECIMALS)
+}
+_TEXTS = {kind.id for kind in (pa.string(), pa.large_string(), pa.string_view())}
+_LISTS = {kind(pa.null()).id for kind in (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)}
 _TICKS_A_DAY = {"s": 86_400.0, "ms": 8.64e7, "us": 8.64e10, "ns": 8.64e13}
 
 
@@ -90,9 +97,7 @@ def all_finite(array: pa.Array) -> bool:
 
 
 def is_number(kind: pa.DataType) -> bool:
-    return any(
-        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    )
+    return kind.id in _NUMBERS
 
 
 def is_moment(kind: pa.DataType) -> bool:
@@ -100,7 +105,7 @@ def is_moment(kind: pa.DataType) -> bool:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    return any(test(kind) for test in (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view))
+    return kind.id in _TEXTS
 
 
 def is_category(kind: pa.DataType) -> bool:
@@ -108,8 +113,7 @@ def is_category(kind: pa.DataType) -> bool:
 
 
 def is_vector(kind: pa.DataType) -> bool:
-    lists = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list, pa.types.is_list_view
-    return any(test(kind) for test in (*lists, pa.types.is_large_list_view))
+    return kind.id in _LISTS or pa.types.is_fixed_size_list(kind)
 
 
 def numbers(array: pa.Array) -> np.ndarray:

@@ -3,8 +3,6 @@
 import ctypes
 import dataclasses
 import traceback
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,13 +38,14 @@ class Plain:
             api.scalar_function_set_error(info, message.encode(errors="replace"))
 
     def handle(self, info: int, chunk: int, out: int) -> None:
-        self.returns.write(self.apply(converter.columns(chunk)), out)
+        self.apply(converter.columns(chunk), out)
 
-    def apply(self, columns: list[pa.Array]) -> pa.Array:
+    def apply(self, columns: list[pa.Array], out: int) -> None:
         if self.udf.arrow:
-            return self.udf.function(*columns)
-        rows = zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in columns), strict=True)
-        return _FROM_VALUES[self.udf.returns]([self.udf.function(*row) for row in rows])
+            self.returns.write(self.udf.function(*columns), out)
+            return
+        for i, row in enumerate(zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in columns), strict=True)):
+            _put(out, i, self.udf.function(*row))
 
 
 class Open(Plain):
@@ -59,7 +58,7 @@ class Open(Plain):
         text, given = converter.columns(chunk)
         lease = udfs.open_with(text, given, settings.parse(lambda name: _setting(context, name)))
         Cell.from_address(api.scalar_function_get_bind_data(info)).hold(lease)
-        self.returns.write(lease, out)
+        _numbers(out, len(lease))[:] = arrow.raw(lease)
 
 
 @dataclasses.dataclass
@@ -112,12 +111,12 @@ class Sink(Plain):
 
 
 class Fit(Plain):
-    def apply(self, columns: list[pa.Array]) -> pa.Array:
+    def apply(self, columns: list[pa.Array], out: int) -> None:
         for row in columns[0].drop_null().to_pylist():
             running = jobs.holding(row)
             with udfs.speaking_as(running.job.call.function):
                 running.hosted.finish(running)
-        return super().apply(columns)
+        super().apply(columns, out)
 
 
 class Fetch(Plain):
@@ -195,11 +194,6 @@ BY_ROLE: dict[udfs.Part, type[Plain]] = {
     "score": Score,
 }
 
-_FROM_VALUES: dict[str, Callable[[list[Any]], pa.Array]] = {
-    "VARCHAR": arrow.from_texts,
-    "BIGINT": lambda values: arrow.from_numpy(np.array(values, np.int64)),
-}
-
 
 def _state(info: int) -> Cell:
     return Cell.from_address(api.scalar_function_get_state(info))
@@ -208,6 +202,17 @@ def _state(info: int) -> Cell:
 def _numbers(vector: int, n: int) -> np.ndarray:
     """A view of a BIGINT vector."""
     return np.frombuffer(memoryview(_Numbers.from_address(api.vector_get_data(vector))), np.int64, n)
+
+
+def _put(vector: int, i: int, value: str | int | None) -> None:
+    if value is None:
+        api.vector_ensure_validity_writable(vector)
+        api.validity_set_row_invalid(api.vector_get_validity(vector), i)
+    elif isinstance(value, str):
+        text = value.encode()
+        api.vector_assign_string_element_len(vector, i, text, len(text))
+    else:
+        _numbers(vector, i + 1)[i] = value
 
 
 def _first_argument(chunk: int) -> np.ndarray:

@@ -14,23 +14,23 @@ BLANK, DOUBLE, ORDINAL, LIST = range(4)  # The kinds of result column.
 READ_AS_NUMBERS = api.DOUBLE, api.FLOAT, api.BIGINT, api.INTEGER
 
 
-class Scorer(  # type: ignore[misc]
-    record(
-        "ticket",
-        "given",
-        "inputs",
-        "n_inputs",
-        "outputs",
-        "n_outputs",
-        "x",
-        "table",
-        "fits",
-        "length",
-        "unseen",
-        "last",
-        *stacked.Shape._fields,
-    )
-):
+_FIELDS = (
+    "ticket",
+    "given",
+    "inputs",
+    "n_inputs",
+    "outputs",
+    "n_outputs",
+    "x",
+    "table",
+    "fits",
+    "length",
+    "unseen",
+    "last",
+)
+
+
+class Scorer(record(*_FIELDS, *stacked.Shape._fields)):  # type: ignore[misc]
     """One thread's view of a `Stack`. `given` says that Python has filled the rows of `x` that memos stand for."""
 
 

@@ -75,7 +75,7 @@ def main() -> None:
     rng, n, starts = np.random.default_rng(0), 4_000_000, [1.0] * CORES
     x = rng.normal(size=(n, 8))
     rows, pieces = Rows.of(x), list(x.reshape(64, -1))
-    polisher, start = Polisher(rows, Block.of(x[:99])), Solution(x[:8].copy(), 0.0, 0, False)
+    polisher, start = Polisher(rows, lambda: Block.of(x[:99])), Solution(x[:8].copy(), 0.0, 0, False)
     print("| Kernel | Billions a second | Reached | A loop that does nothing else | Share |\n|---|---|--:|--:|--:|")
     sweeps = rate(n * 9 * 8, lambda: polisher.finish(start, 0, 0.0))
     line("A k-means sweep, 4M x 8, k = 8", "Bytes", sweeps, rate(x.nbytes, lambda: threads.run(read, pieces)))

@@ -22,6 +22,14 @@ def wages(rng: np.random.Generator, n: int, d: int, k: int) -> np.ndarray:
     return np.column_stack(columns[:d]).astype(float)
 
 
+def embeddings(rng: np.random.Generator, n: int, d: int, k: int) -> np.ndarray:
+    """Unit vectors with a falling spectrum, from 4 k overlapping topics of falling size."""
+    odds = np.arange(1, 4 * k + 1) ** -0.7
+    x = 0.7 * rng.normal(size=(4 * k, d))[rng.choice(4 * k, n, p=odds / odds.sum())] + rng.normal(size=(n, d))
+    x = (x / np.sqrt(np.arange(1, d + 1))) @ np.linalg.qr(rng.normal(size=(d, d)))[0]
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
 @functools.cache
 def from_file(path: str) -> np.ndarray:
     """The complete rows of a file's numeric columns, without its `id`."""
@@ -32,7 +40,7 @@ def from_file(path: str) -> np.ndarray:
 def table(kind: str, n: int, d: int, k: int, seed: int, extras: tuple[str, ...] = ()) -> pa.Table:
     """The features, and any of: y, g (8 groups), label, w, job (a category), text (4 wide columns)."""
     rng = np.random.default_rng(seed)
-    synthetic = {"blobs": blobs, "wages": wages}.get(kind)
+    synthetic = {"blobs": blobs, "wages": wages, "embeddings": embeddings}.get(kind)
     x = synthetic(rng, n, d, k) if synthetic else rng.permutation(from_file(kind))[:n]
     z = (x - x.mean(axis=0)) / x.std(axis=0)
     makers = {

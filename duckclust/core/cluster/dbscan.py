@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.cluster import wide_dbscan
 from duckclust.core.cluster.eps import choose_eps
 from duckclust.core.cluster.neighbors import Cloud
 from duckclust.core.kernels import kdtree, unionfind, walk
@@ -43,18 +44,27 @@ def dbscan(x: Floats, eps: float | None, min_points: int, metric: Metric) -> Dbs
     """For scaled rows. Without `eps`, it is chosen from the rows."""
     cloud = Cloud.of(x, metric)
     eps = choose_eps(cloud, min_points) if eps is None else eps
-    tree, n = cloud.tree, len(cloud.x)
+    if isinstance(cloud.index, Tree):
+        labels, roles = _label(cloud.index.order, *_search(cloud.index, cloud.copies, metric, eps, min_points))
+    else:
+        found = wide_dbscan.search(cloud.index, cloud.copies, metric.limit(eps), min_points)
+        labels, roles = _label(np.arange(len(cloud.x)), *found)
+    return Dbscan(labels[cloud.inverse], roles[cloud.inverse], eps)
+
+
+def _search(tree: Tree, copies: Ints, metric: Metric, eps: float, min_points: int) -> tuple[Floats, Ints]:
+    """By row of the tree: the root of each core row, and the nearest core row of each border row."""
+    n = len(copies)
     cores, fringe = np.zeros((2, len(tree.start)), np.int64)
     links = _Links(metric.limit(eps), metric.l1, cores, fringe, np.zeros(n, np.int64), np.arange(n))
-    copies = cloud.copies[tree.order]
+    copies = copies[tree.order]
     walk.each_leaf(_find_cores, tree, links, copies, _repeated(tree, copies), min_points)
     for quick in (True, False):  # One link a leaf joins most of a cluster, and then whole nodes can be skipped.
         sole = kdtree.sole_by_node(tree, _roots(links))
         walk.each_leaf(_link, tree, links, sole, quick)
     nearest = np.full(n, -1)
     walk.each_leaf(_find_borders, tree, links, sole, nearest)
-    labels, roles = _label(tree.order, _roots(links), nearest)
-    return Dbscan(labels[cloud.inverse], roles[cloud.inverse], eps)
+    return _roots(links), nearest
 
 
 @kernel
@@ -71,7 +81,7 @@ def _repeated(tree: Tree, copies: Ints) -> Ints:
 
 @kernel
 def _find_cores(
-    tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, copies: Ints, repeated: Ints, need: int
+    tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, copies: Ints, repeated: Ints, need: int
 ) -> None:
     """Fill in `cores`, `fringe` and `group`. A row leaves the search once it has found enough."""
     bounds, found = np.full(LEAF, links.limit), np.empty(LEAF, np.int64)
@@ -140,7 +150,7 @@ def _roots(links: _Links) -> Floats:
 
 
 @kernel
-def _link(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, sole: Floats, quick: bool) -> None:
+def _link(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, sole: Floats, quick: bool) -> None:
     """Link each leaf's core rows to those of earlier leaves or, if `quick`, of the first such leaf in reach."""
     bounds = np.full(LEAF, links.limit)
     for leaf in leaves:
@@ -191,7 +201,7 @@ def _link_leaves(tree: Tree, links: _Links, start: int, rows: int, node: int, al
 
 
 @kernel
-def _find_borders(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, sole: Floats, out: Ints) -> None:
+def _find_borders(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, sole: Floats, out: Ints) -> None:
     """For each row that is not core, the nearest core row within eps: on a tie, the first in ascending order."""
     bounds = np.empty(LEAF)
     for leaf in leaves:

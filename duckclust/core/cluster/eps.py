@@ -52,7 +52,7 @@ def choose_eps(cloud: Cloud, min_points: int) -> float:
 
 def _best_cut(cloud: Cloud, core: Floats, min_size: float) -> tuple[float, float]:
     """Its radius and its plain DBCV. Components below `min_size` count as noise."""
-    a, b, rdist = spanning_tree(cloud.x, cloud.metric, core, cloud.tree)
+    a, b, rdist = spanning_tree(cloud.x, cloud.metric, core, cloud.index)
     length = cloud.metric.distance(rdist)
     merges = _Merges(*_single_linkage(a, b, length, cloud.copies))
     separation = _separation(merges, length, min_size)

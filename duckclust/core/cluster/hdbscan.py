@@ -71,7 +71,7 @@ def hdbscan(x: Floats, min_cluster_size: int, min_points: int, metric: Metric) -
     need_rows(len(x), min_points, f"min_points {min_points:,} (by default min_cluster_size)")
     cloud = Cloud.of(x, metric)
     core = cloud.reach(min_points)
-    a, b, rdist = spanning_tree(cloud.x, metric, core, cloud.tree)
+    a, b, rdist = spanning_tree(cloud.x, metric, core, cloud.index)
     with np.errstate(divide="ignore", over="ignore"):
         edge_lambda = 1 / metric.distance(rdist)
         core_lambda = 1 / metric.distance(core)

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.kernels import kdtree, walk
+from duckclust.core.cluster import wide
+from duckclust.core.cluster.wide import Wide, measure, next_near
+from duckclust.core.kernels import walk
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
@@ -22,23 +24,26 @@ MOST_NEIGHBORS = 100_000  # A thread holds 1 kB of candidates for each.
 
 @dataclass(frozen=True)
 class Cloud:
-    """The distinct rows of a table, in a k-d tree."""
+    """The distinct rows of a table, ready to be searched."""
 
     x: Floats  # Ascending.
     copies: Ints
     inverse: Ints  # For each row of the table, its distinct row.
-    tree: Tree
+    index: Tree | Wide
     metric: Metric
 
     @classmethod
     def of(cls, x: Floats, metric: Metric) -> "Cloud":
         unique, inverse = distinct(x)
-        return cls(unique, np.bincount(inverse), inverse, kdtree.build(unique), metric)
+        return cls(unique, np.bincount(inverse), inverse, wide.index(unique, metric), metric)
 
     def reach(self, points: int) -> Floats:
         """For each distinct row, the least rdist that takes in this many rows, itself and its copies included."""
         rdists = np.empty(len(self.x))
-        walk.each_leaf(_reach, self.tree, self.copies[self.tree.order], points, self.metric.l1, rdists)
+        if isinstance(self.index, Tree):
+            walk.each_leaf(_reach, self.index, self.copies[self.index.order], points, self.metric.l1, rdists)
+        else:
+            wide.each_strip(_reach_wide, self.index, np.arange(len(self.x)), self.copies, points, rdists)
         return rdists
 
 
@@ -63,7 +68,9 @@ def _radius(rdists: Floats, metric: Metric) -> Floats:
 
 
 @kernel
-def _reach(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats) -> None:
+def _reach(
+    tree: Tree, leaves: Ints, stack: Floats, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats
+) -> None:
     room = min(2 * need, len(copies)) + LEAF
     rdists, counts, scanned = np.empty((LEAF, room)), np.empty((LEAF, room), np.int64), np.empty(LEAF)
     bounds, size, lacking = np.empty(LEAF), np.empty(LEAF, np.int64), np.empty(LEAF, np.int64)
@@ -96,6 +103,24 @@ def _reach(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, nee
             if lacking[r] < need:
                 bounds[r] = _keep_nearest(rdists, counts, r, size[r], need)[0]
             out[tree.order[start + r]] = bounds[r]
+
+
+@kernel
+def _reach_wide(index: Wide, rows: Ints, products: np.ndarray, copies: Ints, need: int, out: Floats) -> None:
+    room = min(2 * need, len(copies))
+    rdists, counts = np.empty((1, room)), np.empty((1, room), np.int64)
+    for r, i in enumerate(rows):
+        bound = np.inf
+        for exactly in (False, True):
+            size, lacking, j = 0, need, next_near(index, i, products, r, 0, bound)
+            while j < len(copies):
+                rdists[0, size], counts[0, size] = measure(index, i, j, products[r, j], exactly), copies[j]
+                size, lacking = size + 1, lacking - copies[j]
+                j = next_near(index, i, products, r, j + 1, bound)
+                if lacking <= 0 or j == len(copies):
+                    kept, size = _keep_nearest(rdists, counts, 0, size, need)
+                    bound, lacking = min(bound, kept), need
+        out[i] = bound
 
 
 @inline

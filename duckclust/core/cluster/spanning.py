@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
+from duckclust.core.cluster import wide, wide_spanning
+from duckclust.core.cluster.forest import NOBODY, Forest
+from duckclust.core.cluster.wide import Wide
 from duckclust.core.kernels import kdtree, threads, unionfind, walk
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.kdtree import LEAF, Tree
 from duckclust.core.kernels.simd import LANES, Vec, at_most, greater, if_less, item, least, lesser, load, splat
 
-_NOBODY = -1
 _FARTHEST = float(np.finfo(np.float64).max)
 
 
@@ -26,32 +28,26 @@ class Edges(NamedTuple):
     rdist: Floats
 
 
-class _Forest(NamedTuple):
-    """By row of the k-d tree. The doubles are padded for vector loads."""
-
-    core: Floats
-    component: Floats  # Its root row.
-    outsider: Ints  # The nearest row of another component, where that is known.
-    rdist: Floats  # The rdist to it, or else a lower bound.
-    bound: Floats  # By component: the rdist of some edge out of it. Threads race to lower it, and any value will do.
-
-
-def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, tree: Tree | None = None) -> Edges:
+def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, index: Tree | Wide | None = None) -> Edges:
     """The n - 1 edges over distinct rows, with a < b, sorted by rdist, a and b.
 
     With `core`, an rdist for each row, an edge is no shorter than that of either end (mutual reachability).
     """
-    tree = tree or kdtree.build(x)
-    n = len(x)
+    n, index = len(x), index or wide.index(x, metric)
+    order = index.order if isinstance(index, Tree) else np.arange(n)
+    lists = wide_spanning.Lists.empty(0 if isinstance(index, Tree) else n)
     floor = np.full(n + LEAF, np.inf)  # No edge reaches the padding.
-    floor[:n] = 0.0 if core is None else core[tree.order]
-    forest = _Forest(floor, np.arange(float(n + LEAF)), np.full(n, _NOBODY), floor.copy(), np.full(n, _FARTHEST))
+    floor[:n] = 0.0 if core is None else core[order]
+    forest = Forest(floor, np.arange(float(n + LEAF)), np.full(n, NOBODY), floor.copy(), np.full(n, _FARTHEST))
     edges = Edges(np.empty(n - 1, np.int64), np.empty(n - 1, np.int64), np.empty(n - 1))
     parent, found = np.arange(n), 0
     while found < n - 1:
         threads.checkpoint()
-        walk.each_leaf(_search, tree, forest, kdtree.sole_by_node(tree, forest.component), metric.l1)
-        found = _join(tree.order, forest, parent, edges, found)
+        if isinstance(index, Tree):
+            walk.each_leaf(_search, index, forest, kdtree.sole_by_node(index, forest.component), metric.l1)
+        else:
+            wide_spanning.search(index, forest, lists)
+        found = _join(order, forest, parent, edges, found)
         unionfind.flatten(parent)
         _next_round(forest, parent)
     return _sorted(edges)
@@ -71,7 +67,7 @@ def _sorted(edges: Edges) -> Edges:
 
 
 @kernel
-def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: _Forest, sole: Floats, l1: bool) -> None:
+def _search(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, forest: Forest, sole: Floats, l1: bool) -> None:
     """Find the nearest outsider of each row that may have its component's shortest edge."""
     bounds = np.empty(LEAF)
     for leaf in leaves:
@@ -81,7 +77,7 @@ def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: _Forest,
         for i in range(start, tree.stop[leaf]):
             bound = item(forest.bound, int(item(forest.component, i)))
             bounds[i - start] = bound
-            wanted = (item(forest.outsider, i) == _NOBODY) & (item(forest.rdist, i) <= bound)
+            wanted = (item(forest.outsider, i) == NOBODY) & (item(forest.rdist, i) <= bound)
             searched |= wanted << (i - start)
         top = walk.begin(stack, leaf, searched)
         while top:
@@ -109,7 +105,7 @@ def _members(component: Floats, start: int, which: float) -> int:
 
 
 @inline
-def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats, l1: bool) -> None:
+def _scan(tree: Tree, forest: Forest, node: int, i: int, r: int, bounds: Floats, l1: bool) -> None:
     """Offer a leaf's rows to row i, whose bound is `bounds[r]`. Rows past the leaf's end are offered too."""
     rdists = walk.leaf_rdists(tree, node, i, l1)
     if not walk.within(rdists, item(bounds, r)):
@@ -120,11 +116,11 @@ def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats
     shortest = least(lesser(lesser(a, b), lesser(c, d)))
     if shortest > item(bounds, r):
         return
-    best = item(forest.outsider, i) if shortest == item(bounds, r) else _NOBODY
+    best = item(forest.outsider, i) if shortest == item(bounds, r) else NOBODY
     tied = walk.within((a, b, c, d), shortest)
     while tied:
         offset, tied = walk.take(tied)
-        if best == _NOBODY or tree.order[start + offset] < tree.order[best]:
+        if best == NOBODY or tree.order[start + offset] < tree.order[best]:
             best = start + offset
     forest.outsider[i], bounds[r] = best, shortest
     own = int(item(forest.component, i))
@@ -132,7 +128,7 @@ def _scan(tree: Tree, forest: _Forest, node: int, i: int, r: int, bounds: Floats
 
 
 @inline
-def _edges(forest: _Forest, i: int, j: int, rdists: Vec) -> Vec:
+def _edges(forest: Forest, i: int, j: int, rdists: Vec) -> Vec:
     """From row i to the eight rows from j on. Infinite inside its own component."""
     apart = load(forest.component, j) - splat(item(forest.component, i))
     reach = greater(greater(rdists, splat(item(forest.core, i))), load(forest.core, j))
@@ -140,33 +136,33 @@ def _edges(forest: _Forest, i: int, j: int, rdists: Vec) -> Vec:
 
 
 @inline
-def _key(order: Ints, forest: _Forest, i: int) -> tuple[float, int, int]:
+def _key(order: Ints, forest: Forest, i: int) -> tuple[float, int, int]:
     a, b = item(order, i), item(order, item(forest.outsider, i))
     return item(forest.rdist, i), min(a, b), max(a, b)
 
 
 @kernel
-def _join(order: Ints, forest: _Forest, parent: Ints, edges: Edges, found: int) -> int:
+def _join(order: Ints, forest: Forest, parent: Ints, edges: Edges, found: int) -> int:
     """Add each component's shortest edge. Returns how many edges there are now."""
-    best = np.full(len(order), _NOBODY)
+    best = np.full(len(order), NOBODY)
     for i in range(len(order)):
         own = int(forest.component[i])
-        contends = (forest.outsider[i] != _NOBODY) & (forest.rdist[i] <= item(forest.bound, own))
-        if contends and (best[own] == _NOBODY or _key(order, forest, i) < _key(order, forest, best[own])):
+        contends = (forest.outsider[i] != NOBODY) & (forest.rdist[i] <= item(forest.bound, own))
+        if contends and (best[own] == NOBODY or _key(order, forest, i) < _key(order, forest, best[own])):
             best[own] = i
     for i in best:
-        if i != _NOBODY and unionfind.union(parent, i, forest.outsider[i]):
+        if i != NOBODY and unionfind.union(parent, i, forest.outsider[i]):
             edges.rdist[found], edges.a[found], edges.b[found] = _key(order, forest, i)
             found += 1
     return found
 
 
 @kernel
-def _next_round(forest: _Forest, root: Ints) -> None:
+def _next_round(forest: Forest, root: Ints) -> None:
     """Forget the outsiders that have joined, and bound each component by those that have not."""
     for i in range(len(root)):
         own, outsider = root[i], forest.outsider[i]
-        known = (outsider != _NOBODY) & (item(root, max(outsider, 0)) != own)
+        known = (outsider != NOBODY) & (item(root, max(outsider, 0)) != own)
         forest.component[i], forest.bound[i] = own, _FARTHEST  # A root comes before its members.
-        forest.outsider[i] = outsider if known else _NOBODY
+        forest.outsider[i] = outsider if known else NOBODY
         forest.bound[own] = min(item(forest.bound, own), forest.rdist[i] if known else _FARTHEST)

@@ -28,6 +28,7 @@ class Layout:
     width: int
     dense: Ints
     categories: tuple[slice, ...]
+    level: float = 1.0  # An indicator's value where it is set. Only k-means' own scaled rows have another.
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Block:
         x, rows = np.zeros((self.layout.width, len(self.padded_w))), np.arange(self.n)
         x[self.layout.dense] = self.dense
         for codes, span in zip(self.codes, self.layout.categories, strict=True):
-            x[np.maximum(codes, span.start), rows] = 1.0
+            x[np.maximum(codes, span.start), rows] = self.layout.level
             x[span, np.flatnonzero(codes == NO_LEVEL)] = np.nan
         return fill_padding(x, self.n)
 

@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.data.block import Block, block_rows
+from duckclust.core.data.block import Block, block_rows, concatenate
 from duckclust.core.data.parts import LocalParts, Parts
+from duckclust.core.data.spill import Kept, SpillFile
+from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser, load
 from duckclust.core.lazy import lazy
@@ -123,6 +125,26 @@ class Rows:
         """A copy within the budget for memory. Rows that are on disk already stay a view."""
         return self if self.parts.on_disk else self._split(lambda block: [(0, block)])[0]
 
+    def merged(self) -> "Rows":
+        """The same for a view with far fewer columns, whose blocks can be joined into longer ones."""
+        parts = self.parts
+        if not isinstance(parts, LocalParts) or parts.on_disk:
+            return self
+        spill_file, run = SpillFile(parts.budget), max(block_rows(self.d) * len(parts.kept) // self.n, 1)
+
+        def join(start: int, stop: int) -> Kept[Block]:
+            blocks = [_apply(self.steps, Block.replace, (), own.get()) for own in parts.kept[start:stop]]
+            return spill_file.keep(concatenate(blocks))
+
+        return dataclasses.replace(
+            self, parts=LocalParts(threads.ranges(join, len(parts.kept), run), parts.budget), steps=()
+        )
+
+    def dense(self, columns: Ints) -> "Rows":
+        """Without the categories, be they codes or indicators. `columns` are the places of the others."""
+        extent = Extent(self.extent.low[columns], self.extent.high[columns], self.extent.heaviest)
+        return self.view(functools.partial(_dense, columns=columns), len(columns), extent)
+
     def where(self, chosen: Callable[[Block], Flags]) -> "Rows | None":
         """A copy of the chosen rows, or None if there are none."""
 
@@ -195,6 +217,10 @@ def _own_table(block: Block, shape: tuple[int, ...], add: Callable[[Ints, Block]
     table = np.zeros(shape, np.int64)
     add(table, block)
     return table
+
+
+def _dense(block: Block, columns: Ints) -> Block:
+    return block.replace(block.dense[columns] if block.codes is None else block.dense)
 
 
 def _outcome(block: Block) -> Block:

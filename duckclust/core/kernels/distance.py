@@ -100,7 +100,7 @@ def rdists4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool
 
 
 @inline
-def _rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[Vec, Vec, Vec]:
+def rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[Vec, Vec, Vec]:
     label = if_less(candidate * splat(TIE), best, splat(p), label)
     return lesser(candidate, best), label, lesser(second, greater(candidate, best))
 
@@ -112,13 +112,13 @@ def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec,
     best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
     for p in range(0, k, 4):
         to_p, to_q, to_r, to_s = rdists4(columns, i, points, p, k, l1)
-        best, label, second = _rank(best, label, second, to_p, p)
+        best, label, second = rank(best, label, second, to_p, p)
         if p + 1 < k:
-            best, label, second = _rank(best, label, second, to_q, p + 1)
+            best, label, second = rank(best, label, second, to_q, p + 1)
         if p + 2 < k:
-            best, label, second = _rank(best, label, second, to_r, p + 2)
+            best, label, second = rank(best, label, second, to_r, p + 2)
         if p + 3 < k:
-            best, label, second = _rank(best, label, second, to_s, p + 3)
+            best, label, second = rank(best, label, second, to_s, p + 3)
     return best, label, second
 
 

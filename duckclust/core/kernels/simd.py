@@ -84,6 +84,14 @@ def _folded(combine: Callable[..., Any]) -> Any:
     return _lanewise(emit, types.float64)
 
 
+def _vector(builder: Any, *values: Any) -> Any:
+    vector = ir.Constant(_DOUBLES, None)
+    for place, value in enumerate(values):
+        vector = builder.insert_element(vector, value, _INDEX(place))
+    return vector
+
+
+vector = _lanewise(_vector)  # from eight doubles
 fma = _lanewise(_llvm("fma.v8f64"))  # a * b + c, rounded once
 sqrt = _lanewise(_llvm("sqrt.v8f64"))
 absolute = _lanewise(_llvm("fabs.v8f64"))

@@ -10,7 +10,7 @@ A set of rows is a mask: bit r stands for row `tree.start[leaf] + r`. A search i
         else:
             ...  # For each of `rows`, take `leaf_rdists` to the node and tighten `bounds`.
 
-It may skip any node, and one with other bounds can make its own `descend` from `box_rdists` and `push`.
+It may skip any node, and one with other bounds can `push` those in place of masks, as `hierarchy/nearby.py` does.
 A row costs O(log n) in a few dimensions, and approaches O(n) past a dozen independent ones.
 
 Squares are rounded before they are added, as in SciPy and scikit-learn, so that the same pairs lie within a
@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from duckclust.core.arrays import Floats, Ints
+from duckclust.core.arrays import Floats
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import ROOT, Tree
@@ -45,12 +45,17 @@ from duckclust.core.kernels.simd import (
 _TASK_LEAVES = 256
 
 
+def new_stack(tree: Tree) -> Floats:
+    """Room for the nodes that are yet to be visited, each with a value. A mask of rows is exact as a double."""
+    return np.empty((len(tree.start) + 1, 2))
+
+
 def each_leaf(search: Callable[..., None], tree: Tree, *args: Any) -> None:
     """Run the kernel `search(tree, leaves, stack, halt, *args)` on the threads. It returns if `halt[0]` is set."""
     halt = threads.current().stop
 
     def task(first: int, last: int) -> None:
-        search(tree, tree.leaves[first:last], np.empty((len(tree.start) + 1, 2), np.int64), halt, *args)
+        search(tree, tree.leaves[first:last], new_stack(tree), halt, *args)
 
     threads.ranges(task, len(tree.leaves), max(_TASK_LEAVES, len(tree.leaves) // (16 * threads.current().threads)))
     threads.checkpoint()
@@ -68,23 +73,33 @@ def take(rows: int) -> tuple[int, int]:
 
 
 @inline
-def begin(stack: Ints, leaf: int, rows: int) -> int:
-    """Start with the leaf itself, which tightens the bounds most. Returns the stack's height."""
-    if not rows:
-        return 0
-    stack[0, 0], stack[0, 1] = ROOT, rows
-    stack[1, 0], stack[1, 1] = leaf, rows
+def begin(stack: Floats, leaf: int, rows: int) -> int:
+    """Returns the stack's height."""
+    return begin_with(stack, leaf, float(rows)) if rows else 0
+
+
+@inline
+def begin_with(stack: Floats, leaf: int, value: float) -> int:
+    """Start with the leaf itself, which tightens the bounds most."""
+    stack[0, 0], stack[0, 1] = ROOT, value
+    stack[1, 0], stack[1, 1] = leaf, value
     return 1 if leaf == ROOT else 2
 
 
 @inline
-def pop(stack: Ints, top: int) -> tuple[int, int, int]:
+def pop(stack: Floats, top: int) -> tuple[int, int, int]:
     """The new height, the next node, and the rows that reach it."""
-    return top - 1, item(stack, (top - 1, 0)), item(stack, (top - 1, 1))
+    top, node, rows = pop_value(stack, top)
+    return top, node, int(rows)
 
 
 @inline
-def descend(tree: Tree, stack: Ints, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
+def pop_value(stack: Floats, top: int) -> tuple[int, int, float]:
+    return top - 1, int(item(stack, (top - 1, 0))), item(stack, (top - 1, 1))
+
+
+@inline
+def descend(tree: Tree, stack: Floats, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
     """Push the node's children, each with those of the rows whose rdist to its box is at most `bounds[r]`."""
     start, eldest = item(tree.start, leaf), item(tree.child, node)
     reaching, farness = splat(0.0), splat(0.0)
@@ -93,13 +108,13 @@ def descend(tree: Tree, stack: Ints, top: int, leaf: int, node: int, rows: int, 
         rdists = box_rdists(tree, eldest, start + r, l1)
         reaching += if_less(splat(item(bounds, r)), rdists, splat(0.0), splat(1 << r))
         farness += rdists
-    return push(stack, top, leaf, eldest, reaching, farness)
+    wanted = at_most(splat(1.0), reaching) & ~at_most(splat(np.inf), farness)
+    return push(stack, top, leaf, eldest, wanted, farness, reaching)
 
 
 @inline
-def push(stack: Ints, top: int, leaf: int, eldest: int, reaching: Vec, farness: Vec) -> int:
-    """Push the members of a family that some rows reach, the least far on top. `reaching` holds their masks."""
-    wanted = at_most(splat(1.0), reaching) & ~at_most(splat(np.inf), farness)
+def push(stack: Floats, top: int, leaf: int, eldest: int, wanted: int, farness: Vec, values: Vec) -> int:
+    """Push the `wanted` members of a family with their values, the least far on top. The leaf itself came first."""
     if eldest <= leaf < eldest + LANES:
         wanted &= ~(1 << (leaf - eldest))
     nearest = wanted & at_most(farness, splat(least(farness)))
@@ -107,7 +122,7 @@ def push(stack: Ints, top: int, leaf: int, eldest: int, reaching: Vec, farness: 
         left = members
         while left:
             member, left = take(left)
-            stack[top, 0], stack[top, 1] = eldest + member, int(lane(reaching, member))
+            stack[top, 0], stack[top, 1] = eldest + member, lane(values, member)
             top += 1
     return top
 

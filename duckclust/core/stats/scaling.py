@@ -1,11 +1,12 @@
 """Puts features on a common scale, so that a metric is a plain sum over columns."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
-from duckclust.core.data.block import Block
+from duckclust.core.data.block import Block, Layout
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import sphere
 from duckclust.core.kernels.distance import EUCLIDEAN, Metric
@@ -31,6 +32,22 @@ class Scaling:
     def __call__(self, block: Block) -> Block:
         return block.replace(self.embed(self.standardize(block.padded_x)))
 
+    def with_codes(self, block: Block) -> Block:
+        """The same, but categories stay codes if the metric is a plain sum. `levels.nearest` measures such rows."""
+        layout = block.layout and self.layout_of(block.layout)
+        if not layout:
+            return self(block)
+        dense = _scale(block.dense, self.shift[layout.dense], self.divisor[layout.dense])
+        return dataclasses.replace(block, dense=dense, layout=layout, memo={})
+
+    def layout_of(self, layout: Layout) -> Layout | None:
+        """That of scaled rows that keep their codes, if they can."""
+        if not layout.categories or self.metric.name == "cosine":
+            return None
+        divisor = self.divisor[layout.categories[0].start]
+        alike = not any(self.shift[span].any() or (self.divisor[span] != divisor).any() for span in layout.categories)
+        return dataclasses.replace(layout, level=1 / divisor) if alike and divisor else None
+
     def standardize(self, padded_x: Floats) -> Floats:
         return _scale(padded_x, self.shift, self.divisor)
 
@@ -42,11 +59,11 @@ class Scaling:
         """Scale rows that are stored row by row."""
         return np.ascontiguousarray(self(Block.of(x)).x.T)
 
-    def rows(self, rows: Rows) -> Rows:
+    def rows(self, rows: Rows, codes: bool = False) -> Rows:
         if self.metric.width(rows.d) != rows.d:
             return rows.view(self, self.metric.width(rows.d))
         low, high = self.matrix(np.array([rows.extent.low, rows.extent.high]))
-        return rows.view(self, extent=Extent(low, high, rows.extent.heaviest))
+        return rows.view(self.with_codes if codes else self, extent=Extent(low, high, rows.extent.heaviest))
 
     def undo(self, x: Floats) -> Floats:
         """Back to the original units. A direction comes back as the point of length 1 in it."""
@@ -60,7 +77,10 @@ def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, co
     if metric.arc:
         return Scaling(np.zeros(rows.d), np.ones(rows.d), metric)
     gower = metric.name == "gower"
-    shift, divisor = _location_and_size(rows, "minmax" if gower else scale)
+    shift, divisor, dense = np.zeros(rows.d), np.ones(rows.d), np.flatnonzero(~indicator)
+    if len(dense):
+        numbers = rows.dense(dense) if indicator.any() else rows
+        shift[dense], divisor[dense] = _location_and_size(numbers, "minmax" if gower else scale)
     constant = rows.extent.constant
     span = np.where(constant, 0.0, rows.extent.high - rows.extent.low)
     if scale != "none" or metric.name != "cosine":  # An angle is taken from zero, even with a constant.

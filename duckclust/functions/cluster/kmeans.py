@@ -5,6 +5,7 @@ from duckclust.core.cluster import numbering
 from duckclust.core.cluster.centers import Centers, label
 from duckclust.core.cluster.kmeans import fit
 from duckclust.core.cluster.kmeans.lloyd import Solution
+from duckclust.core.cluster.kmeans.narrow import has_many_levels
 from duckclust.core.data.rows import Rows
 from duckclust.core.stats.scaling import Scaling, require_measurable
 from duckclust.errors import DuckclustError, count, listing
@@ -69,15 +70,15 @@ def _fit(group: Group, args: Args) -> tuple[Centers, Rows, Solution]:
     settings = fit.Settings(
         args.init == "k-means++", args.starts, args.max_iter, args.tol, args.seed, spherical=args.metric == "cosine"
     )
-    if isinstance(group.start, Clustering):
-        start = group.start.carried_to(group.design)
-        rows = start.scaling.rows(group.rows).stored()
+    start = group.start.carried_to(group.design) if isinstance(group.start, Clustering) else None
+    scaling = start.scaling if start else group.scaling(args.scale, args.metric or "euclidean")
+    layout = scaling.layout_of(group.design.layout) if has_many_levels(group.design.layout, group.n) else None
+    rows = scaling.rows(group.rows, codes=bool(layout)).stored()
+    if start:
         require_measurable(rows.extent)
-        found = fit.resume(rows, start.centers, settings)
-        return Centers(start.scaling, found.centers), rows, found
-    scaling = group.scaling(args.scale, args.metric or "euclidean")
-    rows = scaling.rows(group.rows).stored()
-    [found] = fit.fit(rows, [args.k], settings)
+        found = fit.resume(rows, layout, start.centers, settings)
+        return Centers(scaling, found.centers), rows, found
+    found = fit.fit_coded(rows, layout, args.k, settings) if layout else fit.fit(rows, [args.k], settings)[0]
     return ordered(scaling, found.centers, rows, args), rows, found
 
 

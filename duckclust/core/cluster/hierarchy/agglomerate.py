@@ -1,13 +1,15 @@
 """Bottom-up clustering in memory linear in the rows: the cheapest merge is made, again and again.
 
 It takes about three searches of a k-d tree for each row. Linkages over pairs of rows leave the tree
-for a matrix once the clusters are few, since large clusters would be measured too often.
+for a matrix once the clusters are few, since large clusters would be measured too often. Wide rows under Ward's
+linkage have a search of their own.
 """
 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.cluster.hierarchy import matrix
+from duckclust.core.cluster import wide
+from duckclust.core.cluster.hierarchy import matrix, wide_ward
 from duckclust.core.cluster.hierarchy.clusters import Clusters, unite
 from duckclust.core.cluster.hierarchy.dendrogram import Joins
 from duckclust.core.cluster.hierarchy.linkages import Rule
@@ -29,7 +31,9 @@ def agglomerate(x: Floats, mass: Floats, linkage: str, metric: Metric) -> Joins:
     clusters = Clusters.singletons(x, mass)
     pairs, costs = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     steps = max(n - _matrix_size(*x.shape), 0) if rule.over_pairs else n - 1
-    if steps:
+    if rule.ward and (screened := wide.instead_of_tree(x, metric)):
+        wide_ward.merge(clusters, rule, screened.screen, pairs, costs)
+    elif steps:
         _merge_nearby(clusters, rule, pairs[:steps], costs[:steps])
     if steps < n - 1:
         matrix.finish(clusters, rule, pairs[steps:], costs[steps:])

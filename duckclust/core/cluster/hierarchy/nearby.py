@@ -16,7 +16,7 @@ from duckclust.core.cluster.hierarchy.queue import ABSENT, level
 from duckclust.core.kernels import kdtree, walk
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import LEAF, ROOT, Tree
-from duckclust.core.kernels.simd import LANES, Vec, at_most, item, lane, least, load, splat, store
+from duckclust.core.kernels.simd import LANES, Vec, at_most, item, load, splat, store
 
 _MARGIN = 1 + 1e-7  # Covers ties, and the rounding of centres.
 _FARTHEST = float(np.finfo(np.float64).max)
@@ -56,16 +56,15 @@ class Index(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's room for a search."""
 
-    nodes: Ints  # A stack,
-    node_bounds: Floats  # and a bound for each node on it.
+    stack: Floats  # Of nodes, with a bound for each.
     bounds: Floats  # For the rows of a leaf.
     columns: Floats  # The searching cluster's rows,
     share: Floats  # and their shares.
 
     @classmethod
     def of(cls, tree: Tree, rows: int) -> "Scratch":
-        nodes, columns = len(tree.start) + 1, np.empty((len(tree.columns), rows + LANES))
-        return cls(np.empty(nodes, np.int64), np.empty(nodes), np.empty(LEAF), columns, np.empty(rows + LANES))
+        columns = np.empty((len(tree.columns), rows + LANES))
+        return cls(walk.new_stack(tree), np.empty(LEAF), columns, np.empty(rows + LANES))
 
 
 @inline
@@ -95,16 +94,12 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
     """The cluster that this one merges with at least cost (the lowest slot, on a tie), and that cost."""
     tree, i = index.tree, index.place[slot]
     size = lay_out(clusters, slot, scratch.columns, scratch.share, 0) if rule.over_pairs else 0
-    own_leaf = index.leaf[i]
     partner, cost, key = slot, np.inf, ABSENT
     limit = _FARTHEST
-    scratch.nodes[0], scratch.nodes[1] = ROOT, own_leaf
-    scratch.node_bounds[0] = scratch.node_bounds[1] = 0.0
-    top = 1 if own_leaf == ROOT else 2
+    top = walk.begin_with(scratch.stack, item(index.leaf, i), 0.0)
     while top:
-        top -= 1
-        node = item(scratch.nodes, top)
-        if item(scratch.node_bounds, top) > limit:
+        top, node, bound = walk.pop_value(scratch.stack, top)
+        if bound > limit:
             continue
         if item(tree.child, node):
             top = _descend(index, rule, scratch, top, item(tree.child, node), i, limit)
@@ -129,17 +124,7 @@ def _descend(index: Index, rule: Rule, scratch: Scratch, top: int, eldest: int, 
     """Push the members of a family that are within the limit, the nearest on top."""
     rdists = walk.box_rdists(index.tree, eldest, i, rule.l1) + splat(item(index.spread, i))
     bounds = rdists / (load(index.lightest, eldest) + splat(item(index.lightness, i)))
-    wanted, own_leaf = at_most(bounds, splat(limit)), item(index.leaf, i)
-    if eldest <= own_leaf < eldest + LANES:
-        wanted &= ~(1 << (own_leaf - eldest))
-    nearest = wanted & at_most(bounds, splat(least(bounds)))
-    for members in (wanted & ~nearest, nearest):
-        left = members
-        while left:
-            member, left = walk.take(left)
-            scratch.nodes[top], scratch.node_bounds[top] = eldest + member, lane(bounds, member)
-            top += 1
-    return top
+    return walk.push(scratch.stack, top, item(index.leaf, i), eldest, at_most(bounds, splat(limit)), bounds, bounds)
 
 
 @inline

@@ -45,7 +45,12 @@ def refine(sampler: Sampler, first: Sample, size: int, k: int) -> Coreset:
         shares = np.bincount(labels.astype(np.int64), w, k) / w.sum()
         reach = functools.partial(_sensitivity, centers=centers, shares=shares, variance=within)
         sample, drawn_for = sampler.draw(size, reach), within
-    return Coreset(sample, reach, min(total, _COARSEST * within) / max(int(np.count_nonzero(sd)), 1))
+    return Coreset(sample, reach, cluster_variance(total, within, int(np.count_nonzero(sd))))
+
+
+def cluster_variance(total: float, within: float, varying: int) -> float:
+    """What tolerances are shares of, from the variance of the rows and that within their clusters."""
+    return min(total, _COARSEST * within) / max(varying, 1)
 
 
 def _sensitivity(block: Block, centers: Floats, shares: Floats, variance: float) -> Floats:

@@ -2,26 +2,34 @@
 
 A block remembers its labels and sums where it can, so a sweep pays only for the rows that move.
 With many centres it also remembers how safe each label is (Hamerly, 2010) and skips the safe rows.
-Neither changes the result, so it is the same when the memory is lost between sweeps.
+Of wide rows it keeps a `Screen`, which shows most of the others to be safe too.
+None of this changes the result, so it is the same when the memory is lost between sweeps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster import levels
 from duckclust.core.cluster.kmeans.lloyd import Solution, recenter, sweep
 from duckclust.core.data.block import Block
+from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import nearest
-from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.exact import split
+from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.screen import Screen, lower, upper
 from duckclust.core.kernels.simd import item
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import moments
 from duckclust.core.stats.moments import shift_row
 
 _WORTH_BOUNDS = 512  # Centres times features. Below it, measuring a row is cheaper than fetching it.
+_WIDE, _WORTH_SCREEN = 32, 1024  # Features, and centres times features.
+_FIRST_SCREENED = 3  # Clear clusters settle before a copy of the rows would pay.
 _BATCH = 504
 _SAFE = 1 - 1e-9  # Bounds are loosened by more than rounding could tighten them.
 
@@ -29,7 +37,9 @@ _Measured = tuple[Ints, Ints, float]
 
 
 class Polisher:
-    def __init__(self, rows: Rows, spare: Block, spherical: bool = False) -> None:
+    def __init__(self, rows: Rows, spare: Callable[[], Block], spherical: bool = False, coded: bool = False) -> None:
+        """`spare` gives distinct rows for a cluster that is left empty. `coded` rows keep their categories as codes."""
+        self.coded = coded
         self.rows, self.spare, self.spherical = rows, spare, spherical
         self.grid = rows.extent.origin, moments.class_grid(rows)
         span = rows.extent.high - rows.extent.low
@@ -44,11 +54,13 @@ class Polisher:
         centers, iterations, converged = start.centers, start.iterations, False
         while True:
             last = converged or iterations >= max_iter
-            if last or centers.size < _WORTH_BOUNDS:
+            if last or self.coded or centers.size < _WORTH_BOUNDS:
                 sums, loss = self._measure(centers)
             else:
-                sums, loss = self.rows.reduce(_revisit, centers, *self.grid), None
-            means, moved = recenter(centers, sums, *self.grid, self.spare.padded_x, self.spherical)
+                screened = iterations >= start.iterations + _FIRST_SCREENED and self._can_screen(len(centers))
+                sums, loss = self.rows.reduce(_revisit, centers, *self.grid, screened), None
+            spare = np.empty((self.rows.d, 0)) if sums[:, -1].any(axis=1).all() else self.spare().padded_x
+            means, moved = recenter(centers, sums, *self.grid, spare, self.spherical)
             rescue = moved == np.inf and iterations < max_iter + len(centers)
             if moved == 0 or (last and not rescue):
                 loss = self._measure(centers)[1] if loss is None else loss
@@ -57,10 +69,22 @@ class Polisher:
             iterations += 1
             converged = moved <= tolerance
 
+    def _can_screen(self, k: int) -> bool:
+        """The blocks must stay in memory, with room for a copy at half their size."""
+        rows, parts = self.rows, self.rows.parts
+        held = (
+            isinstance(parts, LocalParts)
+            and not rows.steps
+            and not parts.on_disk
+            and parts.budget.free > 4 * rows.n * rows.d
+        )
+        return held and rows.d >= _WIDE and k * rows.d >= _WORTH_SCREEN
+
     def _measure(self, centers: Floats, bound: float | None = None) -> tuple[Ints, float]:
         """The clusters' sums and the loss. `bound` is above every row's share of that."""
         grid = exact.grid(bound or self.loss_bound, self.rows.n)
-        sums, limbs, largest = self.rows.reduce(_measure, centers, *self.grid, grid, merge=_merge)
+        measure = _measure_coded if self.coded else _measure
+        sums, limbs, largest = self.rows.reduce(measure, centers, *self.grid, grid, merge=_merge)
         if not bound and 0 < largest < self.loss_bound * 2.0**-30:  # An outlier has made the grid too coarse.
             return self._measure(centers, largest)
         return sums, float(exact.value(limbs, grid))
@@ -93,29 +117,77 @@ def _measure(block: Block, centers: Floats, origin: Floats, anchors: Floats, los
     return old.sums, np.array([high, low]), largest
 
 
+def _measure_coded(block: Block, centers: Floats, origin: Floats, anchors: Floats, loss_grid: Floats) -> _Measured:
+    """Nothing is remembered, since a block's sums over all the levels could outweigh its rows."""
+    assert block.codes is not None and block.layout
+    rdists, labels, _ = levels.nearest(block, centers)[:, : block.n]
+    sums, layout = np.zeros((len(centers), len(anchors), 2), np.int64), block.layout
+    _add_coded(sums, block.dense, block.codes, layout.dense, layout.level, block.padded_w, labels, origin, anchors)
+    return sums, exact.dot(block.w, rdists, loss_grid), float((block.w * rdists).max())
+
+
 def _merge(a: _Measured, b: _Measured) -> _Measured:
     return a[0] + b[0], a[1] + b[1], max(a[2], b[2])
 
 
-def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats) -> Ints:
+def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats, screened: bool) -> Ints:
     old = _recall(block, centers)
     slack = np.zeros(block.n) if old.slack is None else old.slack
     if old.slack is not None:
         drift = np.linalg.norm(centers - old.centers, axis=1) / _SAFE
         slack -= (drift + drift.max())[old.labels[: block.n].astype(np.int64)]
-    _relabel(
-        block.padded_x,
-        block.padded_w,
-        centers,
-        np.flatnonzero(slack <= 0),
-        old.labels,
-        slack,
-        old.sums,
-        origin,
-        anchors,
-    )
+    if screened:
+        rows = block.memo[Screen] = block.memo.get(Screen) or Screen.of(block.x.T)
+        doubtful, points = np.flatnonzero(slack <= 0), rows.beside(centers)
+        singles = rows.x if len(doubtful) == block.n else rows.x.take(doubtful, axis=0)
+        _renew_slack(rows, points, doubtful, singles @ points.x.T, old.labels, slack)
+    doubtful = np.flatnonzero(slack <= 0)
+    _relabel(block.padded_x, block.padded_w, centers, doubtful, old.labels, slack, old.sums, origin, anchors)
     block.memo[_Memory] = _Memory(old.labels, old.sums.copy(), centers, slack)
     return old.sums
+
+
+@kernel
+def _renew_slack(
+    rows: Screen, points: Screen, doubtful: Ints, products: np.ndarray, labels: Floats, slack: Floats
+) -> None:
+    """From the screen's bounds. A row whose slack they cannot show to be positive stays in doubt."""
+    for r, i in enumerate(doubtful):
+        own, rival = int(labels[i]), np.inf
+        for p in range(len(points.x)):
+            rival = min(rival, lower(rows, i, points, p, item(products, (r, p))) if p != own else np.inf)
+        found = np.sqrt(rival) * _SAFE - np.sqrt(upper(rows, i, points, own, products[r, own]))
+        slack[i] = found if own >= 0 and found > 0 else 0.0
+
+
+@kernel
+def _add_coded(
+    sums: Ints,
+    x: Floats,
+    codes: np.ndarray,
+    places: Ints,
+    level: float,
+    w: Floats,
+    labels: Floats,
+    origin: Floats,
+    anchors: Floats,
+) -> None:
+    """As `shift_row` would from the indicators: one that can be zero has its origin there, and adds nothing."""
+    for i in range(len(labels)):
+        own = int(labels[i])
+        for c in range(len(x)):
+            _add(sums, own, item(places, c), w[i], item(x, (c, i)) - item(origin, item(places, c)), anchors)
+        for c in range(len(codes)):
+            column = np.int64(item(codes, (c, i)))
+            _add(sums, own, column, w[i], level - item(origin, column), anchors)  # type: ignore[arg-type]
+        _add(sums, own, len(origin), w[i], 1.0, anchors)
+
+
+@inline
+def _add(sums: Ints, cluster: int, column: int, w: float, value: float, anchors: Floats) -> None:
+    high, low = split(w, value, item(anchors, (column, 0)), item(anchors, (column, 1)))
+    sums[np.uint64(cluster), np.uint64(column), 0] += high
+    sums[np.uint64(cluster), np.uint64(column), 1] += low
 
 
 @kernel

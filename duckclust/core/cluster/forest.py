@@ -1,0 +1,17 @@
+"""The components of a spanning tree as it grows, which its searches read and write."""
+
+from typing import NamedTuple
+
+from duckclust.core.arrays import Floats, Ints
+
+NOBODY = -1
+
+
+class Forest(NamedTuple):
+    """By row, in the order of the k-d tree if there is one. The doubles are padded for vector loads."""
+
+    core: Floats
+    component: Floats  # Its root row.
+    outsider: Ints  # The nearest row of another component, where that is known.
+    rdist: Floats  # The rdist to it, or else a lower bound.
+    bound: Floats  # By component: the rdist of some edge out of it. Threads race to lower it, and any value will do.

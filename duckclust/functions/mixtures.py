@@ -3,7 +3,8 @@
 import numpy as np
 
 from duckclust.core.mixture.scoring import Scores
-from duckclust.core.mixture.search import Found, Settings
+from duckclust.core.mixture.search import Settings
+from duckclust.core.mixture.selection import Found
 from duckclust.errors import NotEstimable, count, listing
 from duckclust.functions import common
 from duckclust.spec import BOOLEAN, DOUBLE, INTEGER, RAGGED, Args, Column, Integer, Param, Real, Values
@@ -23,8 +24,8 @@ SEARCH = (
     Param(
         "tol",
         Real(0, inclusive=True),
-        "Stop when three steps add less than this to the log-likelihood. At 0, take just `max_iter` steps.",
-        _DEFAULTS.tol,
+        "Stop when three steps add less than this to the log-likelihood. Left out: 1e-7 for each row, up to 0.1. "
+        "At 0, take just `max_iter` steps.",
     ),
 )
 
@@ -71,7 +72,7 @@ def notes(found: Found) -> list[str]:
     mixture, own = found.mixture, list(found.notes)
     if not mixture.converged:
         own.append(_unconverged(found))
-    if mixture.k > 1 and not found.search.beats_one(mixture):
+    if mixture.k > 1 and not found.beats_one:
         own.append("one class has a better BIC, so these may be chance")
     if found.has_twins:
         own.append(f"two classes coincide, so the rows hold fewer than {mixture.k}")
@@ -86,7 +87,7 @@ def classes(numbers: list[int]) -> str:
 
 def require_converged(found: Found, args: Args) -> None:
     """For results that have no column for a note."""
-    if args.tol and not found.mixture.converged:
+    if args.tol != 0 and not found.mixture.converged:
         raise NotEstimable(f"{_unconverged(found)}, or pass tol := 0 to take the fit as it stands.")
 
 

@@ -17,9 +17,9 @@ from duckclust.core.cluster.kmeans.seeding import seed_centers
 from duckclust.core.data.rows import Extent
 from duckclust.core.data.sample import Sample
 from duckclust.core.mixture import em
+from duckclust.core.mixture.draws import normals
 from duckclust.core.mixture.em import LOG_ROOT_TAU, Densities
 from duckclust.core.mixture.kernels import widened
-from duckclust.core.mixture.search import normals
 from duckclust.core.mixture.table import Batch
 
 FORMS = ("full", "diagonal", "tied", "spherical")
@@ -102,8 +102,8 @@ class Ellipsoids:
         return np.empty(0)
 
     def is_thin(self, rows: Floats) -> Flags:
-        """With so few rows a class's covariance is singular, or nearly."""
-        return rows < {"full": self.d + 1.5, "tied": 0.0}.get(self.form, 2.5)
+        """With so few rows a class's own covariance is singular, or nearly. With a shared one, it is one row."""
+        return rows < {"full": self.d + 1.5, "tied": 1.5}.get(self.form, 2.5)
 
     def on_heap(self, own: Floats, rows: Floats) -> Flags:
         """None, since the floor leaves a class nothing to gain from ties."""

@@ -16,7 +16,8 @@ from duckclust.core.mixture.ellipsoids import Ellipsoids
 from duckclust.core.mixture.em import Densities, Em
 from duckclust.core.mixture.kernels import widened
 from duckclust.core.mixture.scoring import Scores, likeliest
-from duckclust.core.mixture.search import Found, Search, Settings
+from duckclust.core.mixture.search import Search, Settings
+from duckclust.core.mixture.selection import Found, best
 from duckclust.core.mixture.table import arrange
 from duckclust.core.stats import moments
 from duckclust.core.stats.scaling import Scaling
@@ -115,7 +116,7 @@ def fit(rows: Rows, form: str, settings: Settings, by_tag: bool = False) -> Gaus
     x, w = sample.first.x[1:, : sample.n], sample.first.w[: sample.n]
     family = replace(family, floor=np.array([ties.least_deviation(column, w) for column in x]))
     searcher = Search(Em(family), table, sample, settings)
-    found = Gaussian(searcher, *searcher.best(), float(np.log(units).sum()), scaling, family)
+    found = Gaussian(searcher, *best(searcher), float(np.log(units).sum()), scaling, family)
     order = numbering.order_centers(found.model.means, rows, found.model.label, by_tag)
     return replace(found, mixture=found.mixture.ordered(order))
 

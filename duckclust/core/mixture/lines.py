@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
+from duckclust.core.mixture.draws import draws, normals
 from duckclust.core.mixture.em import LOG_ROOT_TAU, Densities
-from duckclust.core.mixture.search import draws, normals
 from duckclust.core.mixture.table import Batch, quantiles
 
 _RIDGE = 1e-11  # Holds a coefficient still where the class has no row to move it, and biases none.

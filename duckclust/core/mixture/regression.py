@@ -13,7 +13,8 @@ from duckclust.core.mixture import em, search, ties
 from duckclust.core.mixture.em import Em
 from duckclust.core.mixture.lines import Lines
 from duckclust.core.mixture.scoring import Regimes
-from duckclust.core.mixture.search import Found, Search, Settings
+from duckclust.core.mixture.search import Search, Settings
+from duckclust.core.mixture.selection import Found, best
 from duckclust.core.mixture.table import Batch, arrange
 from duckclust.core.regression.ols import Ols
 from duckclust.core.stats.linear import Linear
@@ -118,7 +119,7 @@ def fit(pooled: Ols, gate: Ols | None, in_units: bool, settings: Settings) -> Re
     coef = np.linalg.solve(x.rows[:, pooled.kept].T, np.append(0.0, slopes))
     lines = Lines(coef, _least_sigma(sample.first, coef))
     searcher = Search(Em(lines, max(gated, 1)), table, sample, settings)
-    found = Regression(searcher, *searcher.best(), np.log(unit), x, z, unit, lines)
+    found = Regression(searcher, *best(searcher), np.log(unit), x, z, unit, lines)
     return replace(found, mixture=found.mixture.ordered(np.argsort(-np.round(found.shares, 9), kind="stable")))
 
 

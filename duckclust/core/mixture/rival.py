@@ -82,15 +82,13 @@ class _Curves:
         columns = curves._columns(sample)[:, : sample.n]
         centered = columns - (columns @ w / w.sum())[:, None]
         broad = (centered**2 @ w) ** 2 >= _LEAST_ROWS * (centered**4 @ w)
-        return replace(
-            curves, mean=_whitening(columns, w, np.ones(len(broad), np.bool_)), spread=_whitening(columns, w, broad)
-        )
+        mean, spread = (_whitening(columns, w, wanted) for wanted in (np.ones_like(broad), broad))
+        return replace(curves, mean=mean, spread=spread)
 
     def expand(self, batch: Batch) -> Batch:
         """With the columns of m, those of log s, and the outcome."""
-        return replace(
-            batch, x=np.vstack([np.vstack([self.mean, self.spread]) @ self._columns(batch), self.outcome @ batch.x])
-        )
+        curves = np.vstack([self.mean, self.spread]) @ self._columns(batch)
+        return replace(batch, x=np.vstack([curves, self.outcome @ batch.x]))
 
     def _columns(self, batch: Batch) -> Floats:
         terms = self.originals @ batch.x[:-1]
@@ -131,7 +129,7 @@ class _Rival:
         level = shares @ apart[:, 0] / shares.sum()
         deviation = np.sqrt(shares @ (variance + (apart[:, 0] - level) ** 2) / shares.sum())
         plain[:, :3] = np.column_stack([level + 0.4 * deviation * steps, np.log(deviation) + steps - 0.2, -steps])
-        return [np.append(curves, own), np.append(curves, plain)][: 2 if self.fans_levels else 1]
+        return [np.append(curves, classes) for classes in ((own, plain) if self.fans_levels else (own,))]
 
     def maximize(self, table: Table, start: Floats) -> tuple[float, Floats]:
         from scipy import optimize  # Slow to import, and needed only here.

@@ -62,7 +62,7 @@ def _p_equal_slopes(found: Regression) -> tuple[float | None, str | None]:
     """With the reason if there is none. Each of two tests must reject (Berger, 1982)."""
     if found.mixture.k == 1 or found.lines.terms == 1:
         return None, f"no test of the slopes: there is {'one class' if found.mixture.k == 1 else 'no slope'}"
-    if not found.search.beats_one(found.mixture):  # Neither test holds where the classes themselves are in doubt.
+    if not found.beats_one:  # Neither test holds where the classes themselves are in doubt.
         return 1.0, None
     wald = Sandwich.of(found).p_equal_slopes()
     if np.isnan(wald):

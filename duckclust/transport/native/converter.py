@@ -19,7 +19,7 @@ from duckclust.transport.native.memory import ARRAY_BYTES
 _Array = ctypes.c_char * ARRAY_BYTES
 _Schema = ctypes.c_char * 72
 _Result = ctypes.c_char * 48
-_SETTINGS = {b"threads": b"1", b"arrow_large_buffer_size": b"true", b"temp_directory": b""}
+_SETTINGS = {b"threads": b"1", b"arrow_large_buffer_size": b"true", b"autoload_known_extensions": b"false"}
 
 
 class Chunk:
@@ -142,7 +142,8 @@ def _connection() -> int:
         api.set_config(config, name, value)
     failed = api.open_ext(None, byref(database), config, None) or api.connect(database, byref(connection))
     api.destroy_config(byref(config))
-    if failed:
+    # Some types, such as a geometry with its coordinate system, are looked up in the catalog.
+    if failed or api.query(connection, b"BEGIN", None):
         raise DuckclustError("DuckDB could not open a database in memory.")
     return connection.value or 0
 

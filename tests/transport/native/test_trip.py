@@ -81,6 +81,16 @@ def test_doubles_serve_as_blocks_with_no_copy_and_stay_as_they_were(hosts, call,
     assert sum(matrix is not None for matrix in shared) > 4
 
 
+@pytest.mark.parametrize(
+    "value", ["'POINT(1 2)'::GEOMETRY('OGC:CRS84')", "i::VARIANT", "union_value(a := i)", "'101'::BIT"]
+)
+def test_a_column_of_a_rare_type_passes_through(hosts, value):
+    for con in hosts:
+        con.execute(f"CREATE OR REPLACE VIEW s AS SELECT i % 9 AS x, i % 7 AS y, {value} AS v FROM range(9999) AS r(i)")
+    assert_same(hosts, "FROM pca('s')")
+    assert_same(hosts, "WITH m AS (FROM pca('s', output := 'model')) FROM project('s', 'm')")
+
+
 def test_a_shard_with_no_result_beside_others(hosts):
     fill(hosts, "if(i < 14000, NULL, i % 2)")
     assert_same(hosts, "WITH s AS (SELECT *, [x, y] AS z FROM t) FROM standardize('s', ['y', 'z'], per := 'v')")

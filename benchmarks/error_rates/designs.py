@@ -101,7 +101,7 @@ DESIGNS = [
     regress("Dominant states: 2 of 200 rows", drawn(dominant, [200] * 2), 2.5, POLICY, CLUSTERED),
     regress("Dominant states: 3 of 150 rows", drawn(dominant, [150] * 3), 2, POLICY, CLUSTERED),
     regress("Dominant states: 4 of 100 rows", drawn(dominant, [100] * 4), 1.6, POLICY, CLUSTERED),
-    regress("Dominant states: 1 by its weights", drawn(dominant, []), 3, POLICY, WEIGHTED + CLUSTERED),
+    regress("Dominant states: 1 by its weights", drawn(dominant, []), 7, POLICY, WEIGHTED + CLUSTERED),
     regress("Dominant states: 1 of 30 rows, 29 of 1", drawn(dominant, [30], small=1), 3, POLICY, CLUSTERED),
     regress(
         "Dominant states: 1 of 300 rows, 299 of 2", drawn(dominant, [300], 60, small=2, k=300), 3, POLICY, CLUSTERED

@@ -6,12 +6,12 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.centers import Centers
+from duckclust.core.cluster.levels import level_rdists, nearest_by_code
 from duckclust.core.data.block import Layout
-from duckclust.core.kernels.distance import nearest
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES
-from duckclust.core.stats.linear import Linear, Tiled, _apply
-from duckclust.core.stats.scaling import _scale as scale
+from duckclust.core.stats.linear import Linear, Tiled, map_rows
+from duckclust.core.stats.scaling import shift_and_divide
 
 LINEAR, EUCLIDEAN, MANHATTAN = range(3)
 
@@ -34,23 +34,34 @@ class Stack(NamedTuple):
     @classmethod
     def of(cls, fits: list[Linear | Centers], unseen: Flags, layout: Layout) -> "Stack | None":
         """None if these fits need more than a linear map or a plain sum of differences."""
-        rows = [_row(fit, layout) for fit in fits]
-        if not all(rows):
+        rows = [row for fit in fits if (row := _row(fit, layout))]
+        if len(rows) < len(fits) or len({row.kind for row in rows}) > 1:
             return None
-        kind, *_, by_column, _ = rows[0]
-        table = np.array([np.concatenate([part.ravel() for part in row[1:]]) for row in rows])
-        shape = Shape(kind, len(layout.dense), len(layout.categories), layout.width, len(by_column))
+        table = np.array([np.concatenate([part.ravel() for part in row.parts]) for row in rows])
+        shape = Shape(rows[0].kind, len(layout.dense), len(layout.categories), layout.width, len(rows[0].parts[-1]))
         return cls(shape, table, np.hstack([unseen[:, layout.dense], unseen]))
 
 
-def _row(fit: Linear | Centers, layout: Layout) -> tuple:
+class _Row(NamedTuple):
+    kind: int
+    parts: tuple[Floats, Floats, Floats, Floats]
+
+
+def _row(fit: Linear | Centers, layout: Layout) -> _Row | None:
     if isinstance(fit, Linear):
         tiled = fit.tiled(layout)
-        return LINEAR, tiled.center, tiled.offset, tiled.weights, tiled.levels
-    scaling = fit.scaling
-    if scaling.metric.width(layout.width) != layout.width or layout.categories:
-        return ()
-    return MANHATTAN if scaling.metric.l1 else EUCLIDEAN, scaling.shift, scaling.divisor, fit.centers, fit.centers
+        return _Row(LINEAR, (tiled.center, tiled.offset, tiled.weights, tiled.levels))
+    scaling, metric, dense = fit.scaling, fit.scaling.metric, layout.dense
+    scaled = scaling.layout_of(layout) if layout.categories else layout
+    if not scaled or metric.width(layout.width) != layout.width:
+        return None
+    parts = (
+        scaling.shift[dense],
+        scaling.divisor[dense],
+        fit.centers[:, dense],
+        level_rdists(fit.centers, scaled, metric.l1),
+    )
+    return _Row(MANHATTAN if metric.l1 else EUCLIDEAN, parts)
 
 
 @kernel
@@ -122,8 +133,8 @@ def _evaluate(x: Floats, usable: Flags, shape: Shape, fit: Floats) -> Floats:
     first, second = fit[:d], fit[d:end]
     by_column, by_level = fit[end : end + k * d].reshape(k, d), fit[end + k * d :].reshape(k, shape.width)
     if shape.kind == LINEAR:
-        return _apply(Tiled(first, by_column, second, by_level), x[:d], codes)
-    out = nearest(scale(x[:d], first, second), by_column, shape.kind == MANHATTAN)
+        return map_rows(Tiled(first, by_column, second, by_level), x[:d], codes)
+    out = nearest_by_code(shift_and_divide(x[:d], first, second), codes, by_column, by_level, shape.kind == MANHATTAN)
     for i in range(x.shape[1]):
         out[0, i], out[1, i] = out[1, i], np.sqrt(out[0, i]) if shape.kind == EUCLIDEAN else out[0, i]
     return out[:2]

@@ -50,6 +50,14 @@ def test_an_upgrade_over_a_warm_cache_runs_the_new_code(core):
     assert run(core, ASK).stdout == "12 0\n"
 
 
+def test_the_extensions_code_is_cached_under_what_it_imports(core):
+    ask = "from duckclust.transport.native.passing import score; print(score._function.__qualname__)"
+    before = run(core, ask).stdout
+    with (core.parent / "transport/native/memo.py").open("a") as file:
+        file.write("\n")
+    assert run(core, ask).stdout != before
+
+
 def test_a_read_only_install_works_with_or_without_a_home(core, tmp_path):
     """Files stand where the cache folders would go, since permissions do not bind the root user."""
     for package in core.parent.rglob("__init__.py"):

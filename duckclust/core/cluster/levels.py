@@ -17,10 +17,10 @@ def nearest(block: Block, centers: Floats, l1: bool = False) -> Floats:
     codes = np.empty((len(block.codes), len(block.padded_w)), np.int32)
     codes[:, : block.n], codes[:, block.n :] = block.codes, block.codes[:, -1:]
     dense = centers.take(block.layout.dense, axis=1)
-    return _nearest(block.dense, codes, dense, _by_level(centers, block.layout, l1), l1)
+    return nearest_by_code(block.dense, codes, dense, level_rdists(centers, block.layout, l1), l1)
 
 
-def _by_level(centers: Floats, layout: Layout, l1: bool) -> Floats:
+def level_rdists(centers: Floats, layout: Layout, l1: bool) -> Floats:
     """For each centre and level: that category's part of the rdist. It is exactly zero at a centre of one level."""
     table, size = np.zeros(centers.shape), np.abs if l1 else np.square
     for span in layout.categories:
@@ -30,7 +30,7 @@ def _by_level(centers: Floats, layout: Layout, l1: bool) -> Floats:
 
 
 @kernel
-def _nearest(columns: Floats, codes: np.ndarray, points: Floats, table: Floats, l1: bool) -> Floats:
+def nearest_by_code(columns: Floats, codes: np.ndarray, points: Floats, table: Floats, l1: bool) -> Floats:
     out, k = np.empty((3, codes.shape[1])), len(points)
     for i in range(0, codes.shape[1], LANES):
         best, label, second = splat(np.inf), splat(0.0), splat(np.inf)

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
 from duckclust.core import forks
@@ -19,7 +20,7 @@ from duckclust.core import forks
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parents[3]
-_IMPORT = re.compile(r"^from (duckclust\.core[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (duckclust\.(?:core|transport\.native)[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 forks.wait_for(global_compiler_lock)
@@ -56,21 +57,51 @@ def inline(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+class Callback:
+    """A C function of machine words that returns one, or 0 if it raises. Asking for its address compiles it."""
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        self._function = _stamped(function)
+        self._compiled: Any = None
+
+    @property
+    def address(self) -> int:
+        if self._compiled is None:
+            with global_compiler_lock:
+                self._compiled = self._compiled or self._compile()
+        return int(self._compiled.address)
+
+    def _compile(self) -> Any:
+        words = (numba.intp,) * self._function.__code__.co_argcount
+        compiled = CFunc(self._function, (words, numba.intp), {}, {"error_model": "numpy"})
+        _use_cache(compiled, self._function)
+        compiled.compile()
+        return compiled
+
+
 def _cached(function: F, nogil: bool) -> F:
-    # numba checks only the kernel's own file, but names cache files after the function. With the
-    # digest in that name, a change to anything the kernel imports misses the cache.
     place = f"{function.__module__}:{function.__qualname__}"
-    function.__qualname__ += "_" + _digest(function.__module__)
-    compiled = numba.njit(nogil=nogil, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable.
-        compiled._cache = _Cache(function)
+    compiled = numba.njit(nogil=nogil, **_OPTIONS)(_stamped(function))
+    _use_cache(compiled, function)
     compiled.__reduce_ex__ = lambda _: (pkgutil.resolve_name, (place,))  # A copy on a worker would miss the cache.
     return cast(F, compiled)
 
 
+def _stamped(function: F) -> F:
+    """numba checks only the function's own file, but names cache files after the function. With the digest in that
+    name, a change to anything that it imports misses the cache."""
+    function.__qualname__ += "_" + _digest(function.__module__)
+    return function
+
+
+def _use_cache(compiled: Any, function: Callable[..., Any]) -> None:
+    with contextlib.suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = _Cache(function)
+
+
 @functools.cache
 def _digest(module: str) -> str:
-    """A hash of the module and of every core module that it reaches through imports."""
+    """A hash of the module and of every module of compiled code that it reaches through imports."""
     reached, pending = set(), {module}
     while pending:
         reached |= pending

@@ -42,7 +42,7 @@ class Linear:
         return self.padded(block)[:, : block.n]
 
     def padded(self, block: Block) -> Floats:
-        out = _apply(self.tiled(block.layout), block.dense, codes_of(block))
+        out = map_rows(self.tiled(block.layout), block.dense, codes_of(block))
         return fill_padding(out, block.n) if block.layout else out
 
     def tiled(self, layout: Layout | None) -> Tiled:
@@ -93,7 +93,7 @@ def map_tile(out: Floats, linear: Tiled, o: int, tile: Floats, codes: np.ndarray
 
 
 @kernel
-def _apply(linear: Tiled, x: Floats, codes: np.ndarray) -> Floats:
+def map_rows(linear: Tiled, x: Floats, codes: np.ndarray) -> Floats:
     out, tile, mapped = np.empty((len(linear.offset), x.shape[1])), np.zeros((len(x), TILE)), np.empty(TILE)
     for start in range(0, x.shape[1], TILE):
         size = fill_tile(tile, linear.center, x, start)

@@ -37,7 +37,7 @@ class Scaling:
         layout = block.layout and self.layout_of(block.layout)
         if not layout:
             return self(block)
-        dense = _scale(block.dense, self.shift[layout.dense], self.divisor[layout.dense])
+        dense = shift_and_divide(block.dense, self.shift[layout.dense], self.divisor[layout.dense])
         return dataclasses.replace(block, dense=dense, layout=layout, memo={})
 
     def layout_of(self, layout: Layout) -> Layout | None:
@@ -49,7 +49,7 @@ class Scaling:
         return dataclasses.replace(layout, level=1 / divisor) if alike and divisor else None
 
     def standardize(self, padded_x: Floats) -> Floats:
-        return _scale(padded_x, self.shift, self.divisor)
+        return shift_and_divide(padded_x, self.shift, self.divisor)
 
     def embed(self, z: Floats) -> Floats:
         """Standardised columns as points whose rdists give the metric. `z` is padded."""
@@ -116,7 +116,7 @@ def _location_and_size(rows: Rows, scale: str) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _scale(x: Floats, shift: Floats, divisor: Floats) -> Floats:
+def shift_and_divide(x: Floats, shift: Floats, divisor: Floats) -> Floats:
     out = np.empty((x.shape[0], x.shape[1]))
     for c in range(len(x)):
         center, size = splat(shift[c]), splat(divisor[c])

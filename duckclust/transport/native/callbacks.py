@@ -5,14 +5,13 @@ handler's first line, and DuckDB can still destroy a plan once the interpreter h
 """
 
 import ctypes
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from duckclust.core.kernels.jit import inline
+from duckclust.core.kernels.jit import Callback, inline
 from duckclust.transport.native import api
-from duckclust.transport.native.memory import address_of, call, record, struct
+from duckclust.transport.native.memory import call, callback, record, struct
 
 _Shortcut = ctypes.CFUNCTYPE(*[ctypes.c_ssize_t] * 4)
 
@@ -38,9 +37,9 @@ class Cell(record("owner", "shortcut", "data", "context")):  # type: ignore[misc
         previous, self.owner = self.owner, id(value)
         _decref(previous)
 
-    def take(self, shortcut: Callable[[int, int, int], int], data: ctypes.Structure, chunk: int, out: int) -> bool:
+    def take(self, shortcut: Callback, data: ctypes.Structure, chunk: int, out: int) -> bool:
         """Send this vector and the later ones by a shortcut. Returns whether it took this one."""
-        self.shortcut, self.data = address_of(shortcut), ctypes.addressof(data)
+        self.shortcut, self.data = shortcut.address, ctypes.addressof(data)
         return bool(_Shortcut(self.shortcut)(self.data, chunk, out))
 
 
@@ -61,6 +60,7 @@ _HANDLER, _CELL = np.dtype(Handler), np.dtype(Cell)
 _CELL_BYTES = ctypes.sizeof(Cell)
 
 
+@callback
 def execute(info: int, chunk: int, out: int) -> int:
     """For each vector."""
     state = api.scalar_function_get_state(info)
@@ -74,6 +74,7 @@ def execute(info: int, chunk: int, out: int) -> int:
     return 0
 
 
+@callback
 def bind(info: int) -> int:
     """For a call in a plan. DuckDB releases the cell when it destroys the plan."""
     handler = struct(api.scalar_function_bind_get_extra_info(info), _HANDLER)
@@ -82,11 +83,13 @@ def bind(info: int) -> int:
     return 0
 
 
+@callback
 def copy(cell: int) -> int:
     """Plans are copied before they run, while their cells are empty."""
     return _new_cell()
 
 
+@callback
 def init(info: int) -> int:
     """For one thread's share of a call."""
     handler = struct(api.scalar_function_init_get_extra_info(info), _HANDLER)
@@ -96,6 +99,7 @@ def init(info: int) -> int:
     return 0
 
 
+@callback
 def release(address: int) -> int:
     cell = struct(address, _CELL)
     if cell.owner and _is_alive():

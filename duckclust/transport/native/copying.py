@@ -4,7 +4,7 @@ import numpy as np
 
 from duckclust.core.kernels.jit import inline
 from duckclust.transport.native import api
-from duckclust.transport.native.memory import ARRAY_BYTES, array, copy, record, struct
+from duckclust.transport.native.memory import ARRAY_BYTES, array, callback, copy, record, struct
 
 
 class Tray(record("ticket", "first_row", "n", "capacity", "columns", "width", "others", "options", "batches", "room")):  # type: ignore[misc]
@@ -26,6 +26,7 @@ class Window(record("first_row", "n", "vector")):  # type: ignore[misc]
 _TRAY, _COLUMN, _WINDOW = np.dtype(Tray), np.dtype(Column), np.dtype(Window)
 
 
+@callback
 def sink(address: int, chunk: int, out: int) -> int:
     """Add the rows to a tray, and number them."""
     tray, n = struct(address, _TRAY), api.data_chunk_get_size(chunk)
@@ -54,6 +55,7 @@ def sink(address: int, chunk: int, out: int) -> int:
     return 1
 
 
+@callback
 def fetch(address: int, chunk: int, out: int) -> int:
     """Select the rows' results from a window, by their numbers."""
     window, n = struct(address, _WINDOW), api.data_chunk_get_size(chunk)

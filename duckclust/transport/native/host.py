@@ -7,7 +7,6 @@ from duckclust.errors import DuckclustError
 from duckclust.transport import planner, settings, udfs
 from duckclust.transport.native import api, callbacks, converter, handlers
 from duckclust.transport.native.link import immortal
-from duckclust.transport.native.memory import address_of
 
 HOST = planner.Host(settings=settings.VARIABLES, needs_windows=False)
 
@@ -48,7 +47,7 @@ def _functions() -> dict[str, int]:
 
 def _create(udf: udfs.Udf, returns: converter.ResultType) -> int:
     handler = immortal(handlers.BY_ROLE[udf.part](udf, returns))
-    ends = address_of(callbacks.release), address_of(callbacks.copy)
+    ends = callbacks.release.address, callbacks.copy.address
     extra = immortal(callbacks.Handler(id(handler), ctypes.addressof(_INTERRUPTED), *ends))
     function = api.create_scalar_function()
     api.scalar_function_set_name(function, udf.name.encode())
@@ -56,11 +55,11 @@ def _create(udf: udfs.Udf, returns: converter.ResultType) -> int:
     api.scalar_function_set_return_type(function, returns.logical)
     api.scalar_function_set_special_handling(function)
     api.scalar_function_set_extra_info(function, ctypes.addressof(extra), None)
-    api.scalar_function_set_function(function, address_of(callbacks.execute))
+    api.scalar_function_set_function(function, callbacks.execute.address)
     if udf.volatile:
         api.scalar_function_set_volatile(function)
     if handler.outlives_threads:
-        api.scalar_function_set_bind(function, address_of(callbacks.bind))
+        api.scalar_function_set_bind(function, callbacks.bind.address)
     if handler.has_state:
-        api.scalar_function_set_init(function, address_of(callbacks.init))
+        api.scalar_function_set_init(function, callbacks.init.address)
     return function

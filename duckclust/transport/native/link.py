@@ -9,7 +9,9 @@ import sys
 import warnings
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int32, c_uint32, c_void_p
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 API_VERSION = "v1.5.6"
 HOST_VARIABLE = "DUCKCLUST_HOST"
@@ -62,7 +64,7 @@ def link(load: Loader) -> None:
     library.duckdb_register_static_extension(describe)
 
 
-def immortal(value: Any) -> Any:
+def immortal(value: T) -> T:
     """For what DuckDB points to. A database can outlive every module, as the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
     return value

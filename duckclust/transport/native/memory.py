@@ -1,16 +1,14 @@
 """What compiled code needs to work on memory that DuckDB owns, and to be called by it."""
 
 import ctypes
-import functools
 from collections.abc import Callable
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
-from duckclust.core.kernels import jit
+from duckclust.core.kernels.jit import Callback
 from duckclust.transport.native.link import immortal
 
 ARRAY_BYTES = 80  # The size of an `ArrowArray`.
@@ -26,15 +24,9 @@ def records(items: list[Any]) -> Any:
     return (type(items[0]) * len(items))(*items)
 
 
-@functools.cache
-def address_of(function: Callable[..., Any]) -> int:
-    """Compile a function of words as a C function that returns one. It returns 0 if it raises."""
-    signature = types.intp(*[types.intp] * function.__code__.co_argcount)
-    function.__qualname__ += "_" + jit._digest(function.__module__)
-    compiled: Any = CFunc(function, (signature.args, signature.return_type), {}, {"error_model": "numpy"})
-    compiled._cache = jit._Cache(function)
-    compiled.compile()
-    return int(immortal(compiled).address)
+def callback(function: Callable[..., int]) -> Callback:
+    """Compile a function for DuckDB to call."""
+    return immortal(Callback(function))
 
 
 @intrinsic

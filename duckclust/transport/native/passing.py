@@ -8,7 +8,7 @@ from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.simd import LANES
 from duckclust.transport.native import api, memo
 from duckclust.transport.native.copying import argument, is_null
-from duckclust.transport.native.memory import array, record, struct
+from duckclust.transport.native.memory import array, callback, record, struct
 
 BLANK, DOUBLE, ORDINAL, LIST = range(4)  # The kinds of result column.
 READ_AS_NUMBERS = api.DOUBLE, api.FLOAT, api.BIGINT, api.INTEGER
@@ -41,6 +41,7 @@ class Input(record("row", "width", "type", "field", "divisor", "memo")):  # type
 _SCORER, _INPUT, _MEMO = np.dtype(Scorer), np.dtype(Input), np.dtype(memo.Memo)
 
 
+@callback
 def score(address: int, chunk: int, out: int) -> int:
     own, n = struct(address, _SCORER), api.data_chunk_get_size(chunk)
     if array(argument(chunk, 0), n, np.int64)[0] != own.ticket:

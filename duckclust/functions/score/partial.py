@@ -1,5 +1,6 @@
 """Scores rows that lack some of a model's terms, and says in a note which those are."""
 
+import dataclasses
 from collections.abc import Callable
 
 import numpy as np
@@ -33,7 +34,7 @@ def scorer(model: Model, complete: Scorer, incomplete: PartialScorer) -> Scorer:
     def score(block: Block) -> Values:
         states = _states(block, model.design, model.unseen_flags)
         rows, notes = np.flatnonzero(states.any(axis=0)), np.full(block.n, None, object)
-        values = {name: np.array(own) for name, own in complete(block).items()}
+        values = {name: np.array(own) for name, own in complete(_with_some_level(block)).items()}
         if len(rows):
             states = states.take(rows, axis=1)
             for name, own in incomplete(block.take(rows), np.repeat(states == _PRESENT, widths, axis=0)).items():
@@ -42,6 +43,14 @@ def scorer(model: Model, complete: Scorer, incomplete: PartialScorer) -> Scorer:
         return values | {NOTE.name: notes}
 
     return score
+
+
+def _with_some_level(block: Block) -> Block:
+    """Kernels look a code up unchecked. The results of the rows that had none are replaced."""
+    if block.codes is None or block.layout is None:
+        return block
+    first = np.array([[span.start] for span in block.layout.categories], block.codes.dtype)
+    return dataclasses.replace(block, codes=np.maximum(block.codes, first))
 
 
 def _states(block: Block, design: Design, unseen: Flags) -> np.ndarray:

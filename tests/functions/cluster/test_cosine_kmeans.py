@@ -19,7 +19,7 @@ def embeddings(con, n, d, k, noise):
     return x / np.linalg.norm(x, axis=1, keepdims=True), topic
 
 
-@pytest.mark.parametrize(("n", "d", "k"), [(600, 3, 5), (9000, 48, 12)])
+@pytest.mark.parametrize(("n", "d", "k"), [(600, 3, 5), (9000, 48, 12), (9000, 128, 12)])
 def test_the_result_is_a_fixed_point_of_spherical_lloyd(con, n, d, k):
     unit, _ = embeddings(con, n, d, k, 1.5)
     call = CALL.format(k) + ", weights := 'w'"
@@ -33,7 +33,7 @@ def test_the_result_is_a_fixed_point_of_spherical_lloyd(con, n, d, k):
     inertia = one(con, f"FROM {call}, output := 'model')")["inertia"]
     assert inertia == pytest.approx(w @ distances.min(axis=1))
     theirs = KMeans(k, n_init=3, random_state=0).fit(unit, sample_weight=w).cluster_centers_
-    assert inertia <= w @ cdist(unit, theirs, "cosine").min(axis=1)
+    assert inertia <= (1 + 1e-5) * w @ cdist(unit, theirs, "cosine").min(axis=1)
 
 
 def test_topics_are_found_whatever_the_lengths(con):

@@ -13,6 +13,7 @@ from duckclust.core.data import block
 @pytest.fixture(autouse=True)
 def small_tables_count(monkeypatch):
     monkeypatch.setattr(narrow, "_LEAST_CELLS", 0)
+    monkeypatch.setattr(narrow, "_LEAST_ROWS", 0)
 
 
 def assert_lloyd_has_ended(con, call, z, w, k, slack):
@@ -39,6 +40,14 @@ def titles(con, numbers, skew, n=3000):
 def test_a_category_of_many_levels(con, numbers, skew, k):
     features, z, w = titles(con, numbers, skew)
     assert_lloyd_has_ended(con, f"kmeans('t', {k}, {features}", z, w, k, 1.002)
+
+
+def test_rare_levels_get_centres_where_the_numbers_hardly_vary(con):
+    rng = np.random.default_rng(0)
+    x, title = rng.normal(0, 0.01, 3000), rng.integers(200, size=3000)
+    load(con, x, title=title)
+    call = "kmeans('t', 5, ['x0', 'title'], scale := 'none', categorical := ['title']"
+    assert_lloyd_has_ended(con, call, np.column_stack([x, np.eye(200)[title] * 0.5**0.5]), np.ones(3000), 5, 1)
 
 
 def test_codes_restart_refuse_and_ignore_the_order(con, monkeypatch):
@@ -68,6 +77,13 @@ def test_many_columns(con, monkeypatch):
     expected = records(con, f"FROM {call}, output := 'model')")
     monkeypatch.setattr(polish, "_WIDE", 999)
     assert screened and records(con, f"FROM {call}, output := 'model')") == expected
+
+
+def test_rivals_that_share_the_blocks_change_no_bit(con):
+    """On several threads they take each other's memory of a block."""
+    vectors(con, 6, n=7000, d=64)
+    query = "FROM kmeans('t', 30, max_iter := 30, weights := 'w', output := 'model')"
+    assert records(con.execute("SET threads = 4"), query) == records(con.execute("SET threads = 1"), query)
 
 
 @pytest.mark.parametrize("far", [1e6, 1e13])

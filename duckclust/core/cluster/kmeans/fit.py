@@ -46,7 +46,9 @@ def fit(rows: Rows, ks: list[int], settings: Settings) -> list[Solution]:
     """A solution for each k that the distinct rows allow. The rows are scaled, and best stored."""
     if axes := narrow.axes_for(rows, max(ks)):
         whole = _Whole(rows, None, settings)
-        if few := narrow.principal(rows, whole.sample(max(_SEARCH_ROWS, _ROWS_AN_AXIS * axes)), axes):
+        if few := narrow.principal(
+            rows, whole.sample(max(_SEARCH_ROWS, _ROWS_AN_AXIS * axes)), axes, settings.spherical
+        ):
             return [whole.widen(few, found) for found in fit(few.rows, ks, _for_narrow(settings))]
     solver = _Solver(rows, ks, settings)
     require_distinct(len(solver.sample.x), min(ks))
@@ -80,7 +82,7 @@ def resume(rows: Rows, layout: Layout | None, centers: Floats, settings: Setting
 
 
 def _for_narrow(settings: Settings) -> Settings:
-    return dataclasses.replace(settings, max_iter=max(settings.max_iter // 2, 1), spherical=False)
+    return dataclasses.replace(settings, max_iter=max(settings.max_iter // 2, 1))
 
 
 class _Whole:

@@ -19,6 +19,7 @@ from duckclust.core.stats.linear import Linear
 
 _SPARE_AXES = 8
 _LEAST_CELLS = 1 << 20  # A smaller table is searched as it is.
+_LEAST_ROWS = 6_000  # The search sees all of so few, and then finds faint clusters that their axes miss.
 _FEW_LEVELS = 24
 _CONDITION = 1e-9  # An axis with a smaller share of the first one's variance may be rounding.
 
@@ -42,13 +43,16 @@ def has_many_levels(layout: Layout, n: int) -> bool:
 def axes_for(rows: Rows, k: int) -> int:
     """How many principal axes to search in, or 0 if that would not pay."""
     axes = k + _SPARE_AXES
-    return axes if rows.d >= 2 * axes and rows.n * rows.d >= _LEAST_CELLS and rows.n >= rows.d else 0
+    return axes if rows.d >= 2 * axes and rows.n * rows.d >= _LEAST_CELLS and rows.n > _LEAST_ROWS else 0
 
 
-def principal(rows: Rows, sample: Sample, axes: int) -> Narrow | None:
-    """The sample's rows are in their canonical order, so BLAS gives the same axes every time."""
+def principal(rows: Rows, sample: Sample, axes: int, spherical: bool) -> Narrow | None:
+    """The sample's rows are in their canonical order, so BLAS gives the same axes every time.
+
+    For directions the axes pass through zero, so that a centre keeps its length and its products with the rows.
+    """
     share = sample.w / sample.w.sum()
-    mean = share @ sample.x
+    mean = np.zeros(rows.d) if spherical else share @ sample.x
     scaled = (sample.x - mean) * np.sqrt(share)[:, None]
     variances, vectors = np.linalg.eigh(scaled.T @ scaled)
     if not variances[-axes] > _CONDITION * variances[-1]:

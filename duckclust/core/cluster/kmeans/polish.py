@@ -136,7 +136,7 @@ def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats, scr
     if old.slack is not None:
         drift = np.linalg.norm(centers - old.centers, axis=1) / _SAFE
         slack -= (drift + drift.max())[old.labels[: block.n].astype(np.int64)]
-    if screened:
+    if screened and old.slack is not None:  # Else the memory was lost, and the rows have no labels.
         rows = block.memo[Screen] = block.memo.get(Screen) or Screen.of(block.x.T)
         doubtful, points = np.flatnonzero(slack <= 0), rows.beside(centers)
         singles = rows.x if len(doubtful) == block.n else rows.x.take(doubtful, axis=0)
@@ -157,7 +157,7 @@ def _renew_slack(
         for p in range(len(points.x)):
             rival = min(rival, lower(rows, i, points, p, item(products, (r, p))) if p != own else np.inf)
         found = np.sqrt(rival) * _SAFE - np.sqrt(upper(rows, i, points, own, products[r, own]))
-        slack[i] = found if own >= 0 and found > 0 else 0.0
+        slack[i] = found if found > 0 else 0.0
 
 
 @kernel

@@ -34,7 +34,7 @@ def sklearn_dbscan(peer: Peer):
 
     [x] = peer.fetch()
     with peer.fitting():
-        found = DBSCAN(1000 / RADIUS, min_samples=10, metric="haversine", n_jobs=-1).fit(np.radians(x))
+        found = DBSCAN(4000 / RADIUS, min_samples=10, metric="haversine", n_jobs=-1).fit(np.radians(x))
     peer.hand_back(cluster=found.labels_)
     return found.core_sample_indices_
 
@@ -98,7 +98,7 @@ def cosine(data: Data, starts: int) -> Case:
 CASES = [
     cosine(Data("blobs", 1_000_000, 16), 1),
     cosine(Data("blobs", 1_000_000, 16), 10),
-    on_places("dbscan", 1_000_000, "1000, 10", "scikit-learn", sklearn_dbscan, same_core),
+    on_places("dbscan", 1_000_000, "4000, 10", "scikit-learn", sklearn_dbscan, same_core),
     on_places("knn_distance", 1_000_000, "5", "scikit-learn", sklearn_neighbors, same_metres),
     on_places("distances", 3_000, "NULL", "scikit-learn", sklearn_pairs),
     on_places("kmedoids", 10_000, "8", "scikit-learn, FasterPAM", fasterpam, medoids_loss),

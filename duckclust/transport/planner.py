@@ -192,10 +192,10 @@ class _Plan:
             if self._is_unnamed(column):
                 return [f"unnest(cast_to_type(row({', '.join(items)}), {self._by_axis_name(self._axes)}))"]
             return [f"{item} AS {name}" for item, name in zip(items, names, strict=True)]
-        if not column.type.key:
-            return [f"{value} AS {names[0]}"]
         key = self._key_column(column)
-        like, text = identifier(key) if key else "0::BIGINT", self._field(wire.text_field(column))
+        if not key:
+            return [f"{value} AS {names[0]}"]
+        like, text = identifier(key), self._field(wire.text_field(column))
         return [f"coalesce(cast_to_type({value}, {like}), cast_to_type({text}, {like})) AS {names[0]}"]
 
     def _field(self, name: str) -> str:

@@ -50,7 +50,7 @@ def _fields(columns: Sequence[Column], arrays: list[pa.Array]) -> dict[str, pa.A
         if not column.type.key:
             fields[column.name] = array
         elif pa.types.is_signed_integer(array.type):  # Much quicker to cast back than text.
-            fields |= {column.name: array.cast(pa.int64()), text_field(column): pa.nulls(len(array), pa.string())}
+            fields |= {column.name: array.cast(pa.int64()), text_field(column): pa.nulls(len(array), pa.large_string())}
         else:
             fields |= {column.name: pa.nulls(len(array), pa.int64()), text_field(column): array.cast(pa.string())}
     return fields

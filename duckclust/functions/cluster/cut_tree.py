@@ -3,14 +3,15 @@ from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster.hierarchy import stored
 from duckclust.core.cluster.kmeans.fit import require_distinct
+from duckclust.core.data.parts import LocalParts
 from duckclust.core.kernels import threads
-from duckclust.design import arrow
+from duckclust.design import arrow, infer
 from duckclust.design.keys import Domain, Key
+from duckclust.design.reading import Shard
 from duckclust.errors import DuckclustError, NotEstimable
 from duckclust.functions import common
 from duckclust.functions.cluster.hclust import HEIGHT, SIDES, K, require_one_cut
@@ -74,16 +75,11 @@ def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Key, Ints]:
         raise DuckclustError(f"columns {names[0]!r} and {names[-1]!r} have different types. Cast them to one in a CTE.")
     if pa.types.is_null(kind):
         return Key(names[0], Domain.of(kind), arrow.from_texts([])), np.full((len(arrays[0]), len(arrays)), -1)
-    values = arrow.comparable(pa.concat_arrays(arrays))
-    order = pc.sort_indices(values)[: len(values) - values.null_count]  # Ids seldom repeat, so hashing is slower.
-    values, is_new = values.take(order), np.ones(len(order), np.bool_)
-    if len(order) > 1:
-        is_new[1:] = arrow.flags(pc.not_equal(values[1:], values[:-1]))
-    codes = np.full(len(arrays) * len(arrays[0]), -1)
-    codes[arrow.raw(order)] = np.cumsum(is_new) - 1
-    return Key(names[0], Domain.of(kind), values.filter(arrow.from_flags(is_new))), codes.reshape(
-        len(arrays), -1
-    ).T.copy()
+    values = pa.concat_arrays(arrays)
+    key = infer.key(
+        infer.Source(LocalParts.of([Shard({names[0]: values}, len(values), 0)]), {names[0]: kind}), names[0]
+    )
+    return key, key.read(values).reshape(len(arrays), -1).T.copy()
 
 
 CUT_TREE = Function(

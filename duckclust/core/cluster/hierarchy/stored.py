@@ -4,6 +4,7 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.hierarchy.dendrogram import Dendrogram
+from duckclust.core.data.rows import present
 from duckclust.errors import DuckclustError, count
 
 
@@ -27,7 +28,9 @@ def read(step: Floats, earlier: Floats, leaf: Ints, height: Floats) -> tuple[Den
     _require(np.isfinite(height) & (height >= 0), "needs a height of 0 or more")
     branches = earlier[~is_leaf].astype(np.int64) - 1
     _require(np.bincount(branches, minlength=steps)[:-1] == 1, "must be a side of exactly one later step")
-    codes, places = np.unique(leaf[is_leaf], return_inverse=True)
+    leaves = leaf[is_leaf]
+    codes = present(leaves)
+    places = leaves if codes[-1] == len(codes) - 1 else np.searchsorted(codes, leaves)
     if len(codes) < len(places):
         again = np.flatnonzero(leaf.ravel() == codes[np.bincount(places).argmax()])[1]
         raise _invalid(f"step {again // 2 + 1} has an id that is already in the tree")

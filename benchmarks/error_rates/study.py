@@ -161,6 +161,7 @@ TRUTHS = [
     one("An additive formula in levels, little noise", "card", additive, quiet),
     one("Premiums for degrees", "cps91", degrees, noisy),
     one("Mincer's curve with a premium for a degree", "card", lambda d: mincer(d) + 0.3 * (d.educ >= 16), noisy),
+    one("A line with a premium for a degree", "card", lambda d: line(d) + 0.3 * (d.educ >= 16), noisy),
     one("Products of regressors, weights", "cps78_85", crossed, weights="w"),
     one("Mincer's curve, `--levels`", "card", mincer, levels=True),
     one("Fat tails", "card", line, fat),

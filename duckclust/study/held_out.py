@@ -34,7 +34,7 @@ class Contest:
     def __init__(self, errors: list[Row], gains: list[Row]) -> None:
         self.rmse = {row["equation"]: row["rmse"] for row in errors if row["rmse"] is not None}
         self.gains = {(row["equation"], row["rival"]): row for row in gains}
-        self.n = min((row["n"] for row in errors), default=0)
+        self.n = min((row["n"] or 0 for row in errors), default=0)
 
     @property
     def is_valid(self) -> bool:
@@ -116,7 +116,7 @@ def compete(q: Queries, table: str, in_logs: bool) -> Contest:
     means = call("regress", "squares", "square", ["zero"], per="equation", weights="weight")
     sizes = q.result(table, "The root mean squared error of each equation.", f"""
         WITH squares AS (SELECT equation, weight, error ** 2 AS square, 0 AS zero FROM {errors})
-        SELECT equation, n, sqrt(estimate) AS rmse
+        SELECT equation, n, sqrt(abs(estimate)) AS rmse
         FROM {means}
         WHERE term = '(intercept)' ORDER BY list_position({order}, equation)""")  # fmt: skip
     means = call("regress", "pairs", "gain", ["zero"], per=["equation", "rival"], weights="weight", se_cluster=unit)

@@ -51,7 +51,6 @@ class Slopes(enum.Enum):
 
     SEGMENTS = enum.auto()
     ALIKE = enum.auto()
-    LEVELS_ONLY = enum.auto()  # The clusters differ in pay, and not in slopes.
     CURVE = enum.auto()
     SCALE = enum.auto()  # They differ in logs and not in levels, or the reverse.
     NO_GAIN = enum.auto()  # The joint test rejects, but nothing predicts better than one straight equation.

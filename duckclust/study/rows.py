@@ -23,6 +23,8 @@ def check_columns(q: Queries) -> None:
             [(example,)] = q.fetch(f"SELECT min({identifier(name)})::VARCHAR FROM source")
             found = f"values such as {example!r}" if example else "no values"
             raise DuckclustError(f"column {name!r} must hold numbers, but has {found}.")
+    if design.wage in (*design.absorb, design.unit):
+        raise DuckclustError(f"{design.wage!r} is the wage, so it cannot also be the unit or a fixed effect.")
     if not q.regressors:
         raise DuckclustError("every feature is absorbed, so name the terms of the equation with --regressors.")
     if both := set(design.absorb) & set(terms.columns_of(q.regressors)):

@@ -22,7 +22,6 @@ def answer(study: Study) -> str:
     return {
         Slopes.SEGMENTS: f"Pay follows different equations in the {k} segments, and no single curve explains that.",
         Slopes.ALIKE: f"One pay equation will do: the study finds no differences in slopes between the {k} clusters.",
-        Slopes.LEVELS_ONLY: f"The {k} clusters are paid at different levels, but no difference in slopes shows.",
         Slopes.CURVE: f"One curved pay equation explains the differences between the {k} clusters.",
         Slopes.SCALE: f"One pay equation in {other} explains the differences between the {k} clusters.",
         Slopes.NO_GAIN: f"One pay equation will do: it predicts about as well as one for each of the {k} clusters.",
@@ -43,13 +42,16 @@ def evidence(study: Study) -> Iterator[str]:
 def _joint_test(study: Study) -> Iterator[str]:
     *tests, joint = study.results["tests"]
     found, test = study.conclusions.slopes, f"joint test, {p_phrase(joint['p_value'])}"
-    if found is Slopes.SEGMENTS:
+    if found is Slopes.SEGMENTS and joint["p_value"] >= LEVEL:
+        yield f"The segments differ in their level of pay. The rows do not show that the slopes differ too ({test})."
+    elif found is Slopes.SEGMENTS:
         yield f"The slopes differ between the clusters ({test})."
         yield from _differing(study)
-    elif found in (Slopes.ALIKE, Slopes.LEVELS_ONLY):
+    elif found is Slopes.ALIKE:
         possible = (len(study.sizes) - 1) * sum(row["term"] != "(intercept)" for row in tests)
         partly = f" Only {joint['df']} of the {possible} comparisons could be made." if joint["df"] < possible else ""
-        yield f"The clusters' slopes are within chance of each other ({test}). Small differences may remain.{partly}"
+        limit = "That cannot rule out differences too small for these rows to show."
+        yield f"The clusters' slopes are within chance of each other ({test}). {limit}{partly}"
     else:
         yield (
             f"Straight lines fitted in each cluster are not parallel ({test}). That alone shows no segments: "

@@ -7,14 +7,14 @@ from duckclust.study.records import LEVEL, Slopes
 
 
 def judge(q: Queries, contest: Contest | None) -> Slopes:
-    """Segments must pass the joint test and win on held-out rows."""
+    """Segments must win on held-out rows. The joint test only says whether there is anything else to explain."""
     p = q.study.results["tests"][-1]["p_value"]
     if q.study.is_exact:
         return Slopes.ALIKE
     if p is None:
         return Slopes.NOT_COMPARABLE
-    if p >= LEVEL:
-        return Slopes.LEVELS_ONLY if contest and contest.clusters_win else Slopes.ALIKE
+    if p >= LEVEL and not (contest and contest.clusters_win):
+        return Slopes.ALIKE
     if not contest:
         return Slopes.TOO_FEW
     # The test on the other scale has less power, so it overrules neither a win there nor a curve found here.
@@ -22,7 +22,8 @@ def judge(q: Queries, contest: Contest | None) -> Slopes:
     if contest.clusters_win:
         other = held_out.compete(q, "other_scale", in_logs=q.design.levels)
         q.study.conclusions.needs_scale = not (other.is_valid and other.clusters_win)
-        return Slopes.SCALE if alike_otherwise and q.study.conclusions.needs_scale else Slopes.SEGMENTS
+        is_scale = p < LEVEL and alike_otherwise and q.study.conclusions.needs_scale
+        return Slopes.SCALE if is_scale else Slopes.SEGMENTS
     if _suggest(q, contest):
         return Slopes.SCALE if alike_otherwise and _is_straight_on_the_other_scale(q) else Slopes.CURVE
     return Slopes.SCALE if alike_otherwise and q.design.levels else Slopes.NO_GAIN

@@ -142,6 +142,7 @@ def test_the_shown_sql_runs(con, capsys):
         (["w.csv", *FEATURES, "--regressors", "educ,expr^2"], "Did you mean 'exper'?"),
         (["w.csv", *FEATURES, "--regressors", "lwage"], "regressor 'lwage' is the wage"),
         (["w.csv", *FEATURES, "--regressors", "sex", "--absorb", "sex"], "in both"),
+        (["w.csv", *FEATURES, "--absorb", "wage"], "cannot also be"),
         (["w.csv", *FEATURES, "--unit", "person"], "has no column 'person'"),
         (["w.csv", *FEATURES, "--keep", "educ=many"], "--keep takes numbers"),
         (["w.csv", *FEATURES, "--json", "w.csv"], "is the input file"),

@@ -51,6 +51,14 @@ def test_planted_segments_are_found_with_two_features(studied, con):
     assert "holds both in logs and in levels" in found["text"]
 
 
+def test_segments_with_equal_slopes_name_no_term(studied, con, rng):
+    table = sample(con, 1500)
+    steps = 0.5 * (table.education > 15) + 0.6 * (table.experience > 19)
+    found = studied(paid(table, 2 + 0.05 * table.education + steps + normal(rng, table, 0.2)), "education,experience")
+    assert found["verdicts"]["segments_differ"] is True
+    assert "differ in their level of pay" in found["text"] and "for each unit of" not in found["text"]
+
+
 def test_a_curve_names_no_term_and_its_regressors_remove_the_differences(studied, rng):
     workers = survey("cps91")[:2500]
     table = paid(workers, mincer(workers) + normal(rng, workers))

@@ -52,7 +52,7 @@ def test_planted_segments_are_found_with_two_features(studied, con):
 
 
 def test_segments_with_equal_slopes_name_no_term(studied, con, rng):
-    table = sample(con, 1500)
+    table = sample(con, 1500).assign(education=lambda d: d.education + rng.uniform(-0.4, 0.4, 1500))
     steps = 0.5 * (table.education > 15) + 0.6 * (table.experience > 19)
     found = studied(paid(table, 2 + 0.05 * table.education + steps + normal(rng, table, 0.2)), "education,experience")
     assert found["verdicts"]["segments_differ"] is True

@@ -37,7 +37,9 @@ def forget() -> None:
 
 
 def install(con: duckdb.DuckDBPyConnection) -> None:
-    """On a connection that `register` has not seen."""
+    """On a connection that `register` has not seen. It has the function already if it has the extension."""
+    if con.execute("FROM duckdb_functions() WHERE function_name = ?", [blobs.DECODER]).fetchall():
+        return
     options: Any = {"type": "arrow", "null_handling": "special"}
     con.create_function(blobs.DECODER, decode, None, con.sqltype(RETURNS), **options)
 

@@ -16,8 +16,7 @@ class _Header(msgspec.Struct):
 def load_all(texts: list[str | None]) -> list[Model]:
     """The models of one call. The NULL of a group that could not be fitted is passed over."""
     models = [load(text) for text in texts if text is not None]
-    if not models:
-        raise DuckclustError("there is no model: pass the rows of a call with output := 'model'.")
+    require_some(models)
     if all(model.version == 1 for model in models):
         models = version_1.with_timestamps(models)
     shapes = {(m.kind, m.shape, m.features, tuple((own.column, own.domain) for own in m.per)) for m in models}
@@ -33,6 +32,11 @@ def load_all(texts: list[str | None]) -> list[Model]:
             f"there are {len(models)} models, but only one can apply to each row. Pass the rows of one call."
         )
     return models
+
+
+def require_some(models: list[Model]) -> None:
+    if not models:
+        raise DuckclustError("there is no model: pass the rows of a call with output := 'model'.")
 
 
 def load(text: str) -> Model:

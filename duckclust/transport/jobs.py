@@ -52,6 +52,8 @@ class Running:
 
     def start(self, ticket: int, rows: pa.StructArray) -> None:
         """Show the job its first rows. The ticket is its first row plus the number of the columns' traits."""
+        if self.job.call.model_source:  # A source with no rows needs no model.
+            stored.require_some(self.job.models)
         self.job.ingest.start(rows, traits.numbered(ticket - self.first_row))
 
     def add(self, ticket: int, rows: pa.StructArray) -> int:
@@ -77,7 +79,7 @@ class Running:
 
 def open_job(call: Call, given: Settings) -> int:
     """Returns the job's number, which must be given to `close` when the query is over."""
-    models, paths = stored.load_all(given.models or []) if call.model_source else [], planner.own_name(call, "file")
+    models, paths = stored.load_all(given.models) if given.models else [], planner.own_name(call, "file")
     if models:
         call.output.accept(models[0])
         call = call.replace(**call.function.resume(models[0], call.args))
@@ -123,7 +125,7 @@ def _wind_down() -> None:
 
 
 def _local_job(call: Call, given: Settings, models: list[Model]) -> Job:
-    if given.axis_name:  # The columns were named while binding, from the look of the model's table.
+    if given.axis_name and models:  # The columns were named while binding, from the look of the model's table.
         own = models[0].axis  # type: ignore[attr-defined]
         if given.axis_name != own:
             raise DuckclustError(f"pass name := {own!r}, or all the columns of the model's row.")

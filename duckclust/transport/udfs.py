@@ -1,6 +1,6 @@
 """The functions that the generated SQL calls, as any host registers them: Arrow in and out, or one row's values.
 
-They are module-level because DuckDB may outlive the connection that registered them. They run on
+They are never freed, because DuckDB may outlive the connection that registered them. They run on
 any of its threads, several at once, and never query it.
 """
 
@@ -52,14 +52,7 @@ def declare(functions: tuple[Function, ...]) -> None:
 
 def listed(host: planner.Host) -> Iterator[Udf]:
     """What a host must register for the declared functions."""
-
-    def plan(name: Any, given: Any) -> Any:
-        return _plan(host, name, given)
-
-    def plan_files(text: Any, access: Any) -> Any:
-        return _plan_files(host, text, access)
-
-    for binder in (plan, plan_files, form, scalar):
+    for binder in (*_planners(host), form, scalar):
         yield Udf(PREFIX + binder.__name__, binder, "VARCHAR", arrow=False, volatile=False)
     yield Udf(PREFIX + "macros", write_macros, "VARCHAR", arrow=False)
     for picker in (uses, is_model, is_axis_name):
@@ -87,6 +80,25 @@ def listed(host: planner.Host) -> Iterator[Udf]:
                 yield Udf(fetcher, fetch_table, kind + "[]")
 
 
+@functools.cache
+def _planners(host: planner.Host) -> tuple[Callable[..., str], ...]:
+    def plan(name: Any, given: Any) -> Any:
+        try:
+            return _query(_declared[name].call(given).text, host)
+        except DuckclustError as error:
+            return planner.refusal(f"{name}: {error}")
+
+    def plan_files(text: Any, access: Any) -> Any:
+        call = _call(text)
+        try:
+            return planner.query(call, host, access)
+        except DuckclustError as error:
+            return planner.refusal(f"{call.function.name}: {error}")
+
+    return plan, plan_files
+
+
+@functools.cache
 def _fetcher(name: str, results: Callable[..., pa.Array], returns: str) -> Udf:
     def inner(job: Job, positions: Ints | range, *constants: pa.Array) -> pa.Array:
         values = [own[0].as_py() for own in constants]
@@ -102,21 +114,6 @@ def _fetcher(name: str, results: Callable[..., pa.Array], returns: str) -> Udf:
         return inner(running.job, rows - running.first_row, *constants)
 
     return Udf(name, fetch, returns, part="fetch", inner=inner)
-
-
-def _plan(host: planner.Host, name: str, given: dict[str, Any]) -> str:
-    try:
-        return _query(_declared[name].call(given).text, host)
-    except DuckclustError as error:
-        return planner.refusal(f"{name}: {error}")
-
-
-def _plan_files(host: planner.Host, text: str, access: Any) -> str:
-    call = _call(text)
-    try:
-        return planner.query(call, host, access)
-    except DuckclustError as error:
-        return planner.refusal(f"{call.function.name}: {error}")
 
 
 def scalar(name: Any, given: Any) -> Any:

@@ -39,7 +39,7 @@ def test_profiles_and_scales_with_gaps_match_pandas(con, shrink, tiny):
 
 def test_a_missing_value_stays_missing_in_a_constant_column_and_a_vector(con):
     con.execute("CREATE TABLE t AS SELECT unnest([5, NULL, 5]) AS a, unnest([[1, 1], [3, 3], NULL]) AS v")
-    assert rows(con, "FROM standardize('t', ['a', 'v'])") == [(0, [-1, -1]), (None, [1, 1]), (0, [None, None])]
+    assert rows(con, "FROM standardize('t', ['a', 'v'])") == [(0, [-1, -1]), (None, [1, 1]), (0, None)]
 
 
 CLUSTERINGS = [

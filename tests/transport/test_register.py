@@ -65,7 +65,7 @@ def test_a_clash_with_an_open_transaction_is_told_the_cure(python_host, bare):
 
 
 @pytest.mark.parametrize("close", [False, True])
-def test_through_a_cursor_that_goes_away(bare, close):
+def test_through_a_cursor_that_goes_away(python_host, bare, close):
     cursor = duckclust.register(bare.cursor())
     if close:
         cursor.close()

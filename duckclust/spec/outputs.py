@@ -164,7 +164,8 @@ class Applied(Output):
         return bool(getattr(args, "partial", False))
 
     def lets_rows_pass(self, args: Args) -> bool:
-        return not getattr(args, "by_unit", False)
+        """Rows with gaps are sorted out in Python, which is several times faster on whole shards."""
+        return not (getattr(args, "by_unit", False) or self.takes_gaps(args))
 
     def accept(self, model: Model) -> None:
         if not isinstance(model, self.family):

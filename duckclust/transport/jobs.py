@@ -48,7 +48,7 @@ class Running:
     first_row: int
     started: float
     hosted: Any = None  # What the host keeps for the job.
-    lock: threading.Lock = field(default_factory=threading.Lock)  # For setting that up.
+    lock: threading.Lock = field(default_factory=threading.Lock)  # For the host.
 
     def start(self, ticket: int, rows: pa.StructArray) -> None:
         """Show the job its first rows. The ticket is its first row plus the number of the columns' traits."""

@@ -1,5 +1,6 @@
 """What Python does with a vector, for each role that a function can have."""
 
+import collections
 import ctypes
 import dataclasses
 import traceback
@@ -7,6 +8,7 @@ import traceback
 import numpy as np
 import pyarrow as pa
 
+from duckclust.core.kernels.jit import Callback
 from duckclust.design import arrow
 from duckclust.errors import DuckclustError
 from duckclust.transport import jobs, settings, udfs
@@ -15,9 +17,19 @@ from duckclust.transport.native.callbacks import Cell
 from duckclust.transport.native.pieces import Lane, Pieces, Stack
 from duckclust.transport.native.scorers import Compiled
 
-WARM_UP = 8  # The vectors that each thread takes through Python. A small table is not worth compiled code.
+# Python takes this many vectors for each shortcut before that is loaded, which may mean compiling it.
+WARM_UP = 400
 
 _Numbers = ctypes.c_int64 * api.VECTOR_SIZE
+
+
+_taken: collections.Counter[Callback] = collections.Counter()
+
+
+def _is_worth(shortcut: Callback, work: int = 1) -> bool:
+    """`work` is what Python would have to do for this vector, in ordinary vectors."""
+    _taken[shortcut] += work
+    return _taken[shortcut] > WARM_UP
 
 
 class Plain:
@@ -83,10 +95,10 @@ class Sink(Plain):
             cell.hold(sender := _Sender(ticket, _sent_type(chunk, running.settings.time_zone)))
         sender.vectors += 1
         with udfs.speaking_as(running.job.call.function):
-            if sender.vectors <= max(WARM_UP, 1) or not running.job.ingest.types:
-                self._onto_the_stack(running, sender, chunk, out)
-            else:
+            if sender.vectors > 1 and running.job.ingest.types and _is_worth(copying.sink):
                 self._into_a_tray(running, sender, cell, chunk, out)
+            else:
+                self._onto_the_stack(running, sender, chunk, out)
 
     def _onto_the_stack(self, running: jobs.Running, sender: _Sender, chunk: int, out: int) -> None:
         rows = _sent_rows(chunk, sender.sent)
@@ -128,7 +140,7 @@ class Fetch(Plain):
         cell, rows = _state(info), _first_argument(chunk)
         running = jobs.holding(int(rows[0]))
         constants = converter.columns(chunk)[1:] if api.data_chunk_get_column_count(chunk) > 1 else []
-        if running.job.ingest.n > WARM_UP * api.VECTOR_SIZE:
+        if running.job.ingest.n > api.VECTOR_SIZE and _is_worth(copying.fetch):
             first = running.hosted.piece(int(rows[-1]))
             span = running.hosted.spans[first]
             results = self.returns.chunk(self.udf.inner(running.job, span, *constants))
@@ -147,12 +159,11 @@ class _Passer:
     ticket: int
     sent: pa.StructType
     select: converter.Selection
-    vectors: int = 0
     compiled: Compiled | None = None
 
 
 class Score(Plain):
-    """Python scores a thread's first vectors, and all of them if the models have no compiled form."""
+    """Python scores the first vectors, and all of them if the models have no compiled form."""
 
     has_state = True
 
@@ -165,9 +176,9 @@ class Score(Plain):
                 cell.hold(passer := self._start(running, ticket, chunk))
             engine, rows = running.job.passing, passer.select(vector, api.data_chunk_get_size(chunk))
             assert engine
-            passer.vectors += 1
-            if (passer.vectors - 1) * len(engine.models) < WARM_UP or not engine.stack:
-                self.returns.write(engine.score(rows), out)
+            if not (_is_worth(passing.score, min(len(engine.models), len(rows))) and engine.stack):
+                with running.lock:  # Threads that contest the GIL for small steps are slower than one.
+                    self.returns.write(engine.score(rows), out)
                 return
             passer.compiled = passer.compiled or Compiled(engine, engine.stack, ticket, vector, passer.sent)
             passer.compiled.give(rows)

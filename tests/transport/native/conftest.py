@@ -19,5 +19,5 @@ def hosts():
 
 @pytest.fixture(autouse=True)
 def short_pieces(monkeypatch):
-    monkeypatch.setattr(handlers, "WARM_UP", 1)
+    monkeypatch.setattr(handlers, "WARM_UP", 0)
     monkeypatch.setattr(ingest, "SHARD_ROWS", 5000)

@@ -1,5 +1,7 @@
 """The extension against the Python host, on tables long enough for the compiled shortcuts."""
 
+import collections
+
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -96,6 +98,15 @@ def test_a_shard_with_no_result_beside_others(hosts):
     assert_same(hosts, "WITH s AS (SELECT *, [x, y] AS z FROM t) FROM standardize('s', ['y', 'z'], per := 'v')")
 
 
+def test_a_query_can_change_to_compiled_code_midway(hosts, monkeypatch):
+    fill(hosts, KEYS[0])
+    monkeypatch.setattr(handlers, "WARM_UP", 4)
+    monkeypatch.setattr(handlers, "_taken", collections.Counter())
+    assert_same(hosts, "FROM pca('t', 2, ['x', 'v'])")
+    assert_same(hosts, "WITH m AS (FROM pca('t', 2, ['x', 'v'], output := 'model')) FROM project('t', 'm')")
+    assert len(handlers._taken) == 3 and min(handlers._taken.values()) > 4
+
+
 def test_python_sees_pieces_and_not_vectors(hosts, monkeypatch):
     monkeypatch.setattr(ingest, "SHARD_ROWS", 1 << 16)
     calls = []
@@ -109,7 +120,7 @@ def test_python_sees_pieces_and_not_vectors(hosts, monkeypatch):
 @pytest.mark.parametrize("source", ["numbers", "filtered", "unnested", "files", "stream", "uncommitted"])
 def test_three_million_rows_keep_their_order_and_their_own_results(source, tmp_path, monkeypatch):
     """DuckDB would reorder a source that it takes for tiny, by putting it on the other side of a join."""
-    monkeypatch.undo()
+    monkeypatch.setattr(ingest, "SHARD_ROWS", 1 << 16)
     con = duckclust.connect(config={"threads": 8})
     stream = pa.table({"i": np.arange(3_000_000, dtype=np.int32)}).to_reader(50_000)
     con.register("stream", stream)

@@ -6,7 +6,7 @@ import duckdb
 
 from duckclust.study import checks, findings, held_out, regimes, rows, sections, segments, separation, slopes, units
 from duckclust.study.queries import Queries, listed
-from duckclust.study.records import Names, Study, StudyDesign
+from duckclust.study.records import Names, Separation, Study, StudyDesign
 
 
 def run(con: duckdb.DuckDBPyConnection, design: StudyDesign, title: str) -> Study:
@@ -48,15 +48,21 @@ def prepare(q: Queries) -> None:
 def _judge(q: Queries) -> None:
     found, contest = q.study.conclusions, None
     segments.sample(q)
-    segments.resample(q)
     separation.match_levels(q)
-    found.separation = separation.judge(q)
+    separated = q.aside(_judge_separation)
     if held_out.is_possible(q):
         held_out.split(q)
         contest = held_out.compete(q, "held_out", in_logs=not q.design.levels)
         contest = contest if contest.is_valid else None
+    found.separation = separated()
+    mixed = q.aside(lambda own: regimes.judge(own, contest))
     found.slopes = slopes.judge(q, contest)
-    found.regimes = regimes.judge(q, contest)
+    found.regimes = mixed()
+
+
+def _judge_separation(q: Queries) -> Separation:
+    segments.resample(q)
+    return separation.judge(q)
 
 
 def _names(design: StudyDesign, columns: list[str]) -> Names:

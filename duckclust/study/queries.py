@@ -1,15 +1,20 @@
 """Writes and runs the study's SQL. Each result is kept as a table, so the log of statements can be run again."""
 
+import copy
+import dataclasses
 import textwrap
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import duckdb
 
+from duckclust.core.kernels import threads
 from duckclust.design.formula import Product
 from duckclust.sqltext import identifier, literal
 from duckclust.study import terms
 from duckclust.study.records import Names, Row, Study, StudyDesign
+
+T = TypeVar("T")
 
 
 def call(function: str, *args: Any, **options: Any) -> str:
@@ -80,6 +85,22 @@ class Queries:
             for row in records(self.study.con, f"FROM {table}")
         ]
         return self.study.results[table]
+
+    def aside(self, step: Callable[["Queries"], T]) -> Callable[[], T]:
+        """Start a step on another thread. The function returned waits for it, and only then enters its results and
+        its SQL, so that their order never depends on timing."""
+        study, own = self.study, copy.copy(self)
+        own.study = dataclasses.replace(study, con=study.con.cursor(), results=dict(study.results), sql=[])
+        running = threads.background(step, own)
+
+        def finish() -> T:
+            outcome = running.result()
+            own.study.con.close()
+            study.results.update(own.study.results)
+            study.sql.extend(own.study.sql)
+            return outcome
+
+        return finish
 
     def categories(self, columns: Iterable[str]) -> list[str]:
         """Those among them that the user declared."""

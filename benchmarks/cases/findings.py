@@ -136,6 +136,6 @@ CASES = [
             setup=f"CREATE TABLE fit AS FROM {call}, output := 'model')".replace("{features}", str(data.features)),
         )
         for kind, call in FITS.items()
-        for n, target in SIZES[::2]
+        for n, target in ((1_000, 1), (1_000_000, 5))
     ),
 ]

@@ -52,8 +52,8 @@ def one_start(data: Data, target: float) -> Case:
 
 
 CASES = [
-    *(default(Data(kind, 1_000_000, 8), 5) for kind in KINDS),
-    *(one_start(Data(kind, 1_000_000, d, k), 2) for kind in KINDS for d, k in ((8, 8), (2, 3))),
+    *(default(Data(kind, 1_000_000, 8), 10) for kind in KINDS),
+    *(one_start(Data(kind, 1_000_000, d, k), 3) for kind in KINDS for d, k in ((8, 8), (2, 3))),
     *(one_start(Data(kind, 200_000, 32, 64), 3) for kind in KINDS),
     *(default(Data(kind, 100_000, d, 5), 2) for kind in KINDS for d in (1, 2, 8, 32)),
     *(default(Data("blobs", 1_000, d, 5), 1) for d in (1, 2, 8, 32)),

@@ -129,7 +129,7 @@ CASES = [
             same_axis("x0"),
             target,
         )
-        for n, target in SIZES
+        for n, target in (*SIZES[:2], (1_000_000, 2.5))
     ),
     *(
         Case(

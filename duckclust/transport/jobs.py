@@ -29,7 +29,7 @@ ROW_BITS = 34
 
 CLIENTS: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()  # Dask's, by a connection's variable.
 
-_CORRELATED = (
+CORRELATED = (
     "a duckclust function inside a correlated subquery would be fitted again for each outer row. "
     "Call it in a CTE of the outer query, or use per."
 )
@@ -65,7 +65,7 @@ class Running:
     def fit(self, counted: int) -> None:
         job = self.job
         if counted != job.ingest.n:
-            raise DuckclustError(f"{_CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
+            raise DuckclustError(f"{CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
         after = self.settings.progress_bar_time / 1000 if self.settings.shows_progress else None
         with progress.Bar(job.call.function.name, after) as bar:
             interrupts.attend(job.fit, job.work, lambda: self._tick(bar))
@@ -98,7 +98,7 @@ def close(number: int) -> None:
 
 def holding(row: int) -> Running:
     if row >> ROW_BITS not in _open:  # In both cases DuckDB did not plan the streaming window that keeps a job.
-        raise DuckclustError(f"{_CORRELATED} It also cannot run after PRAGMA disable_optimizer.")
+        raise DuckclustError(f"{CORRELATED} It also cannot run after PRAGMA disable_optimizer.")
     return _open[row >> ROW_BITS]
 
 

@@ -163,6 +163,8 @@ def open_with(text: pa.Array, given: pa.Array, known: dict[str, Any]) -> pa.Arra
     """Returns the number of the job's first row, in a buffer. When the host lets go of the buffer, the job goes too."""
     call = _call(text[0].as_py())
     with speaking_as(call.function):
+        if len(given) > 1:  # Each outer row has its own models.
+            raise DuckclustError(jobs.CORRELATED)
         number = jobs.open_job(call, Settings(**known | given[0].as_py()))
     lease = np.full(len(text), number << jobs.ROW_BITS)
     weakref.finalize(lease, jobs.close, number).atexit = False

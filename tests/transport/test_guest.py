@@ -151,6 +151,13 @@ def test_a_fit_for_each_outer_row_is_refused_with_the_cure(con):
     assert not jobs._open
 
 
+def test_a_model_for_each_outer_row_is_refused_too(wages):
+    wages.execute("CREATE TABLE fits AS FROM regress('wages', 'wage', ['tenure'], output := 'model')")
+    wages.execute("INSERT INTO fits FROM regress('wages', 'log_wage', ['tenure'], output := 'model')")
+    own = "WITH m AS (FROM fits WHERE rmse = chosen.rmse) SELECT avg(fitted) FROM predict('wages', 'm')"
+    refused(wages, f"SELECT ({own}) FROM fits AS chosen", "correlated")
+
+
 def test_import_loads_no_heavy_library():
     loaded = python("-c", "import duckclust, sys; print(*sys.modules)").stdout.split()
     assert not {"numba", "scipy", "sklearn", "pandas", "matplotlib"} & set(loaded)

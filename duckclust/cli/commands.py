@@ -14,7 +14,7 @@ import duckdb
 
 import duckclust
 from duckclust import reference
-from duckclust.cli import clients
+from duckclust.cli import clients, precompile
 from duckclust.cli.study_design import load_source
 from duckclust.errors import DuckclustError, suggest
 from duckclust.files import writing
@@ -28,7 +28,7 @@ def study_command(args: Namespace) -> None:
     writing.check_targets([path for path in (args.html, args.json, args.out) if path], args.file)
     write_rows = args.out and writing.writer_for(args.out)
     report = args.html and importlib.import_module("duckclust.study.report")
-    with _connect() as con:
+    with precompile.meanwhile(), _connect() as con:
         design, statements = load_source(con, args)
         study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
         with ExitStack() as outputs:  # All the files appear, or none does.

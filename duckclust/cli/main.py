@@ -1,7 +1,6 @@
 """Parses the command line, and turns any mistake into one line and a non-zero exit."""
 
 import argparse
-import contextlib
 import gc
 import io
 import os
@@ -13,7 +12,7 @@ from typing import NoReturn
 
 import duckdb
 
-from duckclust.cli import paygap_flags, precompile
+from duckclust.cli import paygap_flags
 from duckclust.errors import DuckclustError
 
 
@@ -28,11 +27,9 @@ def program() -> int:
     Importing and compiling make millions of objects that stay alive, and searching them for garbage took an eighth
     of a study's time. A study is short and frees its arrays by their counts, so it can do without.
     """
-    is_study = sys.argv[1:2] == ["study"] and not {"-h", "--help"} & set(sys.argv)
-    if is_study:
+    if sys.argv[1:2] == ["study"]:
         gc.disable()
-    with precompile.meanwhile() if is_study else contextlib.nullcontext():
-        status = main()
+    status = main()
     gc.freeze()  # Python searches once more at exit.
     return status
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import duckclust
+from duckclust.core.cluster.kmeans.lloyd import lloyd
 
 _LATER_STEPS = """
     CREATE TABLE t AS SELECT *, id % 3 AS cluster FROM sample_wages(2000);
@@ -25,8 +26,6 @@ _LATER_STEPS = """
 @contextlib.contextmanager
 def meanwhile() -> Iterator[None]:
     """The study is right without it, so it may fail or be cut short unheard."""
-    from duckclust.core.cluster.kmeans.lloyd import lloyd
-
     if (os.cpu_count() or 1) == 1 or not _awaits_cache(lloyd):
         yield
         return

@@ -46,16 +46,13 @@ class Truth:
     true: dict[str, bool]
     options: dict = field(default_factory=dict)
 
-    def verdicts(self, con, rng) -> dict[str, bool | None]:
+    def verdicts(self, rng) -> dict[str, bool | None]:
         table = self.wages(rng)
         table = table.assign(wage=np.exp(table.y)).drop(columns="y")
         features = [name for name in table if name not in ("wage", "nr", "year", "w")]
-        con.execute("BEGIN")
-        try:
+        with duckclust.connect() as con:
             con.from_df(table).create("source")
             return analysis.run(con, StudyDesign("wage", features, **self.options), "").conclusions.verdicts
-        finally:
-            con.rollback()
 
 
 def line(d):
@@ -184,10 +181,10 @@ TRUTHS = [
 ]
 
 
-def tally(con, truth: Truth, runs: int, seed: int = 0) -> Counter:
+def tally(truth: Truth, runs: int, seed: int = 0) -> Counter:
     """How often each pair of a verdict's name and its value came up."""
     rng = np.random.default_rng([seed, zlib.crc32(truth.name.encode())])
-    return Counter(pair for _ in range(runs) for pair in truth.verdicts(con, rng).items())
+    return Counter(pair for _ in range(runs) for pair in truth.verdicts(rng).items())
 
 
 def is_miss(true: bool | None, share: float) -> bool:
@@ -199,11 +196,11 @@ def main() -> int:
     parser.add_argument("words", nargs="*", help="run only the truths whose names have all of these")
     parser.add_argument("--runs", type=int, default=40)
     parser.add_argument("--seed", type=int, default=0)
-    args, con, missed = parser.parse_args(), duckclust.connect(), False
+    args, missed = parser.parse_args(), False
     print("Each cell: the share of runs in which the verdict is true. It is bold where it should be.")
     print(f"\n| Truth | {' | '.join(f'`{name}`' for name in VERDICTS)} |\n|---|--:|--:|--:|")
     for truth in (truth for truth in TRUTHS if all(word in truth.name for word in args.words)):
-        found, cells = tally(con, truth, args.runs, args.seed), []
+        found, cells = tally(truth, args.runs, args.seed), []
         for name in VERDICTS:
             share, true = found[name, True] / args.runs, truth.true.get(name)
             cell = "null" if found[name, None] == args.runs else f"**{share:.1%}**" if true else f"{share:.1%}"

@@ -10,7 +10,7 @@ from duckclust.study.records import Names, Separation, Study, StudyDesign
 
 
 def run(con: duckdb.DuckDBPyConnection, design: StudyDesign, title: str) -> Study:
-    """Study the table `source`."""
+    """Study the table `source`. Some steps run on cursors, so no transaction may be open."""
     study = Study(con, title, design, _names(design, con.table("source").columns))
     q = Queries(study)
     prepare(q)

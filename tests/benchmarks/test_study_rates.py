@@ -8,7 +8,7 @@ QUICK = "A straight line, `wage1`", "`sample_wages(3000)`, 2 features", "Two reg
 
 
 @pytest.mark.parametrize("name", QUICK)
-def test_the_verdicts_are_the_true_ones(con, name):
+def test_the_verdicts_are_the_true_ones(name):
     [truth] = [truth for truth in TRUTHS if truth.name == name]
-    found = tally(con, truth, runs=2)
+    found = tally(truth, runs=2)
     assert [found[pair] for pair in truth.true.items()] == [2] * len(truth.true)

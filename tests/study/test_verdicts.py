@@ -174,15 +174,14 @@ def test_errors_of_any_shape_under_a_top_code_are_no_regimes(studied, rng, error
     assert found["verdicts"]["hidden_regimes"] is False and found["tables"]["mixture"][0]["k"] == 2
 
 
-def test_a_sample_keeps_every_large_unit_and_small_ones_whole(con, monkeypatch):
+def test_a_sample_keeps_every_large_unit_and_small_ones_whole(monkeypatch):
     monkeypatch.setattr(segments, "MOST_SAMPLED", 600)
-    con.execute("CREATE TABLE source AS SELECT *, id % 25 AS state, (id - 1) // 3 AS home FROM sample_wages(3000)")
     sizes = {}
     for unit in "state", "home":
-        con.begin()
+        con = duckclust.connect()
+        con.execute("CREATE TABLE source AS SELECT *, id % 25 AS state, (id - 1) // 3 AS home FROM sample_wages(3000)")
         analysis.run(con, StudyDesign("wage", ["education", "experience"], unit=unit), "")
         sizes[unit] = frame(con, "FROM sample").groupby(unit).size()
-        con.rollback()
     assert len(sizes["state"]) == 25 and set(sizes["home"]) == {3}
     assert [own.sum() for own in sizes.values()] == pytest.approx([600, 600], rel=0.2)
 

@@ -17,6 +17,9 @@ import pyarrow as pa
 import duckclust
 from benchmarks import tables
 from duckclust.engine.job import Job
+from duckclust.transport.native import handlers
+
+handlers.WARM_UP = 0  # As in a process that has already moved two million rows.
 
 
 @dataclass(frozen=True)

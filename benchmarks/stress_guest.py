@@ -19,6 +19,7 @@ import psutil
 
 import duckclust
 from duckclust.transport import interrupts, jobs
+from duckclust.transport.native import handlers
 
 MOST_GROWTH_MB = 30
 MOST_SECONDS = 2
@@ -69,6 +70,7 @@ def fill(con: duckdb.DuckDBPyConnection, n: int) -> None:
 
 
 def memory() -> bool:
+    handlers.WARM_UP = 100  # So that the compiled code is loaded before the first measure.
     con, process, queries = duckclust.connect(config={"threads": 8}), psutil.Process(), itertools.cycle(MIXED)
     fill(con, 50_000)
     con.execute("CREATE TABLE model AS FROM regress('t', 'a', ['b', 'firm^2'], per := 'given', output := 'model')")
@@ -80,7 +82,7 @@ def memory() -> bool:
                 con.execute(query).fetchall()
         return process.memory_info().rss / 2**20, process.num_fds()
 
-    after(len(MIXED))
+    after(5 * len(MIXED))
     gc.disable()  # Rows caught in a cycle would pile up.
     sizes, files = zip(*(after(200) for _ in range(6)), strict=True)
     gc.enable()

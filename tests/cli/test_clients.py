@@ -53,13 +53,13 @@ def test_the_shell_gets_the_results_of_python(study):
 def test_the_shell_leaves_a_file_unchanged_and_its_macros_their_names(tmp_path):
     path = tmp_path / "their data.duckdb"
     with duckdb.connect(path) as con:
-        con.execute("CREATE TABLE t AS SELECT range AS x FROM range(90000); CREATE MACRO pca(a) AS TABLE SELECT a")
+        con.execute("CREATE TABLE t AS SELECT range AS x FROM range(3000000); CREATE MACRO pca(a) AS TABLE SELECT a")
     before = path.read_bytes()
     queries = (
         "FROM pca(7); SELECT max(pc1) FROM duckclust_pca('t', 1, ['x'], scale := 'none'); FROM kmeans('t', 2, ['y'])"
     )
     done = shell(path, "-csv", "-noheader", "-c", queries, code=1)
-    assert done.stdout.split() == ["7", "44999.5"]
+    assert done.stdout.split() == ["7", "1499999.5"]
     assert "duckclust: This database has its own pca" in done.stderr
     assert "Invalid Input Error: kmeans: features names the column 'y'" in done.stderr
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]

@@ -61,6 +61,7 @@ def watched(con, tmp_path):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("duckclust.transport.settings._MEMORY_SHARE", 0)
+        patch.setattr("duckclust.transport.native.handlers.WARM_UP", 0)
         patch.setattr(Job, "__init__", lambda job, *args: opened.add(job) or init(job, *args))
         yield con
         deadline = time.monotonic() + 5  # A thread of the pool may still be putting its task down.
@@ -167,6 +168,9 @@ def test_a_fork_and_queries_after_the_main_thread_and_an_exit_with_open_results(
     text = """
         import atexit, multiprocessing, threading, warnings
         import duckclust
+        from duckclust.transport.native import handlers
+
+        handlers.WARM_UP = 0
 
         def ask(who):
             con = duckclust.connect(config={"threads": 4})
@@ -197,7 +201,9 @@ CTRL_C = """
     import duckclust
     from duckclust.transport import interrupts
     from duckclust.transport import jobs
+    from duckclust.transport.native import handlers
 
+    handlers.WARM_UP = 0
     SLOW = "SELECT avg(silhouette) FROM silhouette('big', ['x', 'y'])"  # Minutes of work.
     con = duckclust.connect()
     con.execute("CREATE TABLE big AS SELECT random() AS x, random() AS y, range % 3 AS cluster FROM range(600000)")

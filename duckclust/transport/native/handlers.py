@@ -18,7 +18,7 @@ from duckclust.transport.native.pieces import Lane, Pieces, Stack
 from duckclust.transport.native.scorers import Compiled
 
 # Python takes this many vectors for each shortcut before that is loaded, which may mean compiling it.
-WARM_UP = 400
+WARM_UP = 1_000
 
 _Numbers = ctypes.c_int64 * api.VECTOR_SIZE
 

@@ -17,6 +17,7 @@ from duckclust.cli.main import main
 from duckclust.transport.native import loadable
 
 STUDY = ROOT / "sql/wage_study.sql"
+needs_2 = pytest.mark.skipif(duckdb.__version__.startswith("1."), reason="The file is built with DuckDB 2.")
 NODE = """
     import { readFileSync } from "node:fs";
     import { DuckDBInstance } from "@duckdb/node-api";
@@ -45,11 +46,13 @@ def shell(*arguments, code=0):
     return python("-m", "duckclust", "shell", *arguments, code=code)
 
 
+@needs_2
 def test_the_shell_gets_the_results_of_python(study):
     lines = shell("-jsonlines", "-f", STUDY).stdout.splitlines()
     assert list(map(json.loads, lines)) == [row for result in study[1] for row in result or ()]
 
 
+@needs_2
 def test_the_shell_leaves_a_file_unchanged_and_its_macros_their_names(tmp_path):
     path = tmp_path / "their data.duckdb"
     with duckdb.connect(path) as con:
@@ -65,6 +68,7 @@ def test_the_shell_leaves_a_file_unchanged_and_its_macros_their_names(tmp_path):
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
 
 
+@needs_2
 def test_ctrl_c_stops_a_fit_in_the_shell():
     table = "CREATE TABLE t AS SELECT random() AS x, random() AS y, range % 3 AS cluster FROM range(2000000)"
     slow = "SELECT avg(silhouette) FROM silhouette('t', ['x', 'y'])"  # Most of an hour.
@@ -101,10 +105,16 @@ def test_the_ibis_recipe():
     assert sorted(scope["wages"].cluster) == [1, 2, 3]
 
 
-@pytest.mark.parametrize("missing, words", [("compiler", "needs a C compiler"), ("library", "as a shared library")])
+@pytest.mark.parametrize(
+    "missing, words",
+    [("compiler", "needs a C compiler"), ("library", "as a shared library"), ("duckdb", "needs version 2")],
+)
+@needs_2
 def test_what_is_missing_is_named_in_one_line(missing, words, tmp_path, monkeypatch, capsys):
     if missing == "compiler":
         monkeypatch.setenv("CC", "no-such-compiler")
+    elif missing == "duckdb":
+        monkeypatch.setattr(duckdb, "__version__", "1.5.6")
     else:
         monkeypatch.setattr(loadable, "find_libpython", lambda: None)
     assert main(["extension", str(tmp_path)]) == 1
@@ -112,6 +122,7 @@ def test_what_is_missing_is_named_in_one_line(missing, words, tmp_path, monkeypa
     assert words in line and not list(tmp_path.iterdir())
 
 
+@needs_2
 def test_only_its_own_init_file_is_replaced(tmp_path, capsys):
     folder = tmp_path / "it's 100% é"
     assert main(["extension", str(folder)]) == main(["extension", str(folder)]) == 0

@@ -22,6 +22,8 @@ _FIELD_BYTES, _SIGNATURE_BYTES = 32, 256
 
 def build(folder: Path, version: str, relays_ctrl_c: bool = False) -> Path:
     """With `relays_ctrl_c`, the client's own handler of that signal also stops a fit."""
+    if duckdb.__version__.startswith("1."):  # That client aborts at exit in a Python that was never finalised.
+        raise DuckclustError(f"this needs version 2 of the duckdb package, and has {duckdb.__version__}. Upgrade it.")
     target = folder.resolve() / NAME
     defines = {"LIBPYTHON": _libpython(), "EXECUTABLE": sys.executable, "BOOTSTRAP": _bootstrap(relays_ctrl_c)}
     with tempfile.TemporaryDirectory(dir=folder) as scratch:  # A client may have the old file mapped.

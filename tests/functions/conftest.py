@@ -16,7 +16,7 @@ def shared():
 @pytest.fixture
 def filled(shared):
     """A connection with the contract's table t."""
-    fill(shared.execute("SET threads = 2"))
+    fill(shared.execute("SET threads = 8"))
     return shared
 
 

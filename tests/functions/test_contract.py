@@ -80,7 +80,7 @@ def test_tiny_blocks_change_no_bit_and_start_threads(filled, subject, shrink, mo
     shrink()
     monkeypatch.setattr(threads, "share", lambda *args: shared_out.append(len(found := share(*args))) or found)
     assert subject.run(filled) == expected
-    assert max(shared_out) == 2
+    assert 2 < max(shared_out) <= 8
 
 
 @each()

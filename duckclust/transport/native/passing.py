@@ -5,7 +5,7 @@ import numpy as np
 from duckclust.core import stacked
 from duckclust.core.arrays import Floats
 from duckclust.core.kernels.jit import inline
-from duckclust.core.kernels.simd import LANES
+from duckclust.core.kernels.simd import padded
 from duckclust.transport.native import api, memo
 from duckclust.transport.native.copying import argument, is_null
 from duckclust.transport.native.memory import array, callback, record, struct
@@ -39,6 +39,7 @@ class Input(record("row", "width", "type", "field", "divisor", "memo")):  # type
 
 
 _SCORER, _INPUT, _MEMO = np.dtype(Scorer), np.dtype(Input), np.dtype(memo.Memo)
+_padded = inline(padded)
 
 
 @callback
@@ -46,7 +47,7 @@ def score(address: int, chunk: int, out: int) -> int:
     own, n = struct(address, _SCORER), api.data_chunk_get_size(chunk)
     if array(argument(chunk, 0), n, np.int64)[0] != own.ticket:
         return 0
-    height, length = own.dense + own.categories + 1, (-(-n // LANES) | 1) * LANES
+    height, length = own.dense + own.categories + 1, _padded(n)
     x = array(own.x, (height, length), np.float64)
     if not _read(own, api.data_chunk_get_vector(chunk, 1), x, n):
         return 0

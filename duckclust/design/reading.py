@@ -144,11 +144,12 @@ def by_code(rows: Ints, codes: Ints) -> Iterator[tuple[int, Ints]]:
     """The rows of each code that occurs, in order."""
     if not len(rows):
         return
-    small = codes.astype(np.min_scalar_type(codes.max()))  # NumPy sorts small integers by counting.
+    first = int(codes.min())
+    small = (codes - first).astype(np.min_scalar_type(codes.max() - first))  # NumPy sorts small integers by counting.
     ordered, sizes = rows.take(np.argsort(small, kind="stable")), np.bincount(small)
     stops = np.cumsum(sizes)
     for code in np.flatnonzero(sizes).tolist():
-        yield code, ordered[stops[code] - sizes[code] : stops[code]]
+        yield first + code, ordered[stops[code] - sizes[code] : stops[code]]
 
 
 def _take(values: np.ndarray, piece: Piece) -> np.ndarray:

@@ -6,6 +6,7 @@ each shard would take more memory than the rows do.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,18 +14,24 @@ import msgspec
 import numpy as np
 
 from duckclust.core.arrays import Ints
+from duckclust.core.data import bundle
 from duckclust.core.data.block import Block, block_rows, concatenate
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.rows import add_each
 from duckclust.design.design import Design
 from duckclust.design.reading import Reading, Shard, by_code
 from duckclust.design.terms import Categorical, Interaction, Term
 from duckclust.errors import DuckclustError
-from duckclust.spec.group import Group
+from duckclust.spec.group import Group, Members
+
+FEWEST_BUNDLED = 16  # With fewer small groups, each is fitted on its own.
 
 _WEIGHT_RANGE = 1e-60, 1e60  # So that their squares, times squared data, are ordinary doubles.
 _SMALL_PIECE = 256  # Rows of a group in each shard, below which it travels in a batch.
 _BATCH_CELLS = 1 << 21
+_FEWEST_SHARES = 8  # Batches of bundles, for the threads to share.
+_BUNDLE_CELLS = 1 << 19  # Rows times the square of the columns, so that a fit's arrays stay in the cache.
 _GROUP = "group"  # The tag that holds each row's group, inside a batch.
 
 
@@ -37,38 +44,71 @@ class Census(NamedTuple):
     levels: Ints  # For each level of each category in turn: the fitted rows that have it.
 
 
-def gather(shards: Parts[Shard], design: Design, positions: bool) -> tuple[Design, Iterator[Group]]:
-    """The design less the levels that only skipped rows have, and its groups in order."""
-    census = Census(*shards.reduce(functools.partial(_census, design=design), add_each))
-    gaps = _describe_gaps(shards, design, census)
-    if census.fitted.any():
-        design = _without_unused_levels(design, census.levels)
-    batch_of = _batches(census, design) if shards.is_local else np.arange(design.groups.size)
-    batches = shards.split(functools.partial(_blocks, design=design, batch_of=batch_of, positions=positions))
-    return design, _groups(design, census, batch_of, batches, gaps)
+class Gathered:
+    """The design less the levels that only skipped rows have, and its groups."""
+
+    def __init__(self, shards: Parts[Shard], design: Design) -> None:
+        self.census = census = Census(*shards.reduce(functools.partial(_census, design=design), add_each))
+        self.gaps = _describe_gaps(shards, design, census)
+        self.design = _without_unused_levels(design, census.levels) if census.fitted.any() else design
+        self.bundled = np.zeros(design.groups.size, np.bool_)
+
+    def bundle_small_groups(self) -> None:
+        """If there are many. The choice rests on the rows alone, since it can change a result's last digits."""
+        small = (self.census.fitted > 0) & (self.census.fitted <= bundle.MOST_ROWS)
+        if np.count_nonzero(small) >= FEWEST_BUNDLED and self.design.width <= bundle.MOST_COLUMNS:
+            self.bundled = small
+
+    def read(self, shards: Parts[Shard], positions: bool) -> None:
+        self.batch_of = self._batches(shards.is_local)
+        blocks = functools.partial(_blocks, design=self.design, batch_of=self.batch_of, positions=positions)
+        self.batches = shards.split(blocks)
+
+    def groups(self) -> Iterator[Group]:
+        """Those that are not bundled, in order. Each batch is let go once its groups have been given."""
+        census, design, codes = self.census, self.design, np.flatnonzero(~self.bundled)
+        waiting: dict[int, Parts[Block]] = {}
+        by_group = (own.tolist() for own in (codes, census.fitted[codes], census.total[codes], self.batch_of[codes]))
+        for code, n, total, batch in zip(*by_group, strict=True):
+            if batch >= design.groups.size and batch in self.batches:
+                waiting = _parted(self.batches.pop(batch), design)
+            parts = waiting.pop(code, None) or self.batches.pop(code, None)
+            yield Group(design, code, n, total - n, parts, self.gaps, census.gaps > 0, source_rows=census.rows)
+
+    def bundles(self, batch: int) -> Iterator[tuple[Members, Bundle]]:
+        """Those of one of the batches that `groups` has left."""
+        block, census = concatenate(self.batches.pop(batch).map(Block.replace)), self.census
+        codes = self._by_size(np.flatnonzero(self.batch_of == batch))
+        place_of, n = np.zeros(len(self.bundled), np.min_scalar_type(len(codes))), census.fitted[codes]
+        place_of[codes] = np.arange(len(codes))
+        rows, starts = np.argsort(place_of[block.tags.pop(_GROUP)], kind="stable"), np.append(0, np.cumsum(n))
+        for start, stop in _cuts(bundle.room(n), _BUNDLE_CELLS // (self.design.width + 2) ** 2):
+            own, found = codes[start:stop], Bundle.of(block.take(rows[starts[start] : starts[stop]]), n[start:stop])
+            yield Members.of(self.design, own, census.total[own] - found.n, found), found
+
+    def _by_size(self, codes: Ints) -> Ints:
+        return codes[np.argsort(bundle.room(self.census.fitted[codes]), kind="stable")]
+
+    def _batches(self, is_local: bool) -> Ints:
+        """For each group its own code or, if it is small, that of a batch. Those start after the last group."""
+        fitted, shards = self.census.fitted, self.census.shards
+        batch_of, size = np.arange(len(fitted)), _BATCH_CELLS // (len(self.design.layout.dense) + 8)
+        small = (fitted < min(_SMALL_PIECE * shards, size)) & ~self.bundled
+        if is_local and shards > 1 and np.count_nonzero(small) > 1:
+            batch_of = np.where(small, len(fitted) + np.cumsum(fitted * small) // size, batch_of)
+        if self.bundled.any():
+            codes = self._by_size(np.flatnonzero(self.bundled))
+            ends = np.cumsum(fitted[codes])
+            shares = max(_FEWEST_SHARES, ends[-1] // size)
+            batch_of[codes] = max(batch_of.max() + 1, len(fitted)) + (ends - 1) * shares // ends[-1]
+        return batch_of
 
 
-def _groups(
-    design: Design, census: Census, batch_of: Ints, batches: dict[int, Parts[Block]], gaps: str
-) -> Iterator[Group]:
-    """Each batch is let go once its groups have been given."""
-    waiting: dict[int, Parts[Block]] = {}
-    for code, (n, total, batch) in enumerate(
-        zip(*map(np.ndarray.tolist, (census.fitted, census.total, batch_of)), strict=True)
-    ):
-        if batch >= design.groups.size and batch in batches:
-            waiting = _parted(batches.pop(batch), design)
-        parts = waiting.pop(code, None) or batches.pop(code, None)
-        yield Group(design, code, n, total - n, parts, gaps, census.gaps > 0, source_rows=census.rows)
-
-
-def _batches(census: Census, design: Design) -> Ints:
-    """For each group its own code or, if it is small, that of a batch. Those start after the last group."""
-    codes, size = np.arange(design.groups.size), _BATCH_CELLS // (len(design.layout.dense) + 8)
-    small = census.fitted < min(_SMALL_PIECE * census.shards, size)
-    if census.shards == 1 or np.count_nonzero(small) < 2:
-        return codes
-    return np.where(small, len(codes) + np.cumsum(census.fitted * small) // size, codes)
+def _cuts(rooms: Ints, most_rows: int) -> Iterator[tuple[int, int]]:
+    """Runs of groups that have one padded size, and few enough rows together."""
+    for first, end in itertools.pairwise([0, *(np.flatnonzero(np.diff(rooms)) + 1).tolist(), len(rooms)]):
+        step = max(most_rows // int(rooms[first]), 1)
+        yield from ((start, min(start + step, end)) for start in range(first, end, step))
 
 
 def _blocks(shard: Shard, design: Design, batch_of: Ints, positions: bool) -> Iterator[tuple[int, Block]]:
@@ -82,11 +122,9 @@ def _blocks(shard: Shard, design: Design, batch_of: Ints, positions: bool) -> It
 
 def _parted(batch: Parts[Block], design: Design) -> dict[int, Parts[Block]]:
     rows, size = concatenate(batch.map(Block.replace)), block_rows(design.width)
-    codes = rows.tags.pop(_GROUP)
-    first = int(codes.min())
     return {
-        first + code: LocalParts.of(rows.take(own[i : i + size]) for i in range(0, len(own), size))
-        for code, own in by_code(np.arange(rows.n), codes - first)
+        code: LocalParts.of(rows.take(own[i : i + size]) for i in range(0, len(own), size))
+        for code, own in by_code(np.arange(rows.n), rows.tags.pop(_GROUP))
     }
 
 

@@ -13,7 +13,7 @@ from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import blas, threads
-from duckclust.design import infer, summary
+from duckclust.design import arrow, infer, summary
 from duckclust.design.design import Design
 from duckclust.design.formula import Formula
 from duckclust.design.reading import by_code
@@ -23,8 +23,8 @@ from duckclust.models.base import Model
 from duckclust.models.drift import Survey
 from duckclust.spec.columns import Keys, Sheet, Values, check
 from duckclust.spec.function import Call
-from duckclust.spec.group import Group
-from duckclust.spec.outputs import GroupScorer, Outcome, Piece, attempt
+from duckclust.spec.group import Group, Members
+from duckclust.spec.outputs import BundleFit, GroupScorer, Outcome, Piece, attempt
 from duckclust.spec.roles import Role
 
 _PIECES_AT_ONCE = 1024  # As Python objects, the results of many small groups would outweigh their rows.
@@ -43,7 +43,9 @@ class Run:
         self.table: pa.Table | None = None
         self.part: Callable[[int], pa.StructArray] | None = None
 
-    def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]:
+    def fit_each(
+        self, fit: Callable[[Group], Any], bundled: Callable[[Design], BundleFit | None]
+    ) -> Iterator[tuple[Any, Any]]:
         function, shards = self.call.function, self.source.shards
         if self.models:
             design, starts = restart.design(self.source, self.formula, self.models)
@@ -54,13 +56,18 @@ class Run:
                 f"there are {design.width:,} features, counting each level of a category, and the limit is "
                 f"{function.most_features:,}. Use fewer columns, or merge rare levels."
             )
-        self.design, groups = grouping.gather(shards, design, positions=not function.streams)
+        gathered = grouping.Gathered(shards, design)
+        self.design, fit_bundle = gathered.design, bundled(gathered.design) if design.groups.keys else None
+        if fit_bundle:
+            gathered.bundle_small_groups()
+        gathered.read(shards, positions=not function.streams)
+        groups = gathered.groups()
         if self.models or self.call.output.stores_models:
             summaries = summary.summarize(shards, self.design) if self.call.output.stores_models else None
             groups = (dataclasses.replace(own, summaries=summaries, start=starts.get(own.code)) for own in groups)
         if not self.call.output.rereads_rows and isinstance(shards, LocalParts):
             shards.kept.clear()  # The groups have their own copy.
-        return self._outcomes(groups, fit)
+        return itertools.chain(self._outcomes(groups, fit), _bundled(gathered, fit_bundle) if fit_bundle else ())
 
     def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
         check(self.models[0])
@@ -86,10 +93,16 @@ class Run:
         return columns, by_code(np.flatnonzero(codes >= 0), codes[codes >= 0])
 
     def tabulate(self, pieces: Iterable[Piece], keys: Keys | None = None) -> None:
-        remaining, batches = iter(pieces), []
-        while some := list(itertools.islice(remaining, _PIECES_AT_ONCE)):
-            batches.append(self._batch(some, self._keys if keys is None else keys))
+        """In the order of the groups."""
+        batches, codes = [], []
+        for is_bundled, run in itertools.groupby(pieces, lambda piece: isinstance(piece[0], np.ndarray)):
+            while some := list(itertools.islice(run, 1 if is_bundled else _PIECES_AT_ONCE)):
+                groups, sizes, _ = zip(*some, strict=True)
+                codes.append(groups[0] if is_bundled else np.repeat(groups, sizes))
+                batches.append(self._batch(some, codes[-1], self._keys if keys is None else keys))
         self.table = pa.Table.from_batches(batches) if batches else None
+        if self.table and is_bundled:
+            self.table = self.table.take(arrow.from_numpy(np.argsort(np.concatenate(codes), kind="stable")))
 
     def label(self, pieces: Iterable[tuple[Ints, Values]]) -> None:
         sheet, bounds = Sheet(self.columns, self.n), self.bounds
@@ -103,11 +116,12 @@ class Run:
         """Each shard when its rows are asked for, so that its results need not be kept."""
         shards, design, columns = self.source.shards, self.design, self.columns
         assert isinstance(shards, LocalParts)
+        seats = scoring.Seats.of(scorers, design.groups.size)
 
         @functools.lru_cache(2 * threads.current().threads)
         def part(i: int) -> pa.StructArray:
             with np.errstate(all="ignore"), blas.serial():
-                return scoring.score(shards.kept[i].get(), design, scorers, columns)
+                return scoring.score(shards.kept[i].get(), design, scorers, columns, seats)
 
         self.part = part
 
@@ -127,19 +141,33 @@ class Run:
             group = self.call.function.select(group, self.call.args)
             yield group, attempt(fit, group, grouped=bool(self.design.groups.keys))
 
-    def _batch(self, pieces: list[Piece], keys: Keys) -> pa.RecordBatch:
-        """The groups' columns first, if the table has them."""
-        codes, sizes, _ = zip(*pieces, strict=True)
-        sheet, start = Sheet(self.columns, sum(sizes)), 0
+    def _batch(self, pieces: list[Piece], codes: Ints, keys: Keys) -> pa.RecordBatch:
+        """The groups' columns first, if the table has them. `codes` has each row's group."""
+        sheet, start = Sheet(self.columns, len(codes)), 0
         for _, size, values in pieces:
             sheet.write(slice(start, start + size), values)
             start += size
         batch = pa.RecordBatch.from_struct_array(sheet.to_arrow(keys))
         if self.call.per:
             groups = self.design.groups
-            for i, own in enumerate(groups.key_codes(np.array(codes))):
-                batch = batch.add_column(i, groups.keys[i].column, groups.keys[i].take(own.repeat(sizes)))
+            for i, own in enumerate(groups.key_codes(codes)):
+                batch = batch.add_column(i, groups.keys[i].column, groups.keys[i].take(own))
         return batch
+
+
+def _bundled(gathered: grouping.Gathered, fit: BundleFit) -> Iterator[tuple[Members, Any]]:
+    """On all threads, since little of the work is Python's."""
+
+    def fit_batch(batch: int) -> list[tuple[Members, Any]]:
+        found = []
+        for members, bundle in gathered.bundles(batch):
+            threads.checkpoint(1 - len(gathered.batches) / total)
+            found += [(members.take(places), result) for places, result in fit(members, bundle) if len(places)]
+        return found
+
+    total, threads.current().stage = len(gathered.batches), (0, 1)
+    for found in threads.run(fit_batch, list(gathered.batches)):
+        yield from found
 
 
 def _decoded(array: pa.Array) -> pa.Array:

@@ -2,12 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import MEMBER
 from duckclust.core.mixture.table import UNIT
 from duckclust.design import infer
 from duckclust.design.conform import Conformer
@@ -19,17 +21,42 @@ from duckclust.spec.columns import Column, Sheet, check
 from duckclust.spec.outputs import GroupScorer
 
 
+class Seats(NamedTuple):
+    """For each group: the key of its scorer, and its place among the groups that share that."""
+
+    scorer: Ints
+    member: Ints
+
+    @classmethod
+    def of(cls, scorers: Mapping[int, GroupScorer], groups: int) -> "Seats | None":
+        """None if no scorer is shared. A group that has none gets the key after the last group's."""
+        shared = {key: own.members for key, own in scorers.items() if own.members is not None}
+        if not shared:
+            return None
+        seats = cls(np.full(groups, groups), np.zeros(groups, np.int64))
+        seats.scorer[list(scorers)] = list(scorers)
+        for key, members in shared.items():
+            seats.scorer[members], seats.member[members] = key, np.arange(len(members))
+        return seats
+
+
 def score(
-    shard: Shard, design: Design, scorers: Mapping[int, GroupScorer], columns: Sequence[Column]
+    shard: Shard,
+    design: Design,
+    scorers: Mapping[int, GroupScorer],
+    columns: Sequence[Column],
+    seats: Seats | None = None,
 ) -> pa.StructArray:
     """Rows with a zero weight are scored too, though they took no part in the fit."""
     reading, sheet = Reading(shard, design), Sheet(columns, shard.n)
     if design.keeps_gaps and design.groups.keys:
         sheet.write(np.arange(shard.n), {column.name: column.unscored for column in columns})
-    for group, piece in reading.pieces(reading.complete):
+    for group, piece in reading.pieces(reading.complete, seats.scorer if seats else None):
         if group not in scorers:
             continue
         scorer, block = scorers[group], reading.block(piece)
+        if seats and reading.groups is not None and scorer.members is not None:
+            block.tags[MEMBER] = seats.member[reading.groups[piece]]
         if reading.weights:
             block.tags[WEIGHT] = reading.weights[0][piece]
         if design.keeps_gaps:
@@ -97,6 +124,8 @@ def scorable(shard: Shard, design: Design, models: Mapping[int, Model]) -> Itera
 
 
 def _has_unseen(block: Block, unseen: Flags) -> Flags:
+    if unseen.ndim == 2:
+        return (unseen[block.tags[MEMBER]] & (block.x.T != 0)).any(axis=1)
     dense = unseen if block.layout is None else unseen[block.layout.dense]
     found: Flags = np.count_nonzero(block.dense[dense, : block.n], axis=0) > 0
     return found if block.codes is None else found | unseen[block.codes].any(axis=0)

@@ -1,5 +1,6 @@
 """All that a function's author declares with."""
 
+from duckclust.core.data.bundle import MEMBER, Bundle
 from duckclust.design.design import ROW, WEIGHT
 from duckclust.spec.columns import (
     BIGINT,
@@ -14,6 +15,7 @@ from duckclust.spec.columns import (
     RAGGED,
     TEXT,
     TEXT_LIST,
+    Coded,
     Column,
     Keys,
     Values,
@@ -21,7 +23,7 @@ from duckclust.spec.columns import (
     coded,
 )
 from duckclust.spec.function import OUTPUT, Function
-from duckclust.spec.group import Group
+from duckclust.spec.group import Group, Members
 from duckclust.spec.outputs import (
     FEATURE_LIST,
     GROUP_NOTE,
@@ -30,6 +32,7 @@ from duckclust.spec.outputs import (
     Applied,
     Args,
     Assigned,
+    BundleFit,
     Company,
     Direct,
     Generated,

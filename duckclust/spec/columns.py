@@ -6,11 +6,12 @@ in a double, with a masked item in a count, or with -1 in a code.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from duckclust.core.arrays import Ints
 from duckclust.design.arrow import from_flags, from_numpy, from_texts
 from duckclust.design.keys import Key
 from duckclust.errors import listing
@@ -21,6 +22,13 @@ Keys: TypeAlias = Mapping[str, Key]  # By tag.
 
 class ResultError(Exception):
     """A function's result does not match its declaration. This is never the user's mistake."""
+
+
+class Coded(NamedTuple):
+    """The values of a text column whose many rows share a few texts."""
+
+    texts: Sequence[str | None] | np.ndarray
+    codes: Ints
 
 
 @dataclass(frozen=True)
@@ -145,6 +153,7 @@ class Sheet:
     def __init__(self, columns: Sequence[Column], n: int) -> None:
         self.types, self.n = {column.name: column.type for column in columns}, n
         self._arrays: dict[str, np.ndarray] = {}
+        self._coded: dict[str, Coded] = {}
 
     def write(self, rows: Any, values: Values) -> None:
         whole = isinstance(rows, slice) and rows == slice(0, self.n)
@@ -152,10 +161,13 @@ class Sheet:
             if own is None:
                 continue
             kind = self.types[name]
+            if isinstance(own, Coded) and whole:
+                self._coded[name] = own
+                continue
             if isinstance(own, list):
                 self._array(name, ())[rows].fill(own)
                 continue
-            given = _converted(own, kind)
+            given = np.array(own.texts, object)[own.codes] if isinstance(own, Coded) else _converted(own, kind)
             if whole and given.ndim:
                 self._arrays[name] = given
             else:
@@ -170,6 +182,8 @@ class Sheet:
         return self._arrays[name]
 
     def _column(self, name: str, keys: Keys) -> pa.Array:
+        if coded := self._coded.get(name):
+            return from_texts(coded.texts).take(from_numpy(coded.codes))
         kind = self.types[name]
         values = self._arrays.get(name, np.empty(0, kind.dtype))
         array = keys[kind.key].take(values) if kind.key in keys else kind.to_arrow(values)

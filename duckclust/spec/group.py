@@ -10,8 +10,9 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import NO_LEVEL, Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.parts import Parts
-from duckclust.core.data.rows import Rows
+from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels.distance import METRICS
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import scaling
@@ -68,7 +69,7 @@ class Group:
         """The columns of levels that none of this group's rows has."""
         if self.design.keeps_gaps:
             return np.zeros(self.design.width, np.bool_)
-        return self.design.has_level & (self.rows.extent.low == 0) & (self.rows.extent.high == 0)
+        return _unseen(self.design, self.rows.extent)
 
     def keeping(self, rows: Rows | None, gaps: str) -> "Group":
         """With just these of its rows. `gaps` ends the message for when there is none."""
@@ -117,10 +118,39 @@ class Group:
         return Rows(self.parts, self.n, self.design.width)
 
 
+@dataclass(frozen=True)
+class Members:
+    """Many groups, as arrays. One may come several times, once for each row of a result."""
+
+    design: Design
+    code: Ints
+    n: Ints
+    n_skipped: Ints
+    unseen: Flags
+    n_set_aside = 0
+
+    def take(self, places: Ints) -> "Members":
+        return Members(self.design, self.code[places], self.n[places], self.n_skipped[places], self.unseen[places])
+
+    @classmethod
+    def of(cls, design: Design, code: Ints, n_skipped: Ints, bundle: Bundle) -> "Members":
+        _require_limits(bundle.extent, design.names)
+        _require_limits(bundle.outcome_extent, design.outcome.names if design.outcome else [])
+        return cls(design, code, bundle.n, n_skipped, _unseen(design, bundle.extent) & (not design.keeps_gaps))
+
+
+def _unseen(design: Design, extent: Extent) -> Flags:
+    return design.has_level & (extent.low == 0) & (extent.high == 0)
+
+
 def _within_limits(rows: Rows, names: list[str]) -> Rows:
-    for j in np.flatnonzero(np.maximum(-rows.extent.low, rows.extent.high) > _LARGEST):
-        raise DuckclustError(f"column {names[j]!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
+    _require_limits(rows.extent, names)
     return rows
+
+
+def _require_limits(extent: Extent, names: list[str]) -> None:
+    for j in np.nonzero(np.maximum(-extent.low, extent.high) > _LARGEST)[-1]:
+        raise DuckclustError(f"column {names[j]!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
 
 
 def _columns(block: Block, span: slice) -> Block:

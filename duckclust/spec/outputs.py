@@ -1,28 +1,34 @@
 """The kinds of result. Each says what it reads, and makes its result with the engine's few operations."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from duckclust.core.arrays import Flags, Ints
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Rows
 from duckclust.core.stats.linear import Linear
-from duckclust.design.design import ROW
+from duckclust.design.design import ROW, Design
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.models.base import Model, kinds_of
 from duckclust.models.drift import Survey
 from duckclust.spec.columns import BIGINT, TEXT, TEXT_LIST, Column, Keys, Values, check
-from duckclust.spec.group import Group
+from duckclust.spec.group import Group, Members
 
 Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
 Scorer: TypeAlias = Callable[[Block], Values]  # Results for each of a block's rows.
 Outcome: TypeAlias = tuple[Group, Any]  # A group with its result or, under `per`, its `NotEstimable`.
-Piece: TypeAlias = tuple[int, int, Values]  # Part of a table: its group, its number of rows, and its values.
+Piece: TypeAlias = tuple[int | Ints, int, Values]  # Part of a table: its group or each row's, its length, its values.
+
+# What `run` does for a group, for all those of a bundle. Each result comes with the places in the bundle that it is
+# for: those of a table's rows, those of a scorer's `MEMBER`s, or those that share a `NotEstimable`.
+BundleFit: TypeAlias = Callable[[Members, Bundle], Iterable[tuple[Ints, Any]]]
 
 N = Column("n", BIGINT, "Rows used.", of_group=lambda group: group.n)
 N_SKIPPED = Column(
@@ -44,6 +50,7 @@ GROUP_NOTE = Column(
 class GroupScorer(NamedTuple):
     score: Scorer
     unseen: Flags  # A row with a level that the fit never saw gets no result.
+    members: Ints | None = None  # If it serves several groups: their codes. `unseen` then has a row for each.
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,10 @@ class Direct:
 class Engine(Protocol):
     """What an output can ask for, once the source has been read. One of the last three gives the result."""
 
-    def fit_each(self, fit: Callable[[Group], Any]) -> Iterator[Outcome]: ...
+    def fit_each(
+        self, fit: Callable[[Group], Any], bundled: Callable[[Design], BundleFit | None]
+    ) -> Iterator[tuple[Any, Any]]:
+        """Each `Group` with its result, in order. If there are many small ones, they come last, as `Members`."""
 
     def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
         """The stored model of each group of the source that has one."""
@@ -87,6 +97,7 @@ class Output:
     doc: str
     columns: tuple[Column, ...]
     run: Callable[..., Any]
+    bundled: Callable[[Design, Args], BundleFit | None] = field(default=lambda design, args: None, kw_only=True)
 
     adds_to_rows: ClassVar[bool] = False  # Whether the result is the source's rows, and not a table of its own.
     replaces: ClassVar[bool] = False  # Whether those rows' features give way to the columns of the one `MATRIX`.
@@ -119,10 +130,10 @@ class Output:
     def accept(self, model: Model) -> None:
         """Refuse a stored model that it cannot score."""
 
-    def _fits(self, engine: Engine, args: Args) -> Iterator[Outcome]:
-        return engine.fit_each(lambda group: self.run(group, args))
+    def _fits(self, engine: Engine, args: Args) -> Iterator[tuple[Any, Any]]:
+        return engine.fit_each(lambda group: self.run(group, args), lambda design: self.bundled(design, args))
 
-    def _results(self, engine: Engine, args: Args) -> Iterator[Outcome]:
+    def _results(self, engine: Engine, args: Args) -> Iterator[tuple[Any, Any]]:
         return ((group, found) for group, found in self._fits(engine, args) if not isinstance(found, NotEstimable))
 
 
@@ -133,7 +144,13 @@ class Scored(Output):
     rereads_rows = True
 
     def produce(self, engine: Engine, args: Args) -> None:
-        engine.score({group.code: GroupScorer(found, group.unseen) for group, found in self._results(engine, args)})
+        engine.score(dict(_keyed(group, found) for group, found in self._results(engine, args)))
+
+
+def _keyed(group: Group | Members, score: Scorer) -> tuple[int, GroupScorer]:
+    if isinstance(group, Group):
+        return group.code, GroupScorer(score, group.unseen)
+    return int(group.code[0]), GroupScorer(score, group.unseen, group.code)
 
 
 class Replaced(Scored):
@@ -224,13 +241,13 @@ class Table(Output):
 
     by_group = True
 
-    def __init__(self, doc: str, columns: tuple[Column, ...], run: Callable[..., Any]) -> None:
-        super().__init__(doc, with_note(columns), run)
+    def __init__(self, doc: str, columns: tuple[Column, ...], run: Callable[..., Any], **bundled: Any) -> None:
+        super().__init__(doc, with_note(columns), run, **bundled)
 
     def produce(self, engine: Engine, args: Args) -> None:
         engine.tabulate(self._piece(group, found) for group, found in self._fits(engine, args))
 
-    def _piece(self, group: Group, found: Values | NotEstimable) -> Piece:
+    def _piece(self, group: Group | Members, found: Values | NotEstimable) -> Piece:
         filled = {column.name: column.of_group(group) for column in self.columns if column.of_group}
         return piece(group.code, [column for column in self.columns if not column.of_group], found, filled)
 
@@ -289,7 +306,7 @@ def attempt(run: Callable[[Any], Any], rows: Any, grouped: bool) -> Any:
         return problem.with_traceback(None)
 
 
-def piece(group: int, columns: Sequence[Column], found: Values | NotEstimable, filled: Values) -> Piece:
+def piece(group: int | Ints, columns: Sequence[Column], found: Values | NotEstimable, filled: Values) -> Piece:
     if isinstance(found, NotEstimable):
-        return group, 1, {**filled, **found.values, NOTE.name: str(found)}
-    return group, check(columns, found), {**filled, **found}
+        return group, np.size(group), {**filled, **found.values, NOTE.name: str(found)}
+    return group, check(columns, found, None if isinstance(group, int) else len(group)), {**filled, **found}

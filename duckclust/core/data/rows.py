@@ -28,11 +28,11 @@ _SINGLE_ROUNDING = 2.0**-21  # The same for a FLOAT.
 
 @dataclass(frozen=True)
 class Extent:
-    """The least and greatest value of each column, and the greatest weight."""
+    """The least and greatest value of each column, and the greatest weight. A bundle's has a row for each group."""
 
     low: Floats
     high: Floats
-    heaviest: float
+    heaviest: Any
 
     def __or__(self, other: "Extent") -> "Extent":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
@@ -40,7 +40,8 @@ class Extent:
 
     def beside(self, other: "Extent") -> "Extent":
         """With the other's columns after its own."""
-        return Extent(np.append(self.low, other.low), np.append(self.high, other.high), self.heaviest)
+        low, high = np.concatenate([self.low, other.low], axis=-1), np.concatenate([self.high, other.high], axis=-1)
+        return Extent(low, high, self.heaviest)
 
     @lazy
     def origin(self) -> Floats:
@@ -57,9 +58,10 @@ class Extent:
         """The columns that vary by no more than rounding, such as (hours * 15.3) / hours."""
         span, size = self.high - self.low, np.abs(self.origin)
         constant = span <= _ROUNDING * size
-        for j in np.flatnonzero((span <= _SINGLE_ROUNDING * size) & ~constant).tolist():
-            ends = np.array([self.low[j], self.high[j]])
-            constant[j] = size[j] < 2**20 and (ends.astype(np.float32) == ends).all()  # Greater ones may be integers.
+        if (near := (span <= _SINGLE_ROUNDING * size) & ~constant).any():
+            near &= size < 2**20  # Greater ones may be integers.
+            ends = np.array([self.low[near], self.high[near]])
+            constant[near] = (ends.astype(np.float32) == ends).all(axis=0)
         return constant
 
 

@@ -6,6 +6,7 @@ White, 1980). Arrays over terms start with the intercept.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,20 +24,21 @@ class Bread:
     """The inverse of X'WX, as a root: `basis.T @ basis`, over the working columns [1, (x - origin) / unit].
 
     Work is done on the orthonormal regressors that the basis gives, and mapped to the user's terms last.
+    A bundle's has a leading axis of groups, and a row of zeros in the basis for each term that a group drops.
     """
 
     basis: Floats  # (rank, terms)
     origin: Floats
     unit: Floats
-    outcome_unit: float  # Residuals are in this unit, so that their squares cannot overflow.
+    outcome_unit: Any  # Residuals are in this unit, so that their squares cannot overflow.
 
     @classmethod
-    def of(cls, factors: Ldl, origin: Floats, unit: Floats, outcome_unit: float) -> "Bread":
+    def of(cls, factors: Ldl, origin: Floats, unit: Floats, outcome_unit: Any) -> "Bread":
         """Columns of the factors past those of `origin` are ignored."""
-        terms = slice(len(origin) + 1)
-        kept = factors.kept[terms]
-        basis = factors.l_inverse[terms, terms][kept] / np.sqrt(factors.d[terms][kept])[:, None]
-        return cls(basis, origin, unit, outcome_unit)
+        terms = slice(origin.shape[-1] + 1)
+        kept = factors.kept[..., terms]
+        basis = factors.l_inverse[..., terms, terms] / np.sqrt(np.where(kept, factors.d[..., terms], np.inf))[..., None]
+        return cls(basis[kept] if kept.ndim == 1 else basis, origin, unit, outcome_unit)
 
     @lazy
     def orthonormal(self) -> Linear:
@@ -49,9 +51,9 @@ class Bread:
 
     def to_terms(self, coefficients: Floats) -> Floats:
         """Columns of coefficients on the working columns, as coefficients on the user's."""
-        terms = coefficients * self.outcome_unit
-        terms[1:] /= self.unit[:, None]
-        terms[0] -= self.origin @ terms[1:]
+        terms = coefficients * np.asarray(self.outcome_unit)[..., None, None]
+        terms[..., 1:, :] /= self.unit[..., None]
+        terms[..., :1, :] -= self.origin[..., None, :] @ terms[..., 1:, :]
         return terms
 
 
@@ -82,6 +84,14 @@ class Fit:
     sigma: float  # The classical deviation of u at a weight of 1, in the outcome's own unit.
     df_residual: int
     absorbed: Absorbed = field(default=NOTHING_ABSORBED, kw_only=True)
+
+    @property
+    def n(self) -> int:
+        return self.rows.n
+
+    @property
+    def heaviest(self) -> float:
+        return float(self.rows.extent.heaviest)
 
     @property
     def rank(self) -> int:

@@ -5,15 +5,18 @@ Weights are survey weights: degrees of freedom count rows, so the weights' scale
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import NOTHING_ABSORBED, Absorbed, Bread, Fit
-from duckclust.core.stats.gram import Gram, gram
-from duckclust.core.stats.ldl import COLLINEAR, Ldl, ldl
+from duckclust.core.stats.gram import Gram, gram, grams
+from duckclust.core.stats.ldl import COLLINEAR, ldl
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import NotEstimable, count
 
@@ -43,40 +46,102 @@ class Ols(Fit):
         return self.sigma * float(np.sqrt(self.rows.n / self.weight))
 
 
+class Solution:
+    """What follows from the Gram matrix alone. For a bundle, everything has a leading axis of groups."""
+
+    def __init__(
+        self, products: Gram, extent: Extent, n: Any, wanted: Flags, intercept: bool, absorbed: int = 0
+    ) -> None:
+        """`extent` is that of the columns and the outcome. `absorbed` counts the parameters that were swept out."""
+        self.products, self.n, self.heaviest, self.wanted = products, n, extent.heaviest, wanted
+        self.constant, self.is_flat = extent.constant[..., :-1] & intercept, extent.constant[..., -1]
+        columns = np.zeros(products.high.shape[:-1], np.bool_)
+        columns[..., 0], columns[..., 1:-1] = intercept, wanted & ~self.constant
+        self.factors = factors = ldl(products, columns)
+        self.kept = factors.kept[..., :-1]
+        self.bread = Bread.of(factors, products.origin[..., :-1], products.unit[..., :-1], products.unit.T[-1])
+        self.df_residual = np.maximum(n - self.kept.sum(axis=-1) - absorbed, 0)
+        self.working = -factors.l_inverse[..., -1, :-1]  # The coefficients on the working columns.
+
+    @lazy
+    def coef(self) -> Floats:
+        coef = self.bread.to_terms(self.working[..., None])[..., 0] + 0.0
+        coef[..., 0] += self.products.origin[..., -1]
+        return coef
+
+    @property
+    def predictor(self) -> Linear:
+        offset = self.products.origin[..., -1] + self.working[..., 0] * self.bread.outcome_unit
+        return Linear(self.bread.origin, self.coef[..., None, 1:], np.asarray(offset)[..., None])
+
+    @lazy
+    def rss(self) -> Floats:
+        left, total = self.factors.d[..., -1], self.products.high[..., -1, -1]
+        return np.where((self.df_residual == 0) | (left <= _EXACT_FIT * total) | self.is_flat, 0.0, left)
+
+    @property
+    def ess(self) -> Floats:
+        parts = (self.factors.l[..., -1, :] ** 2 * self.factors.d)[..., 1:-1]  # Zero for a column that is not kept.
+        return np.where(self.is_flat, 0.0, parts.sum(axis=-1))
+
+    @lazy
+    def sigma(self) -> Floats:
+        """NaN where no residual is left."""
+        return np.sqrt(self.rss / self.df_residual) * self.bread.outcome_unit
+
+    @property
+    def aliased(self) -> Flags:
+        found, dropped = np.zeros(self.kept.shape, np.bool_), self.wanted & ~self.kept[..., 1:]
+        if not dropped.any():
+            return found
+        relations = self.factors.l_inverse[..., 1:-1, :-1]  # A dropped column's combination of working ones is zero.
+        is_offset = self.constant & (self.bread.origin != 0)
+        offsets = relations[..., 1:] * (self.bread.origin / self.bread.unit)[..., None, :]
+        least = COLLINEAR * np.maximum(1, np.abs(offsets).max(axis=-1) * 1e-6)
+        found[..., 0] = (dropped & (is_offset | (np.abs(relations[..., 0] - offsets.sum(axis=-1)) > least))).any(-1)
+        repeated = (np.abs(relations[..., 1:]) > COLLINEAR) & (dropped & ~is_offset)[..., None]
+        found[..., 1:] = repeated.any(axis=-2) & self.kept[..., 1:]
+        return found
+
+
 def fit(rows: Rows, wanted: Flags, intercept: bool = True, absorbed: Absorbed = NOTHING_ABSORBED) -> Ols:
     """The regression of the rows' outcome on the `wanted` columns."""
-    outcome, constant = rows.outcome.extent, rows.extent.constant & intercept
+    outcome = rows.outcome.extent
     if not intercept:  # With no constant to absorb it, the origin has to stay at zero.
         rows, outcome = rows.view(Block.replace, extent=_through_zero(rows.extent)), _through_zero(outcome)
     products = gram(rows, outcome)
-    factors = ldl(products, np.concatenate([[intercept], wanted & ~constant, [False]]))
-    kept = factors.kept[:-1]
-    if not kept.any():
-        raise NotEstimable(f"every regressor is zero in these {count(rows.n, 'row')}, and there is no intercept.")
-    bread = Bread.of(factors, products.origin[:-1], products.unit[:-1], float(products.unit[-1]))
-    df_residual = max(rows.n - len(bread.basis) - absorbed.parameters, 0)
-    exact = df_residual == 0 or factors.d[-1] <= _EXACT_FIT * products.high[-1, -1] or outcome.constant[0]
-    rss = 0.0 if exact else float(factors.d[-1])
-    working = -factors.l_inverse[-1, :-1]
-    coef = bread.to_terms(working[:, None])[:, 0] + 0.0
-    coef[0] += products.origin[-1]
-    fitted = bread.combination(working[None])
+    found = Solution(products, rows.extent.beside(outcome), rows.n, wanted, intercept, absorbed.parameters)
+    if not found.kept.any():
+        raise all_zero(rows.n)
+    bread, df_residual = found.bread, int(found.df_residual)
+    fitted = bread.combination(found.working[None])
     return Ols(
         rows=rows,
-        coef=coef,
-        kept=kept,
-        aliased=_aliased(factors, products, wanted & ~kept[1:], constant),
-        predictor=Linear(bread.origin, coef[None, 1:], products.origin[-1:] + working[0] * bread.outcome_unit),
+        coef=found.coef,
+        kept=found.kept,
+        aliased=found.aliased,
+        predictor=found.predictor,
         bread=bread,
         residual=functools.partial(_residual, fitted=fitted, origin=products.origin[-1], unit=bread.outcome_unit),
-        sigma=float(np.sqrt(rss / (df_residual or np.nan))) * bread.outcome_unit,
+        sigma=float(found.sigma) if df_residual else np.nan,
         df_residual=df_residual,
         absorbed=absorbed,
         intercept=intercept,
         weight=float(products.high[0, 0]),
-        rss=rss,
-        ess=0.0 if outcome.constant[0] else float((factors.l[-1] ** 2 * factors.d)[1:-1][kept[1:]].sum()),
+        rss=float(found.rss),
+        ess=float(found.ess),
     )
+
+
+def fit_each(bundle: Bundle, wanted: Flags, intercept: bool = True) -> Solution:
+    """The same for each group of a bundle."""
+    extent = bundle.extent.beside(bundle.outcome_extent)
+    extent = extent if intercept else _through_zero(extent)
+    return Solution(grams(bundle, extent), extent, bundle.n, wanted, intercept)
+
+
+def all_zero(n: int) -> NotEstimable:
+    return NotEstimable(f"every regressor is zero in these {count(n, 'row')}, and there is no intercept.")
 
 
 def _through_zero(extent: Extent) -> Extent:
@@ -88,17 +153,3 @@ def _residual(block: Block, fitted: Linear, origin: float, unit: float) -> Float
     residual /= unit
     residual -= fitted(block)[0]
     return residual
-
-
-def _aliased(factors: Ldl, products: Gram, dropped: Flags, constant: Flags) -> Flags:
-    kept, origin, unit = factors.kept[:-1], products.origin[:-1], products.unit[:-1]
-    found = np.zeros(len(kept), np.bool_)
-    for j in np.flatnonzero(dropped):
-        relation = factors.l_inverse[j + 1, :-1]  # This combination of the working columns is zero.
-        if constant[j] and origin[j]:
-            found[0] = True
-            continue
-        offsets = relation[1:] * origin / unit
-        found[1:] |= (np.abs(relation[1:]) > COLLINEAR) & kept[1:]
-        found[0] |= abs(relation[0] - offsets.sum()) > COLLINEAR * max(1, np.abs(offsets).max() * 1e-6)
-    return found

@@ -1,12 +1,13 @@
 """The Gram matrix X'WX, from exact sums. A category's part is summed by code, with no indicators."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.bundle import MOST_ROWS, Bundle
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import add_products, join, split
@@ -32,12 +33,12 @@ class Grid(NamedTuple):
 
     origin: Floats
     unit: Floats
-    weight_unit: float
+    weight_unit: Any  # For a bundle, one for each group.
     anchors: Floats
 
     @classmethod
     def of(cls, extent: Extent, n: int) -> "Grid":
-        weight_unit = float(exact.power_above(extent.heaviest**0.5)) ** 2  # So a weight of 1 keeps an exact root.
+        weight_unit = exact.power_above(extent.heaviest**0.5) ** 2  # So a weight of 1 keeps an exact root.
         return cls(extent.origin, exact.power_above(extent.reach), weight_unit, exact.grid(0.99, n))
 
 
@@ -58,8 +59,19 @@ def gram(rows: Rows, outcome: Extent | None = None) -> Gram:
         dense, origin, unit = _dense_columns(sums.layout, outcome is not None), np.zeros(len(unit)), np.ones(len(unit))
         origin[dense], unit[dense] = grid.origin[dense], grid.unit[dense]
         limbs = _assembled(sums, dense, len(unit))
-    high, low = _symmetric(limbs, grid.anchors) * grid.weight_unit
-    return Gram(high, low, origin, unit)
+    out = np.empty((2, len(limbs), len(limbs)))
+    _symmetric(out[0], out[1], limbs, grid.anchors)
+    out *= grid.weight_unit
+    return Gram(out[0], out[1], origin, unit)
+
+
+def grams(bundle: Bundle, extent: Extent) -> Gram:
+    """One for each group. The `extent` is that of the columns and the outcome."""
+    grid = Grid.of(extent, MOST_ROWS)
+    out = np.empty((2, len(bundle.n), *(grid.unit.shape[1] + 1,) * 2))
+    _each_group(out, bundle.x, bundle.y, bundle.w, grid.origin, 1 / grid.unit, 1 / grid.weight_unit, grid.anchors)
+    out *= grid.weight_unit[:, None, None]
+    return Gram(out[0], out[1], grid.origin, grid.unit)
 
 
 def sums_and_squares(block: Block, grid: Grid) -> Ints:
@@ -181,11 +193,19 @@ def _add(sums: Ints, row: int, column: int, limbs: tuple[int, int]) -> None:
 
 
 @kernel
-def _symmetric(sums: Ints, anchors: Floats) -> Floats:
-    out = np.empty((2, len(sums), len(sums)))
+def _symmetric(high: Floats, low: Floats, sums: Ints, anchors: Floats) -> None:
     for a in range(len(sums)):
         for b in range(a + 1):
-            high, low = join(sums[a, b, 0], sums[a, b, 1], anchors[0], anchors[1])
-            out[0, a, b] = out[0, b, a] = high
-            out[1, a, b] = out[1, b, a] = low
-    return out
+            high[a, b], low[a, b] = join(sums[a, b, 0], sums[a, b, 1], anchors[0], anchors[1])
+            high[b, a], low[b, a] = high[a, b], low[a, b]
+
+
+@kernel
+def _each_group(
+    out: Floats, x: Floats, y: Floats, w: Floats, origin: Floats, shrink: Floats, lighten: Floats, anchors: Floats
+) -> None:
+    for g in range(len(x)):
+        sums = _products(
+            x[g], y[g], w[g], origin[g], shrink[g], lighten[g], anchors, len(x) > 0
+        )  # A literal would compile it anew.
+        _symmetric(out[0, g], out[1, g], sums, anchors)

@@ -33,41 +33,63 @@ class Ldl:
 
 
 def ldl(gram: Gram, wanted: Flags, tolerance: float = COLLINEAR) -> Ldl:
-    """Take the `wanted` columns in order, passing over those that are aliased. The constant is first."""
-    magnitude = np.concatenate([[0.0], np.abs(gram.origin) / gram.unit + 1])
-    rounding = (_ROUNDING * np.minimum(magnitude, 1 / _ROUNDING)) ** 2 * gram.high[0, 0]
-    noise = np.where(magnitude > 1, rounding, 0.0)
-    found = _factor(gram.high.copy(), gram.low.copy(), wanted, tolerance, noise, threads.current().stop)
+    """Take the `wanted` columns in order, passing over those that are aliased. The constant is first.
+
+    The matrices of a bundle's groups are factored one by one.
+    """
+    magnitude, noise = np.abs(gram.origin) / gram.unit + 1, np.zeros(wanted.shape)
+    rounding = (_ROUNDING * np.minimum(magnitude, 1 / _ROUNDING)) ** 2 * gram.high[..., 0, :1]
+    noise[..., 1:] = np.where(magnitude > 1, rounding, 0.0)
+    shape, m = gram.high.shape, wanted.shape[-1]
+    high, low = gram.high.reshape(-1, m, m).copy(), gram.low.reshape(-1, m, m).copy()
+    lower, inverse, kept = np.zeros(high.shape), np.zeros(high.shape), wanted.copy()
+    _factor(high, low, lower, inverse, kept.reshape(-1, m), noise.reshape(-1, m), tolerance, threads.current().stop)
     threads.checkpoint()
-    return Ldl(*found)
+    return Ldl(kept, noise, inverse.reshape(shape), lower.reshape(shape))
 
 
 @kernel
 def _factor(
-    high: Floats, low: Floats, wanted: Flags, tolerance: float, noise: Floats, stop: Flags
-) -> tuple[Flags, Floats, Floats, Floats]:
-    """Gaussian elimination on the lower triangle, repeated on an identity matrix to give the inverse of L."""
-    m = len(high)
-    kept, d, size = np.zeros(m, np.bool_), np.empty(m), np.empty(m)
-    lower, inverse, inverse_low = np.zeros((m, m)), np.zeros((m, m)), np.zeros((m, m))
-    for j in range(m):
-        inverse[j, j] = lower[j, j] = 1.0
-    for j in range(m):
-        if j <= 1:  # Sizes are final once the constant has had its turn.
-            for i in range(m):
-                size[i] = high[i, i]
-        d[j] = max(high[j, j], 0.0)
-        least = max(tolerance * tolerance * size[j], noise[j] if kept[0] else 0.0)
-        kept[j] = wanted[j] and not stop[0] and d[j] > least
-        if not kept[j]:
-            continue
-        column, column_low = high[j + 1 :, j].copy(), low[j + 1 :, j].copy()
-        for i in range(j + 1, m):
-            factor = quotient((high[i, j], low[i, j]), (high[j, j], low[j, j]))
-            lower[i, j] = factor[0]
-            _subtract(high[i, j + 1 : i + 1], low[i, j + 1 : i + 1], factor, column, column_low)
-            _subtract(inverse[i, : j + 1], inverse_low[i, : j + 1], factor, inverse[j], inverse_low[j])
-    return kept, d, inverse, lower
+    high: Floats, low: Floats, lower: Floats, inverse: Floats, kept: Flags, d: Floats, tolerance: float, stop: Flags
+) -> None:
+    """`kept` starts as the wanted columns, and `d` as the rounding noise of each."""
+    m = high.shape[1]
+    inverse_low, size, column, column_low = np.empty((m, m)), np.empty(m), np.empty(m), np.empty(m)
+    for g in range(len(high)):
+        for j in range(m):
+            inverse[g, j, j] = lower[g, j, j] = 1.0
+            for i in range(j + 1):
+                inverse_low[j, i] = 0.0
+        for j in range(m):
+            if j <= 1:  # Sizes are final once the constant has had its turn.
+                for i in range(m):
+                    size[i] = high[g, i, i]
+            least = max(tolerance * tolerance * size[j], d[g, j] if kept[g, 0] else 0.0)
+            d[g, j] = max(high[g, j, j], 0.0)
+            kept[g, j] = kept[g, j] and not stop[0] and d[g, j] > least
+            if kept[g, j]:
+                _eliminate(j, high[g], low[g], lower[g], inverse[g], inverse_low, column, column_low)
+
+
+@inline
+def _eliminate(
+    j: int,
+    high: Floats,
+    low: Floats,
+    lower: Floats,
+    inverse: Floats,
+    inverse_low: Floats,
+    column: Floats,
+    column_low: Floats,
+) -> None:
+    """A step of Gaussian elimination on the lower triangle, repeated on an identity matrix for the inverse of L."""
+    for i in range(j + 1, len(high)):
+        column[i - j - 1], column_low[i - j - 1] = high[i, j], low[i, j]
+    for i in range(j + 1, len(high)):
+        factor = quotient((high[i, j], low[i, j]), (high[j, j], low[j, j]))
+        lower[i, j] = factor[0]
+        _subtract(high[i, j + 1 : i + 1], low[i, j + 1 : i + 1], factor, column, column_low)
+        _subtract(inverse[i, : j + 1], inverse_low[i, : j + 1], factor, inverse[j], inverse_low[j])
 
 
 @inline

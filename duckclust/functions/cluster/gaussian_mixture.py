@@ -7,7 +7,7 @@ from duckclust.core.mixture.ellipsoids import FORMS
 from duckclust.core.mixture.gaussian import Gaussian
 from duckclust.errors import listing
 from duckclust.functions import common, mixtures
-from duckclust.functions.regression.equation import join_notes
+from duckclust.functions.regression.term_notes import join_notes
 from duckclust.models.mixture import GaussianMixture
 from duckclust.spec import (
     DOUBLE,

@@ -7,14 +7,17 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats
-from duckclust.core.data.rows import Rows
+from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.ols import Solution
 from duckclust.core.regression.variance import KINDS, SMALL_SAMPLE, Variance, variance
 from duckclust.core.stats.inference import t_tests
 from duckclust.design.contrasts import Contrasts
+from duckclust.design.design import Design
 from duckclust.errors import DuckclustError, NotEstimable, count
 from duckclust.functions import common
+from duckclust.functions.regression import term_notes
 from duckclust.spec import (
     DOUBLE,
     N_SKIPPED,
@@ -107,7 +110,7 @@ class Equation(Generic[F]):
 
     @property
     def names(self) -> np.ndarray:
-        return np.array([INTERCEPT, *self.group.design.names], object)
+        return term_names(self.group.design)
 
     @property
     def shown(self) -> Flags:
@@ -120,35 +123,10 @@ class Equation(Generic[F]):
 
     @property
     def notes(self) -> np.ndarray:
-        notes, unseen = np.full(len(self.fit.kept), None), self.group.unseen
-        for j in np.flatnonzero(~self.fit.kept[1:]):
-            cause = "constant" if self.group.rows.extent.constant[j] else "collinear with earlier terms"
-            if isinstance(self.fit, Within) and not self.group.rows.extent.constant[j]:
-                cause = "absorbed by the fixed effects" if self.fit.swallowed[j] else f"{cause} and the effects"
-            notes[j + 1] = f"not estimated: {'no row has this level' if unseen[j] else cause}"
-        for j in np.flatnonzero(self._lacks_a_cell & self.fit.aliased & self.fit.kept):
-            notes[j] = "it also carries the effect of a term that is not estimated"
-        said: set[str] = set()  # On the intercept's row.
-        for span, absent, used in self.contrasts.stand_ins:
-            own = np.arange(span.start, span.stop)
-            notes[1 + own[~self.contrasts.wanted[span] & ~unseen[span]]] = None
-            note = f"no row has {absent}, so {used} stands in as the reference"
-            moved = 1 + own[~unseen[span]] if absent in said else np.append(0, 1 + own[~unseen[span]])
-            notes[moved] = [join_notes(old, note) for old in notes[moved]]
-            said.add(absent)
-        return notes
-
-    @property
-    def _lacks_a_cell(self) -> bool:
-        """Whether an interaction lost a column that has rows, as it does when a cell at a reference level has none."""
-        dropped = self.contrasts.wanted & ~self.group.unseen & ~self.fit.kept[1:]
-        if not dropped.any():
-            return False
-        design, measured = self.group.design, dropped & np.not_equal(self.contrasts.reference, np.array(None))
-        return any(
-            len(term.factors) > 1 and measured[span].any()
-            for term, span in zip(design.terms, design.spans, strict=True)
-        )
+        group, fit = self.group, self.fit
+        swallowed = fit.swallowed if isinstance(fit, Within) else None
+        state = term_notes.State(group.unseen, group.rows.extent.constant, fit.kept, fit.aliased)
+        return term_notes.on_estimates(group.design, self.contrasts, state, swallowed)
 
     def variance(self, args: Args, contrasts: Floats | None = None) -> Variance:
         return variance(self.fit, args.se, cluster_tags(args), contrasts, needs="tests")
@@ -158,73 +136,59 @@ def estimate(group: Group, estimator: Callable[[Rows, Flags, bool], F], intercep
     """`estimator` gets the rows, the columns to fit, and whether there is an intercept."""
     contrasts, rows = group.contrasts(intercept), group.rows
     wanted = contrasts.wanted & ~group.unseen
-    if rows.n < max(int(np.count_nonzero(wanted & ~rows.extent.constant)) + intercept, 2):
-        terms = int(np.count_nonzero(wanted)) + intercept
-        raise NotEstimable(f"{count(rows.n, 'row')} cannot fit {count(terms, 'term')}.")
+    if rows.n < fewest_rows(wanted, rows.extent, intercept):
+        raise too_few_rows(rows.n, int(np.count_nonzero(wanted)) + intercept)
     return Equation(group, contrasts, estimator(rows, wanted, intercept), intercept)
+
+
+def fewest_rows(wanted: Flags, extent: Extent, intercept: bool) -> Any:
+    return np.maximum((wanted & ~extent.constant).sum(axis=-1) + intercept, 2)
+
+
+def too_few_rows(n: int, terms: int) -> NotEstimable:
+    return NotEstimable(f"{count(n, 'row')} cannot fit {count(terms, 'term')}.")
+
+
+def term_names(design: Design) -> np.ndarray:
+    return np.array([INTERCEPT, *design.names], object)
+
+
+def references(contrasts: Contrasts) -> np.ndarray:
+    return np.append(np.array(None), contrasts.reference)
 
 
 def tidy(equation: Equation[Any], args: Args, errors: Variance | None = None) -> Values:
     """The values of `TERM_COLUMNS`. Left out, `errors` are those that the arguments ask for."""
     fit, errors, notes = equation.fit, errors or equation.variance(args), equation.notes
-    coef, std_error = np.where(fit.kept, fit.coef, np.nan), np.where(fit.kept, errors.std_error, np.nan)
-    doubted = np.isnan(std_error) | (args.se not in (*SMALL_SAMPLE, "classical")) & errors.thin
-    for j in np.flatnonzero(fit.kept & doubted & (std_error != 0)).tolist():
-        notes[j] = join_notes(notes[j], _doubt(fit, errors, j, args))
-    for j in np.flatnonzero(errors.shocked & (std_error > 0)).tolist():
-        notes[j] = join_notes(notes[j], dominated(args))
-    tests = t_tests(coef, std_error, errors.df, args.level)
-    table = {
-        "term": equation.names,
-        "estimate": coef,
-        "std_error": std_error,
-        "statistic": tests.statistic,
-        "p_value": tests.p_value,
-        "conf_low": tests.conf_low,
-        "conf_high": tests.conf_high,
-        "note": notes,
-        "df": np.where(np.isnan(std_error), np.nan, errors.df),
-        "reference": np.append(np.array(None), equation.contrasts.reference),
-    }
+    table = tested(fit, errors, args.level)
+    doubts = term_notes.doubts(fit, errors, table["std_error"], args)
+    for j in np.flatnonzero(doubts).tolist():
+        notes[j] = term_notes.join_notes(notes[j], term_notes.doubt(int(doubts[j]), args))
+    for j in np.flatnonzero(errors.shocked & (table["std_error"] > 0)).tolist():
+        notes[j] = term_notes.join_notes(notes[j], term_notes.dominated(args))
+    table |= {"term": equation.names, "note": notes, "reference": references(equation.contrasts)}
     shown = equation.shown
     return {name: values[shown] for name, values in table.items()}
 
 
+def tested(fit: Fit | Solution, errors: Variance, level: float) -> dict[str, np.ndarray]:
+    """The numbers among `TERM_COLUMNS`, for every term."""
+    coef, std_error = np.where(fit.kept, fit.coef, np.nan), np.where(fit.kept, errors.std_error, np.nan)
+    df = np.where(np.isnan(std_error), np.nan, errors.df)
+    return {"estimate": coef, "std_error": std_error, "df": df, **vars(t_tests(coef, std_error, df, level))}
+
+
 def covariances(equation: Equation[Any], args: Args) -> Values:
     """The values of `VCOV_COLUMNS`."""
-    shown = equation.shown
-    names, known = equation.names[shown], np.where(equation.fit.kept[shown], 1.0, np.nan)
-    covariance = equation.variance(args).covariance[np.ix_(shown, shown)] * known * known[:, None]
-    return {"term_a": names.repeat(len(names)), "term_b": np.tile(names, len(names)), "covariance": covariance.ravel()}
+    names = equation.names[equation.shown]
+    covariance = known_covariances(equation.fit, equation.variance(args), equation.shown)
+    return {"term_a": names.repeat(len(names)), "term_b": np.tile(names, len(names)), "covariance": covariance}
 
 
-def rests_on_one(args: Args) -> str:
-    columns = _cluster_columns(args)
-    return f"rests on one value of {columns}" if columns else "rests on one row"
-
-
-def dominated(args: Args) -> str:
-    return f"a few values of {_cluster_columns(args)} dominate it, so its test allows for their shocks"
-
-
-def _cluster_columns(args: Args) -> str:
-    named = getattr(args, "se_cluster", None)
-    return named if isinstance(named, str) else " or ".join(named or ())
-
-
-def _doubt(fit: Fit, errors: Variance, j: int, args: Args) -> str:
-    """Why term j has no error, or one that cannot be trusted."""
-    columns = _cluster_columns(args)
-    if fit.df_residual == 0:
-        return "no standard errors: as many terms as rows"
-    if errors.units < 2:
-        return f"no standard errors: only one value of {columns}"
-    if errors.alone[j]:
-        return f"no valid test: it {rests_on_one(args)}"
-    if errors.scaled[j, j] < 0:
-        return "no standard error: its two-way variance is negative, so leave se out"
-    behind = count(round(errors.effective[j]), "cluster" if columns else "row")
-    return f"its test is unreliable: it rests on about {behind}, so leave se out"
+def known_covariances(fit: Fit | Solution, errors: Variance, shown: Flags) -> Floats:
+    """Of each pair of the shown terms in turn."""
+    known = np.where(fit.kept[..., shown], 1.0, np.nan)
+    return (errors.covariance[..., shown, :][..., shown] * known[..., None] * known[..., None, :]).ravel()
 
 
 def rebased(groups: Iterable[Any], terms: Iterable[str], references: Iterable[str | None]) -> list[bool]:
@@ -240,7 +204,3 @@ def rebased(groups: Iterable[Any], terms: Iterable[str], references: Iterable[st
         group in lacking if term == INTERCEPT else (group, own) in moved and moved[group, own] in term
         for group, term, own in rows
     ]
-
-
-def join_notes(*notes: Any) -> str | None:
-    return "; ".join(filter(None, notes)) or None

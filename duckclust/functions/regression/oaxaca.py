@@ -12,7 +12,7 @@ from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.design.contrasts import Contrasts
 from duckclust.errors import DuckclustError, NotEstimable, count, listing, suggest
 from duckclust.functions import common
-from duckclust.functions.regression import equation
+from duckclust.functions.regression import equation, term_notes
 from duckclust.spec import (
     BIGINT,
     DOUBLE,
@@ -63,8 +63,8 @@ def _table(group: Group, args: Args) -> Values:
     reference = cast(Reference, args.coefficients if args.coefficients in SHARED else levels.index(args.coefficients))
     split = Split(sample, wanted, np.array([part.terms for part in parts], float), reference)
     split, found, doubt = _at_quantile(split, args) if args.quantile else _at_mean(split, args)
-    remarks = np.where(found.shocked, np.array(equation.dominated(args), object), np.array(None))
-    remarks[np.isnan(found.std_error)] = doubt or f"no valid test: it {equation.rests_on_one(args)}"
+    remarks = np.where(found.shocked, np.array(term_notes.dominated(args), object), np.array(None))
+    remarks[np.isnan(found.std_error)] = doubt or f"no valid test: it {term_notes.rests_on_one(args)}"
     known = np.where(split.identified(), 1.0, np.nan)
     estimate, std_error = split.estimate() * known, found.std_error * known
     total = _Part(TOTAL, wanted)

@@ -7,7 +7,7 @@ from duckclust.design.keys import Key
 from duckclust.design.terms import Numeric
 from duckclust.errors import DuckclustError, listing, suggest
 from duckclust.functions import common
-from duckclust.functions.regression import equation
+from duckclust.functions.regression import equation, term_notes
 from duckclust.functions.regression.adjusted_gap import adjusted
 from duckclust.spec import (
     BIGINT,
@@ -65,7 +65,7 @@ def _gaps(group: Group, args: Args) -> Values:
     median_gap = _gap(bands.medians(group.outcome, SPLIT.name, n >= args.min_n), baseline, shown)
     fit = adjusted(group, SPLIT.name, baseline, shown, args.min_n)
     notes = [
-        equation.join_notes(_undefined(mean_gap[j], median_gap[j]), fit.notes[j], _left_out(n, fit.n, [j, baseline]))
+        term_notes.join_notes(_undefined(mean_gap[j], median_gap[j]), fit.notes[j], _left_out(n, fit.n, [j, baseline]))
         if shown[j]
         else _too_few(split, n, j if n[j] <= n[baseline] else baseline, args.min_n)
         for j in range(len(split))

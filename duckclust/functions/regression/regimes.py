@@ -13,7 +13,7 @@ from duckclust.design import contrasts, formula
 from duckclust.design.design import Design
 from duckclust.design.terms import Base, Transformed
 from duckclust.errors import NotEstimable, count
-from duckclust.functions.regression import equation
+from duckclust.functions.regression import term_notes
 from duckclust.functions.regression.equation import Equation
 from duckclust.spec import Group, Values
 
@@ -38,7 +38,7 @@ def table(
     estimate, std_error, df = (np.where(kept, own[cells], np.nan) for own in (coef, errors.std_error, errors.df))
     tests = t_tests(estimate, std_error, df, level)
     said = [
-        equation.join_notes(own, _UNTESTED if untested else None, notes[c])
+        term_notes.join_notes(own, _UNTESTED if untested else None, notes[c])
         for c, lacking in zip(classes, kept & np.isnan(std_error), strict=True)
         for own, untested in zip(own_notes, lacking, strict=True)
     ]

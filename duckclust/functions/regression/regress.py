@@ -1,11 +1,13 @@
+from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import each_own
 from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.diagnostics import Diagnostics
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.errors import DuckclustError, listing
 from duckclust.functions import common
-from duckclust.functions.regression import diagnostics, effects, equation
+from duckclust.functions.regression import bundled, diagnostics, effects, equation, term_notes
 from duckclust.models.linear import Regress
 from duckclust.spec import (
     BIGINT,
@@ -28,6 +30,7 @@ from duckclust.spec import (
 )
 
 FITTED = Column("{name_}fitted", DOUBLE, "The fitted value.")
+RESIDUAL = Column("{name_}residual", DOUBLE, "`y` less that.")
 PREFIX = Param("name", Name(), "Call the added columns `name_fitted`, `name_residual` and so on.")
 
 
@@ -44,7 +47,7 @@ def _model(group: Group, args: Args) -> Values:
         "adj_r_squared": fit.adj_r_squared,
         "rmse": fit.rmse,
         "df_residual": fit.df_residual,
-        "note": equation.join_notes(len(dropped) and f"not estimated: {listing(dropped)}", unstored),
+        "note": term_notes.join_notes(len(dropped) and f"not estimated: {listing(dropped)}", unstored),
         "model": None if unstored else _stored(group, fit).json,
         "within_r_squared": fit.within_r_squared if isinstance(fit, Within) else None,
     }
@@ -73,13 +76,18 @@ def _scorer(group: Group, args: Args) -> Scorer:
         [fitted] = predictor(block)
         if absorbed:
             fitted += absorbed(block)
-        return {
-            FITTED.name: fitted,
-            "{name_}residual": block.y - fitted,
-            **diagnostics.values(diagnosed, block, fitted),
-        }
+        return _scores(block, fitted, diagnosed)
 
     return score
+
+
+def _scorer_of_each(_: bundled.Regressions, fits: bundled.Fits) -> tuple[int, Scorer]:
+    predictor = fits.solution.predictor
+    return 1, lambda block: _scores(block, each_own(predictor, block)[0], None)
+
+
+def _scores(block: Block, fitted: Floats, diagnosed: Diagnostics | None) -> Values:
+    return {FITTED.name: fitted, RESIDUAL.name: block.y - fitted, **diagnostics.values(diagnosed, block, fitted)}
 
 
 REGRESS = Function(
@@ -121,7 +129,10 @@ REGRESS = Function(
     "FROM regress('segments', 'log_wage', ['education', 'sex'], per := 'cluster')",
     {
         "terms": Table(
-            "A row for each term.", equation.TERM_COLUMNS, lambda group, args: equation.tidy(_fit(group, args), args)
+            "A row for each term.",
+            equation.TERM_COLUMNS,
+            lambda group, args: equation.tidy(_fit(group, args), args),
+            bundled=bundled.giving(bundled.Regressions.terms),
         ),
         "model": Table(
             "A row for each fit.",
@@ -139,12 +150,16 @@ REGRESS = Function(
             _model,
         ),
         "rows": Scored(
-            "", (FITTED, Column("{name_}residual", DOUBLE, "`y` less that."), *diagnostics.COLUMNS), _scorer
+            "",
+            (FITTED, RESIDUAL, *diagnostics.COLUMNS),
+            _scorer,
+            bundled=bundled.giving(_scorer_of_each),
         ),
         "vcov": Table(
             "A row for each pair of terms, in both orders.",
             equation.VCOV_COLUMNS,
             lambda group, args: equation.covariances(_fit(group, args), args),
+            bundled=bundled.giving(bundled.Regressions.covariances),
         ),
         "effects": Table(
             "With `absorb`: a row for each level.",

@@ -9,7 +9,7 @@ from duckclust.core.regression.compare import Side, Test
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.errors import NotEstimable, count, listing
 from duckclust.functions import common
-from duckclust.functions.regression import effects, equation
+from duckclust.functions.regression import effects, equation, term_notes
 from duckclust.spec import (
     BIGINT,
     DOUBLE,
@@ -47,7 +47,7 @@ def _fit(group: Group, args: Args) -> _Fitted:
         "not estimated": ~found.fit.kept,
         "confounded with a dropped term": found.fit.aliased,
         "no standard error": side.errorless,
-        equation.rests_on_one(args): side.alone,
+        term_notes.rests_on_one(args): side.alone,
     }
     return _Fitted(found, side, flaws)
 
@@ -61,16 +61,16 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
     sides = [fit.side for fit in fits]
     n_skipped = outcomes[0][0].source_rows - sum(side.fit.rows.n for side in sides)
     unfit = [group.name for group, found in outcomes if isinstance(found, NotEstimable)]
-    shown, (used, term_notes) = np.flatnonzero(fits[0].found.shown), _comparable(fits)
+    shown, (used, left_out) = np.flatnonzero(fits[0].found.shown), _comparable(fits)
     slopes = shown[shown > 0]
     joint = compare.all_slopes(sides) if len(slopes) != 1 else None  # First, since it may be refused.
     tests = compare.each_term(sides, used)
     joint = joint or tests[slopes[0]]
     tests = [*(tests[j] for j in shown), joint]
-    notes = [*term_notes[shown], _joint_note(joint, (len(fits) - 1) * len(slopes))]
+    notes = [*left_out[shown], _joint_note(joint, (len(fits) - 1) * len(slopes))]
     too_small = unfit and f"too small to fit: {listing(unfit)}"
     nearest = min(fits, key=lambda fit: fit.found.rebased.sum()).found
-    references = np.append(np.array(None), nearest.contrasts.reference)
+    references = equation.references(nearest.contrasts)
     p_holm = [*compare.holm(np.array([test.p_value for test in tests[:-1]])), np.nan]
     return [
         {
@@ -79,7 +79,7 @@ def _combine(outcomes: list[Outcome], args: Args) -> list[Values]:
             "df": test.df,
             "p_value": test.p_value,
             "p_holm": adjusted,
-            "note": equation.join_notes(note, too_small, _test_note(test, args)),
+            "note": term_notes.join_notes(note, too_small, _test_note(test, args)),
             "n_skipped": n_skipped,
             "reference": reference,
         }
@@ -97,7 +97,7 @@ def _comparable(fits: list[_Fitted]) -> tuple[Flags, np.ndarray]:
         flawed = used & np.array([fit.flaws[cause] for fit in fits])
         for j in np.flatnonzero(flawed.any(axis=0)):
             names = [fits[g].found.group.name for g in np.flatnonzero(flawed[:, j])]
-            notes[j] = equation.join_notes(notes[j], f"left out of {listing(names)}: {cause}")
+            notes[j] = term_notes.join_notes(notes[j], f"left out of {listing(names)}: {cause}")
         used &= ~flawed
     return used, notes
 
@@ -117,7 +117,7 @@ def _test_note(test: Test, args: Args) -> str | None:
     if test.unreliable:
         return f"this test is unreliable with so few {units}, so leave se out"
     if test.shocked:
-        return equation.dominated(args)
+        return term_notes.dominated(args)
     return "p is corrected for small samples" if test.corrected else None
 
 

@@ -11,8 +11,9 @@ from duckclust.core.regression.ols import Ols
 from duckclust.errors import listing
 from duckclust.functions import common, mixtures
 from duckclust.functions.regression import equation, regimes
-from duckclust.functions.regression.equation import Equation, join_notes
+from duckclust.functions.regression.equation import Equation
 from duckclust.functions.regression.regress import FITTED
+from duckclust.functions.regression.term_notes import join_notes
 from duckclust.models.mixture import RegressMixture
 from duckclust.spec import DOUBLE, ORDINAL, OUTPUT, Args, Column, Function, Group, Role, Scored, Scorer, Table, Values
 

@@ -10,7 +10,7 @@ from duckclust.core.regression.quantile.fit import QuantileFit
 from duckclust.core.regression.quantile.planes import Planes
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.functions import common
-from duckclust.functions.regression import equation, regress
+from duckclust.functions.regression import equation, regress, term_notes
 from duckclust.models.linear import RegressQuantile
 from duckclust.spec import (
     BIGINT,
@@ -68,7 +68,7 @@ def _terms(base: Base, args: Args) -> Iterator[Values]:
             (tied, "no valid test: too many rows are tied at this quantile"),
             (stepped & ~thin & ~tied, "its error is widened for a heap of rows at this quantile"),
         ):
-            table["note"][flags] = [equation.join_notes(old, note) for old in table["note"][flags]]
+            table["note"][flags] = [term_notes.join_notes(old, note) for old in table["note"][flags]]
         table |= {name: np.where(thin | tied, np.nan, table[name]) for name in _TESTS}
         yield table | {QUANTILE.name: np.full(len(thin), fit.quantile)}
 

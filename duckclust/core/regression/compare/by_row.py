@@ -122,7 +122,7 @@ class Held:
     """The same by matrix products, on rows in an order of their own values."""
 
     def __init__(self, fit: Fit, directions: Floats, lengths: Floats) -> None:
-        self.fit, self.lengths, self.rows = fit, lengths, Dense(fit, directions, ())
+        self.fit, self.lengths, self.rows = fit, lengths, Dense.of(fit, directions)
         self.unit = fit.rows.extent.heaviest**0.5 * self.rows.residual_unit  # Of w q e.
         own = self._form(self.rows.q) * self.rows.w
         self.leverage = Leverage((own * own).sum(), own.max(), _unit_rows(self.rows.q.T[own > 1 - NO_RESIDUAL]))

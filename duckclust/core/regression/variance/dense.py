@@ -7,9 +7,11 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.block import Block, concatenate
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.ols import Solution
 from duckclust.core.regression.variance import shocks
 from duckclust.core.regression.variance.by_cluster import InverseRoot, lost_share
 from duckclust.core.regression.variance.by_row import least_left, less_own_pair, over
@@ -27,18 +29,37 @@ def suits(fit: Fit, tags: tuple[str, ...]) -> bool:
 
 
 class Dense:
-    """Arrays have a column for each row, and are scaled as a `Hat`'s are."""
+    """Arrays have a column for each row, and are scaled as a `Hat`'s are.
 
-    def __init__(self, fit: Fit, directions: Floats, tags: tuple[str, ...]) -> None:
-        block, heaviest = concatenate(fit.rows.map(Block.replace)), fit.rows.extent.heaviest
+    For a bundle they have a leading axis of groups, padding is zero, and there are no clusters.
+    """
+
+    def __init__(self, e: Floats, w: Floats, q: Floats, directions: Floats, weighted: bool, codes: Floats) -> None:
+        largest = np.abs(e).max(axis=-1)
+        self.residual_unit = largest + (largest == 0)
+        self.e, self.w, self.q = e / self.residual_unit[..., None], w, q
+        self.directions, self.weighted, self.codes = directions, weighted, codes
+        self.a = directions @ q * w[..., None, :]
+
+    @classmethod
+    def of(cls, fit: Fit, directions: Floats, tags: tuple[str, ...] = ()) -> "Dense":
+        block, heaviest = concatenate(fit.rows.map(Block.replace)), fit.heaviest
         table = np.empty((block.n, fit.rank + 3))
         table[:, 0], table[:, 1], table[:, 3:] = fit.residual(block), block.w, fit.bread.orthonormal(block).T
         table[:, 2] = block.tags[tags[0]] if tags else 0
         ordered = table[ascending(table)].T
-        self.residual_unit = float(np.abs(ordered[0]).max()) or 1.0
-        self.e, self.w, self.codes = ordered[0] / self.residual_unit, ordered[1] / heaviest, ordered[2]
-        self.q, self.directions = ordered[3:] * heaviest**0.5, directions
-        self.a = directions @ self.q * self.w
+        w = ordered[1] / heaviest
+        return cls(ordered[0], w, ordered[3:] * heaviest**0.5, directions, w.min() < 1, ordered[2])
+
+    @classmethod
+    def of_each(cls, found: Solution, bundle: Bundle, directions: Floats, weighted: bool) -> "Dense":
+        bread, is_row, heaviest = found.bread, bundle.is_row[:, None], found.heaviest[:, None]
+        columns: Floats = np.concatenate([is_row, bundle.x, bundle.y], axis=1)
+        columns[:, 1:] -= found.products.origin[:, :, None]
+        columns[:, 1:] *= is_row / found.products.unit[:, :, None]
+        e = columns[:, -1] - (found.working[:, None] @ columns[:, :-1])[:, 0]
+        q = bread.basis * np.sqrt(heaviest)[:, None] @ columns[:, :-1]
+        return cls(e, bundle.w / heaviest, q, directions, weighted, e[:0])
 
     @lazy
     def members(self) -> Floats:
@@ -46,11 +67,11 @@ class Dense:
         return (self.codes[:, None] == sorted(set(self.codes.tolist()))).astype(np.float64)
 
     def textbook(self, power: int) -> Robust:
-        left = 1 - self.w * (self.q * self.q).sum(axis=0)
+        left = 1 - self.w * (self.q * self.q).sum(axis=-2)
         left[left < least_left(power)] = 0.0
-        influences, own = self.a * over(self.e, left, power / 2), self.a * self.a
-        moments = _by_row(own, left, (own * own).sum(axis=1))
-        return Robust(influences @ influences.T, moments.df, moments)
+        influences, own = self.a * over(self.e, left, power / 2)[..., None, :], self.a * self.a
+        moments = _by_row(own, left, np.vecdot(own, own))
+        return Robust(influences @ influences.mT, moments.df, moments)
 
     @property
     def adjusted_residuals(self) -> Floats:
@@ -60,24 +81,35 @@ class Dense:
     @lazy
     def _remaining(self) -> Floats:
         u, uc, _ = self._factors
-        left = 1 - (u * uc).sum(axis=0)
+        left = 1 - (u * uc).sum(axis=-2)
         left[left < NO_RESIDUAL] = 0.0
         return left
 
     def bell_mccaffrey(self) -> Robust:
-        (u, uc, core), left = self._factors, self._remaining
-        t, own = over(self.a, left, 0.5), self.a * self.a
-        if len(left) <= max(len(t) * len(u), MOST_CLUSTERED_ROWS):  # Whichever array is the smaller.
-            k, t_squared = uc.T @ u, t * t
-            np.fill_diagonal(k, left)
-            squares = (t_squared @ (k * k) * t_squared).sum(axis=1)
-        else:
-            z, apart = t[:, None] * u, left < SLIGHT_RESIDUAL
-            listed = z[:, :, apart].mT
-            z[:, :, apart] = 0.0
-            squares = own * own @ less_own_pair(left) + between(core, z @ z.mT, listed)
-        influences, moments = t * self.e, _by_row(own, left, squares)
-        return Robust(influences @ influences.T, moments.df, moments)
+        left, (u, _, _) = self._remaining, self._factors
+        t, own = over(self.a, left[..., None, :], 0.5), self.a * self.a
+        by_pairs = left.shape[-1] <= t.shape[-2] * u.shape[-2]  # Whichever array is the smaller.
+        squares = self._squares_by_pairs(t) if by_pairs else self._squares_by_sums(t, own)
+        influences, moments = t * self.e[..., None, :], _by_row(own, left, squares)
+        return Robust(influences @ influences.mT, moments.df, moments)
+
+    def _squares_by_pairs(self, t: Floats) -> Floats:
+        (u, uc, _), each = self._factors, np.arange(t.shape[-1])
+        k, t_squared = uc.mT @ u, t * t
+        k[..., each, each] = self._remaining
+        k *= k
+        return np.vecdot(t_squared @ k, t_squared)
+
+    def _squares_by_sums(self, t: Floats, own: Floats) -> Floats:
+        (u, _, core), left = self._factors, self._remaining
+        apart = (left < SLIGHT_RESIDUAL) & (left > 0)
+        z = np.where(apart[..., None, :], 0.0, t)[..., None, :] * u[..., None, :, :]
+        summed = z @ z.mT
+        pairs = between(None if core is None else core[..., None, :, :], summed, np.zeros((*t.shape[:-1], 0, 0)))
+        for group in map(tuple, np.argwhere(apart.any(axis=-1))):  # Few have such rows, and each has its own number.
+            listed = t[group][:, apart[group], None] * u[group].T[apart[group]]
+            pairs[group] = between(None if core is None else core[group], summed[group], listed)
+        return np.vecdot(own * own, less_own_pair(left)[..., None, :]) + pairs
 
     def cr0(self) -> Robust:
         influences, own = self.a * self.e @ self.members, self.a * self.a @ self.members
@@ -101,13 +133,13 @@ class Dense:
     @lazy
     def _factors(self) -> tuple[Floats, Floats, Floats | None]:
         """U, U C and C."""
-        if self.w.min() == 1:
-            return self.q, self.q, None
-        weighted = self.q * self.w
-        u, core = np.concatenate([self.q, weighted]), core_of(weighted @ weighted.T)
+        if not self.weighted:
+            return self.q, self.q.copy(), None  # BLAS multiplies small matrices faster if it cannot see the symmetry.
+        weighted = self.q * self.w[..., None, :]
+        u, core = np.concatenate([self.q, weighted], axis=-2), core_of(weighted @ weighted.mT)
         return u, core @ u, core
 
 
 def _by_row(own: Floats, left: Floats, squares: Floats) -> Moments:
-    total, lost = own.sum(axis=1), own @ (left == 0)
+    total, lost = np.vecdot(own, np.ones(left.shape[-1])), np.vecdot(own, 1.0 * (left == 0)[..., None, :])
     return Moments(total - lost, squares, lost / total)

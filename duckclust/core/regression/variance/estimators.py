@@ -3,14 +3,17 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Rows
+from duckclust.core.kernels import exact
 from duckclust.core.regression.fit import Fit
+from duckclust.core.regression.ols import Solution
 from duckclust.core.regression.variance import by_row, dense, shocks, short_levels, tally
 from duckclust.core.regression.variance.by_cluster import Clustered, Squares, Sums
 from duckclust.core.regression.variance.gather import CLUSTER
@@ -29,30 +32,30 @@ _LEVERAGE_POWER = {"hc0": 0, "hc1": 0, "hc2": 1, "hc3": 2}
 
 @dataclass(frozen=True)
 class Variance:
-    """By contrast. It is NaN where no residual is left, or there is only one cluster."""
+    """By contrast. It is NaN where no residual is left, or there is only one cluster. A bundle's is by group too."""
 
     scaled: Floats  # The covariance in units of `unit`, since its own could overflow.
     unit: Floats
     df: Floats
     alone: Flags  # Those that rest on one row or cluster, and have no valid test. CR0 and CR1 do not look.
     effective: Floats  # About how many rows or clusters each rests on.
-    units: int  # How many rows or clusters there are: with two kinds of cluster, the fewer.
+    units: Any  # How many rows or clusters there are: with two kinds of cluster, the fewer.
     allowance: Allowance | None = None
 
     @property
     def widening(self) -> Floats:
         """The errors over those of HC2 or CR2."""
-        return self.allowance.widening if self.allowance else np.ones(len(self.unit))
+        return self.allowance.widening if self.allowance else np.ones(self.unit.shape)
 
     @property
     def shocked(self) -> Flags:
         """Those whose tests allow for the shocks of dominant clusters."""
-        return self.allowance.shocked if self.allowance else np.zeros(len(self.unit), np.bool_)
+        return self.allowance.shocked if self.allowance else np.zeros(self.unit.shape, np.bool_)
 
     @property
     def std_error(self) -> Floats:
         """NaN for those that are `alone`, or that two-way clustering leaves a negative variance."""
-        own = np.diagonal(self.scaled)
+        own = np.diagonal(self.scaled, 0, -2, -1)
         return np.sqrt(np.where(self.alone | (own < 0), np.nan, own)) * self.unit
 
     @property
@@ -63,7 +66,7 @@ class Variance:
     @property
     def covariance(self) -> Floats:
         unit = np.where(np.isnan(self.std_error), np.nan, self.unit)
-        return self.scaled * np.outer(unit, unit)
+        return self.scaled * (unit[..., None] * unit[..., None, :])
 
 
 class _Contrasts(NamedTuple):
@@ -71,17 +74,18 @@ class _Contrasts(NamedTuple):
     length: Floats  # The classical error of each, for a residual deviation of one outcome unit.
 
     @classmethod
-    def of(cls, fit: Fit, contrasts: Floats | None) -> "_Contrasts":
-        rows = fit.bread.to_terms(fit.bread.basis.T)
+    def of(cls, fit: Fit | Solution, contrasts: Floats | None) -> "_Contrasts":
+        rows = fit.bread.to_terms(fit.bread.basis.mT)
         rows = rows if contrasts is None else contrasts @ rows
-        length = np.hypot.reduce(rows, axis=1, initial=0.0)  # Squares could overflow.
+        largest = exact.power_above(np.abs(rows).sum(axis=-1))[..., None]  # Squares could overflow.
+        length = np.sqrt(np.vecdot(rows / largest, rows / largest)) * largest[..., 0]
         void = length == 0  # Such as a term that is not kept. Any direction will do.
         rows[void, 0] = 1.0
-        return cls(rows / (length + void)[:, None], length)
+        return cls(rows / (length + void)[..., None], length)
 
-    def unit(self, fit: Fit, residual_unit: float) -> Floats:
+    def unit(self, fit: Fit | Solution, residual_unit: Any) -> Floats:
         """That of an influence times a residual, when both are scaled."""
-        return self.length * (fit.rows.extent.heaviest**0.5 * residual_unit if fit.sigma else 0.0)
+        return self.length * _by_group(fit.heaviest**0.5 * residual_unit * (fit.sigma != 0))
 
 
 def variance(
@@ -104,14 +108,23 @@ def variance(
     if fit.df_residual == 0:
         return _unknown(own, fit.rows.n)
     if kind == "classical":
-        unit = own.length * (fit.sigma / fit.bread.outcome_unit)
-        return _plain(own.directions @ own.directions.T, unit, fit.df_residual, fit.rows.n)
+        return _classical(fit, own)
     if dense.suits(fit, clusters):
         return _dense(fit, own, kind, clusters)
     hat = Hat(fit, bool(clusters))
     if not clusters:
         return _by_row(hat, own, kind, needs)
     return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
+
+
+def variance_of_each(found: Solution, bundle: Bundle, kind: str | None, weighted: bool) -> Variance:
+    """The same for each group of a bundle, with no clusters."""
+    own = _Contrasts.of(found, None)
+    if kind == "classical":
+        return _classical(found, own)
+    errors = _dense_by_row(found, own, kind, dense.Dense.of_each(found, bundle, own.directions, weighted))
+    errors.scaled[found.df_residual == 0] = np.nan
+    return errors
 
 
 def adjusted_residual(fit: Fit) -> Callable[[Block], Floats]:
@@ -150,35 +163,48 @@ def cluster_influences(
     return codes, root
 
 
-def _plain(scaled: Floats, unit: Floats, df: float, units: int) -> Variance:
-    m = len(unit)
-    return Variance(scaled, unit, np.full(m, float(df)), np.zeros(m, np.bool_), np.full(m, float(units)), units)
+def _by_group(value: Any) -> np.ndarray:
+    """One number, or one for each group of a bundle, in a shape that spreads over the contrasts."""
+    return np.asarray(value)[..., None]
+
+
+def _plain(scaled: Floats, unit: Floats, df: Any, units: Any) -> Variance:
+    zeros = np.zeros(unit.shape)
+    return Variance(scaled, unit, zeros + _by_group(df), zeros > 0, zeros + _by_group(units), units)
+
+
+def _classical(fit: Fit | Solution, own: _Contrasts) -> Variance:
+    unit = own.length * _by_group(fit.sigma / fit.bread.outcome_unit)
+    return _plain(own.directions @ own.directions.mT, unit, fit.df_residual, fit.n)
 
 
 def _unknown(own: _Contrasts, units: int) -> Variance:
     return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, units)
 
 
-def _finished(fit: Fit, found: Robust, unit: Floats, kind: str | None, clusters: int = 0) -> Variance:
+def _finished(fit: Fit | Solution, found: Robust, unit: Floats, kind: str | None, clusters: int = 0) -> Variance:
     scaled, df = found.covariance, found.df
     if found.allowance:
         scaled = scaled * np.outer(found.allowance.widening, found.allowance.widening)
     if kind not in SMALL_SAMPLE:
-        scaled = scaled * _factor(fit, kind, clusters)
-        df = np.full(len(unit), clusters - 1.0 if clusters else float(fit.df_residual))
-    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.rows.n, found.allowance)
+        scaled = scaled * _by_group(_factor(fit, kind, clusters))[..., None]
+        df = np.zeros(unit.shape) + _by_group(clusters - 1 if clusters else fit.df_residual)
+    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.n, found.allowance)
 
 
 def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
-    rows = dense.Dense(fit, own.directions, tags)
-    unit, clusters = own.unit(fit, rows.residual_unit), rows.members.shape[1] if tags else 0
-    if clusters == 1:
+    rows = dense.Dense.of(fit, own.directions, tags)
+    if not tags:
+        return _dense_by_row(fit, own, kind, rows)
+    if (clusters := rows.members.shape[1]) == 1:
         return _unknown(own, 1)
-    if kind in SMALL_SAMPLE:
-        found = rows.cr2(_patterns(fit, own, kind)) if clusters else rows.bell_mccaffrey()
-    else:
-        found = rows.cr0() if clusters else rows.textbook(_LEVERAGE_POWER[kind])
-    return _finished(fit, found, unit, kind, clusters)
+    found = rows.cr2(_patterns(fit, own, kind)) if kind in SMALL_SAMPLE else rows.cr0()
+    return _finished(fit, found, own.unit(fit, rows.residual_unit), kind, clusters)
+
+
+def _dense_by_row(fit: Fit | Solution, own: _Contrasts, kind: str | None, rows: dense.Dense) -> Variance:
+    found = rows.bell_mccaffrey() if kind in SMALL_SAMPLE else rows.textbook(_LEVERAGE_POWER[kind])
+    return _finished(fit, found, own.unit(fit, rows.residual_unit), kind)
 
 
 def _patterns(fit: Fit, own: _Contrasts, kind: str | None) -> tuple[Floats, ...]:
@@ -260,13 +286,14 @@ def _unadjusted(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
     return Clustered(hat, directions, adjusted=False).sums(rows)
 
 
-def _factor(fit: Fit, kind: str | None, clusters: int) -> float:
+def _factor(fit: Fit | Solution, kind: str | None, clusters: int) -> Any:
     """HC1 is n / (n - p) times HC0, and CR1 is G / (G - 1) (n - 1) / (n - p) times CR0, as in Stata."""
     if kind != "hc1":
         return 1.0
     if not clusters:
-        return fit.rows.n / fit.df_residual
-    return clusters / (clusters - 1) * (fit.rows.n - 1) / (fit.df_residual + fit.absorbed.nested)
+        return fit.n / fit.df_residual
+    assert isinstance(fit, Fit)
+    return clusters / (clusters - 1) * (fit.n - 1) / (fit.df_residual + fit.absorbed.nested)
 
 
 def _tagged(hat: Hat, tags: tuple[str, ...], adjusted: bool) -> Rows:

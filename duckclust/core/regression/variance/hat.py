@@ -160,9 +160,9 @@ class Diagonal:
 
 def core_of(heavy_moment: Floats) -> Floats:
     """C for unequal weights, from Q'W^2 Q."""
-    rank = len(heavy_moment)
-    core = np.eye(2 * rank, k=rank) + np.eye(2 * rank, k=-rank)
-    core[:rank, :rank] = -heavy_moment
+    *groups, rank = heavy_moment.shape[:-1]
+    core = np.tile(np.eye(2 * rank, k=rank) + np.eye(2 * rank, k=-rank), (*groups, 1, 1))
+    core[..., :rank, :rank] = -heavy_moment
     return core
 
 

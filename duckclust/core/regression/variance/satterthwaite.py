@@ -94,7 +94,7 @@ def between(core: Floats | None, summed: Floats | None, listed: Floats) -> Float
     Some units come as sum(z z'), and their pairs with themselves are counted. Others come one by one, as
     (contrasts, units, width), and theirs are not.
     """
-    found = np.zeros(len(listed))
+    found = np.zeros(listed.shape[:-2])
     if listed.size:
         turned = listed if core is None else listed @ core
         pairs = turned @ listed.mT
@@ -105,5 +105,5 @@ def between(core: Floats | None, summed: Floats | None, listed: Floats) -> Float
             found += 2 * (turned @ summed * turned).sum(axis=(1, 2))
     if summed is not None:
         product = summed if core is None else summed @ core
-        found += (product * product.mT).sum(axis=(1, 2))
+        found += (product * product.mT).sum(axis=(-2, -1))
     return found

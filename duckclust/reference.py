@@ -11,7 +11,7 @@ import duckdb
 import duckclust
 from duckclust import sqltext
 from duckclust.functions import FUNCTIONS
-from duckclust.spec import Function, Output
+from duckclust.spec import GROUP_NOTE, Function, Output
 from duckclust.spec.columns import Column
 from duckclust.spec.params import Param
 
@@ -27,12 +27,13 @@ def page() -> str:
         ["", "Function", "What it does"], ([f.section, f"[`{f.name}`](#{f.name})", f.summary] for f in ordered)
     )
     intro = (
-        "This page is generated from the functions' declarations, and its examples are run. "
-        "Every parameter can be passed by name. [Rules](rules.md) gives what all functions share."
+        "This page gives each function's parameters and results, with an example that is run to make the page. "
+        "Parameters are listed in their order, and any can be passed by name, as in `seed := 1`. "
+        "[Rules](rules.md) explains sources, features, terms, weights and groups."
     )
     with duckclust.connect() as con:
         con.execute(f"SET enable_progress_bar_print = false; {SETUP}").fetchall()
-        entries = [f"{entry(function)}\n\n{result(con, function.example)}" for function in ordered]
+        entries = [f"{_with_links(entry(function))}\n\n{result(con, function.example)}" for function in ordered]
     return "\n\n".join(["# Reference", intro, index, TABLES, *entries]) + "\n"
 
 
@@ -43,9 +44,19 @@ def entry(function: Function) -> str:
     return "\n\n".join([*parts, f"```sql\n{inspect.cleandoc(function.example)};\n```"])
 
 
+def _with_links(text: str) -> str:
+    """A declaration names a page by its path, which is what `duckclust help` should print."""
+    return re.sub(r"docs/([\w-]+\.md)", r"[\g<0>](\1)", text)
+
+
 def _param(param: Param) -> list[str]:
-    default = "required" if param.required else "" if param.default is None else f"`{sqltext.default(param.default)}`"
+    default = "required" if param.required else "" if param.default is None else f"`{_as_typed(param.default)}`"
     return [f"`{param.name}`", default, param.doc, param.constraint.allowed]
+
+
+def _as_typed(value: Any) -> str:
+    """A list of one can be passed as its item."""
+    return sqltext.default(value[0] if isinstance(value, list | tuple) and len(value) == 1 else value)
 
 
 def _output(function: Function, name: str, output: Output) -> str:
@@ -53,7 +64,9 @@ def _output(function: Function, name: str, output: Output) -> str:
     if output.replaces:
         return f"{title} The source's rows, with the features as DOUBLE."
     rows = "The source's rows, with these columns added." if output.adds_to_rows else ""
-    return f"{' '.join(filter(None, [title, output.doc, rows]))}\n\n{_columns(function, output.columns)}"
+    takes_per = any(param.name == "per" for param in function.params)
+    columns = [column for column in output.columns if takes_per or column is not GROUP_NOTE]
+    return f"{' '.join(filter(None, [title, rows, output.doc]))}\n\n{_columns(function, columns)}"
 
 
 def _columns(function: Function, columns: Iterable[Column]) -> str:

@@ -69,7 +69,8 @@ def extension_command(args: Namespace) -> None:
 def help_command(args: Namespace) -> None:
     functions = {function.name: function for function in FUNCTIONS}
     if args.name is None:
-        print(*(f"{name:<16} {function.summary}" for name, function in functions.items()), sep="\n")
+        width = max(map(len, functions))
+        print(*(f"{name:<{width}} {function.summary}" for name, function in functions.items()), sep="\n")
     elif args.name.lower() in functions:
         print(reference.entry(functions[args.name.lower()]), reference.TABLES, sep="\n\n")
     else:

@@ -85,7 +85,7 @@ def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Key, Ints]:
 CUT_TREE = Function(
     "cut_tree",
     "Cluster",
-    "Cuts a stored tree into clusters, with no new fit.",
+    "Cuts a stored dendrogram into clusters, with no new fit.",
     """It gives the clusters that `hclust` gives for the same `k` or `height`, and numbers them the
     same way by the table's `left_rank` and `right_rank`. Without those two columns, clusters are
     numbered in order of their least `id`. The rows may be in any order, but must make one whole

@@ -28,7 +28,7 @@ def _fit(x: Floats, metric: Metric, args: Args) -> density.Found:
 DBSCAN = Function(
     "dbscan",
     "Cluster",
-    "Finds dense clusters of any shape, and marks the rows outside them as noise.",
+    "DBSCAN: finds dense clusters of any shape, and marks the rows outside them as noise.",
     """A row is core when at least `min_points` rows, itself and its copies included, lie within `eps`.
     A distance of exactly `eps` counts; as in scikit-learn, Euclidean distances are compared by their squares.
     Core rows within `eps` of each other share a cluster. A border row is within `eps` of a core row

@@ -67,7 +67,7 @@ def _model(group: Group, args: Args) -> Values:
 FUZZY_CMEANS = Function(
     "fuzzy_cmeans",
     "Cluster",
-    "Gives every row a share in each of k clusters: fuzzy c-means.",
+    "Fuzzy c-means: gives every row a degree of membership in each of k clusters.",
     """A row's cluster is the one with its greatest share, which is that of the nearest centre (the first,
     on a tie). The fit tries several starts on a sample and finishes the best on all rows.
 

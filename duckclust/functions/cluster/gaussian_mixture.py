@@ -78,7 +78,7 @@ def _model(group: Group, args: Args) -> Values:
 GAUSSIAN_MIXTURE = Function(
     "gaussian_mixture",
     "Cluster",
-    "Fits k normal distributions to the rows, so that clusters may overlap and differ in size and shape.",
+    "Gaussian mixture model: finds clusters that may overlap and differ in size and shape.",
     """A row's cluster is its likeliest. The search tries many starts on a sample, and accelerated EM finishes
     the best on all rows. The features' units do not matter, except that `spherical` means round in those units.
 

@@ -140,7 +140,7 @@ def _merges(group: Group, args: Args) -> Values:
 HCLUST = Function(
     "hclust",
     "Cluster",
-    "Builds a tree of clusters within clusters, and cuts it by `k` or by `height`.",
+    "Hierarchical clustering: builds a dendrogram, and cuts it by `k` or by `height`.",
     f"""Each step merges the two clusters that are closest by the linkage. Heights are SciPy's.
 
 | Linkage | The height of a merge | Metrics | Time |

@@ -26,7 +26,7 @@ def _fit(x: Floats, metric: Metric, args: Args) -> density.Found:
 HDBSCAN = Function(
     "hdbscan",
     "Cluster",
-    "Finds clusters of any shape and of differing density, with no radius to choose.",
+    "HDBSCAN: finds clusters of any shape and of differing density, with no radius to choose.",
     """This is HDBSCAN*: it follows DBSCAN's clusters through every radius and keeps the most stable
     (excess of mass). The whole table is never a cluster, so rows that do not split are all noise.
 

@@ -101,7 +101,7 @@ def _model(group: Group, args: Args) -> Values:
 KMEANS = Function(
     "kmeans",
     "Cluster",
-    "Splits the rows into k clusters around their means.",
+    "K-means: splits the rows into k clusters around their means.",
     """By default it tries several starts and improves the best by adding and removing centres
     (breathing k-means). On a large table that search runs on a sample, and Lloyd's iterations on
     all rows finish it. With one feature the result is exactly optimal.

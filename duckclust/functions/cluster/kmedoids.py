@@ -85,7 +85,7 @@ def _model(group: Group, args: Args) -> Values:
 KMEDOIDS = Function(
     "kmedoids",
     "Cluster",
-    "Splits the rows into k clusters around k of the rows themselves.",
+    "K-medoids (PAM): splits the rows into k clusters around k of the rows themselves.",
     f"""It lowers the sum of plain distances, so outliers pull less than in `kmeans`, and it takes any
     metric: `'gower'` suits a mix of numbers and categories. The search is FasterPAM (Schubert and
     Rousseeuw, 2021) from several starts, and ends where no swap of a medoid for another row helps.
@@ -104,7 +104,7 @@ KMEDOIDS = Function(
         OUTPUT,
         *common.CODING,
     ),
-    "SELECT cluster, education, experience, sex "
+    "SELECT DISTINCT cluster, education, experience, sex "
     "FROM kmedoids('wages', 3, ['education', 'experience', 'sex'], 'gower') WHERE cluster_is_medoid ORDER BY cluster",
     {
         "rows": Scored("", (common.CLUSTER, common.DISTANCE, IS_MEDOID), _scorer),

@@ -11,7 +11,7 @@ def _table(group: Group, args: Args) -> Values:
 AGREEMENT = Function(
     "agreement",
     "Judge",
-    "Measures how far two labellings of the same rows agree, whatever the labels are called.",
+    "Adjusted Rand index and normalized mutual information: how far two labellings agree.",
     """Labels may be numbers, text, booleans or dates. A row with a NULL label, such as noise, takes no
     part; to count noise as one more cluster, use `coalesce(cluster, 0)` in a CTE. Two labellings
     that split the rows in the same way score 1 on both measures, even with a single cluster.""",

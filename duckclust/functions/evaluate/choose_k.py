@@ -71,7 +71,7 @@ def _note(k: int, max_k: int, judged: choosing.Judged, gap: choosing.Gap | None)
 CHOOSE_K = Function(
     "choose_k",
     "Judge",
-    "Fits k-means for each k up to `max_k`, and gives the figures that help to choose one.",
+    "Elbow, silhouette and gap statistic: fits k-means for each k up to `max_k`, to help choose one.",
     """The elbow is the k farthest below the straight line between the ends of the curve of log
     inertia (the least, on a tie). Nearly any table has one, and the silhouette cannot judge k = 1. Only
     the gap statistic (Tibshirani, Walther and Hastie, 2001) can say that there are no clusters: it

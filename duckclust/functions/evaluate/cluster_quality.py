@@ -52,7 +52,7 @@ def _table(group: Group, args: Args) -> Values:
 CLUSTER_QUALITY = Function(
     "cluster_quality",
     "Judge",
-    "Judges a clustering by its inertia, its silhouette and two other indices.",
+    "Internal validity indices: inertia, silhouette, Calinski-Harabasz and Davies-Bouldin.",
     """Give it the features and the scale that made the clusters. The silhouette takes time in the
     square of the rows, so pass `sample` for a large table; the other figures always use all rows.
     Every cluster is in the sample, weighted by its true size.""",

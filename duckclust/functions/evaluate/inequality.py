@@ -39,7 +39,7 @@ def _note(name: str, least: float, mean: float) -> str | None:
 INEQUALITY = Function(
     "inequality",
     "Explain",
-    "Measures how unequally a wage or an income is spread, and how much of that lies between groups.",
+    "Gini and Theil indices: how unequal an income is, and how much of that lies between groups.",
     """Give it the amounts themselves, not their logarithms. The indices are those of the population that the weights
     stand for, with no small-sample correction. Zeros and negative amounts stay in: an index that they leave undefined
     is NULL, with a note. With `label`, Theil's index is split into two parts that add up to it.""",

@@ -12,7 +12,7 @@ def _rows(group: Group, args: Args) -> Values:
 KNN_DISTANCE = Function(
     "knn_distance",
     "Judge",
-    "Gives each row's distance to its k-th nearest other row, to find outliers or choose `eps`.",
+    "Nearest-neighbour distance: from each row to its k-th nearest, to find outliers or choose `eps`.",
     """The row itself does not count, and its copies do, at distance 0. `dbscan` counts the row itself,
     so a row is core there exactly when its `knn_distance` for k = `min_points` - 1 is at most `eps`.
     The search is exact. Its time is near linear in rows with a few features, and approaches quadratic

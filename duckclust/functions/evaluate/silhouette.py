@@ -26,7 +26,7 @@ def _rows(group: Group, args: Args) -> Values:
 SILHOUETTE = Function(
     "silhouette",
     "Judge",
-    "Scores how well each row sits in its cluster, from -1 to 1.",
+    "Silhouette width: how well each row sits in its cluster, from -1 to 1.",
     """This is Rousseeuw's silhouette, exact, over all pairs of rows. Give it the features and the
     scale that made the clusters. Rows with a NULL label take no part, and a one-row cluster scores 0.""",
     (

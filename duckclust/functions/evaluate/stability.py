@@ -106,7 +106,7 @@ def _table(group: Group, args: Args) -> Values:
 STABILITY = Function(
     "stability",
     "Judge",
-    "Measures how well each cluster comes back when the rows are resampled.",
+    "Bootstrap stability: how well each cluster comes back in resamples, by the Jaccard index.",
     """This is Hennig's bootstrap (2007). The scaling and the clustering are fitted again on each
     resample, and each original cluster is matched with the new one most like it, by the Jaccard index
     over the rows drawn (each once, with its weight). A mean above 0.85 is highly stable, and one below 0.6

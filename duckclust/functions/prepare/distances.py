@@ -16,7 +16,7 @@ def _pairs(group: Group, args: Args) -> Values:
 DISTANCES = Function(
     "distances",
     "Prepare",
-    "Lists the distance between every two rows.",
+    "Distance matrix: lists the distance between every two rows.",
     f"""Each pair comes once, with the lower id first. Rows with a missing value are in no pair. The
     result grows with the square of the rows, so the source may have at most {pairs.MOST_ROWS:,}.""",
     (common.SOURCE, ID, common.FEATURES, common.METRIC_SCALE, common.METRIC_OR_HAVERSINE, *common.CODING),

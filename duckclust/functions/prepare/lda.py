@@ -43,7 +43,7 @@ def _fit(group: Group, args: Args) -> tuple[Axes, Values]:
 LDA = Function(
     "lda",
     "Prepare",
-    "Finds the axes that best separate the classes of a target: Fisher's linear discriminant.",
+    "Linear discriminant analysis: finds the axes that best separate the classes of a target.",
     """The axes have mean 0, and variance 1 within classes. The first rises with the target; on each
     later one, the largest standardized loading is positive. c classes give at most c - 1 axes.""",
     (

@@ -18,7 +18,7 @@ def _fit(group: Group, args: Args) -> tuple[Axes, Values]:
 PCA = Function(
     "pca",
     "Prepare",
-    "Finds the axes along which the scaled features vary most: their principal components.",
+    "Principal component analysis: finds the axes along which the scaled features vary most.",
     """The axes have mean 0, and each eigenvalue is its axis's sample variance (the weighted mean
     square times n / (n - 1)). On each axis the largest standardized loading is positive; on a tie,
     the first. Axes with equal eigenvalues are determined only up to a rotation among themselves.""",

@@ -23,7 +23,7 @@ industry and the weight have no effect of their own. A larger table begins with 
     "FROM sample_wages(3)",
     {
         "rows": Generated(
-            "",
+            "A row for each worker.",
             (
                 Column("id", BIGINT, "From 1."),
                 Column("wage", DOUBLE, "Pay for an hour."),

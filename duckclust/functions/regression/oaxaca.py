@@ -169,7 +169,7 @@ def _obstacle(split: Split, levels: list[str]) -> str:
 OAXACA = Function(
     "oaxaca",
     "Explain",
-    "Splits the gap in outcome between two groups into what the regressors explain and the rest.",
+    "Oaxaca-Blinder decomposition: splits a gap between two groups into explained and unexplained parts.",
     """This is the two-fold Oaxaca-Blinder decomposition. The gap is `group_a` minus `group_b`: the higher mean
     minus the lower, unless `minus` fixes the direction, as it should when groups of `per` are compared.
     Differences in the regressors are valued at `coefficients`: `pooled` takes them from one regression with the

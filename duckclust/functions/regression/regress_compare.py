@@ -124,7 +124,7 @@ def _test_note(test: Test, args: Args) -> str | None:
 REGRESS_COMPARE = Function(
     "regress_compare",
     "Explain",
-    "Tests whether regression coefficients are equal across groups.",
+    "Wald tests of whether regression coefficients are equal across groups, as in a Chow test.",
     """Each group is fitted as by `regress`, with its own errors, and groups may share clusters. The joint
     test takes in every difference in slopes that two or more groups can estimate, so it does not depend on the
     reference levels. A group is left out of one term's test, with a note, if it lacks the term or its reference

@@ -103,7 +103,7 @@ def _scorer(group: Group, args: Args) -> Scorer:
 REGRESS_MIXTURE = Function(
     "regress_mixture",
     "Explain",
-    "Finds hidden classes of rows, each with its own regression.",
+    "Finite mixture of regressions: finds latent classes of rows, each with its own equation.",
     """The classes and their equations are fitted together by maximum likelihood, with normal errors and a
     sigma for each class. So it finds regimes that no region of the regressors shows. Standard errors are the
     sandwich of the full likelihood, which allows for the uncertain classes, and are clustered by `unit`.

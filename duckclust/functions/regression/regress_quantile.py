@@ -122,7 +122,7 @@ def _by_quantile(doc: str, columns: tuple[Column, ...], run: Callable[[Base, Arg
 REGRESS_QUANTILE = Function(
     "regress_quantile",
     "Explain",
-    "Fits a quantile of the outcome, such as its median, as a linear function of the regressors.",
+    "Quantile regression: fits a quantile of the outcome, such as its median, to the regressors.",
     """The estimates are an exact minimum of the check loss. Of several minima it gives that with the lowest
     mean fitted value, and then the lowest slopes. Terms and survey weights are as in `regress`. Errors are Hendricks
     and Koenker's, with Hall and Sheather's bandwidth, or with `se_cluster` CR2 on the same densities. Each term's test

@@ -30,7 +30,7 @@ def _rows(survey: drift.Survey, args: Args) -> Values:
 DRIFT = Function(
     "drift",
     "Reuse",
-    "Shows how the rows differ from those that a stored model was fitted on.",
+    "Data drift: shows how the rows differ from those that a stored model was fitted on.",
     f"""It takes any model. There is a row for each cluster's share, each number's mean and each level's share,
     for each level or group that the fit did not see, and for each term with missing values then or now.
     Each term uses all the rows that have it, unweighted.

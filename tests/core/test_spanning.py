@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from duckclust.core.cluster import wide_spanning
+from duckclust.core.cluster import wide, wide_spanning
+from duckclust.core.cluster.forest import Reach
+from duckclust.core.cluster.neighbors import Cloud
 from duckclust.core.cluster.spanning import spanning_tree
 from duckclust.core.kernels import kdtree, threads
 from duckclust.core.kernels.distance import METRICS
@@ -49,19 +51,21 @@ def test_the_tree_is_kruskals_ties_included(shape, n, d, metric, k):
     x = np.unique(SHAPES[shape](np.random.default_rng(n + d), n, d), axis=0)
     rdists = cdist(x, x, "sqeuclidean" if metric == "euclidean" else "cityblock")
     core = np.sort(rdists)[:, min(k, len(x) - 1)].copy()
-    a, b, rdist = spanning_tree(x, METRICS[metric], core if k else None)
+    a, b, rdist = spanning_tree(x, METRICS[metric], Reach.plain(core) if k else None)
     assert list(zip(a, b, rdist, strict=True)) == kruskal(np.maximum(rdists, np.maximum.outer(core, core)))
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("listed", "k"), [(2, 0), (3, 6), (32, 6)])
 def test_so_is_that_of_wide_rows(shape, listed, k, monkeypatch):
-    """Whole numbers, whose rdists are exact in any order, and too many digits for a single."""
+    """Whole numbers, whose rdists are exact in any order, and too many digits for the screen."""
     monkeypatch.setattr(wide_spanning, "LISTED", listed)
+    monkeypatch.setattr(wide, "_TILE", 64)
     x = np.unique(np.round(np.minimum(SHAPES[shape](np.random.default_rng(k), 300, 27), 1e6) * 3), axis=0)
     rdists = cdist(x, x, "sqeuclidean")
     core = np.sort(rdists)[:, k].copy()
-    a, b, rdist = spanning_tree(x, METRICS["euclidean"], core)
+    reach = Cloud.of(x, METRICS["euclidean"]).reach(k + 1)
+    a, b, rdist = spanning_tree(x, METRICS["euclidean"], reach if k else None)
     assert list(zip(a, b, rdist, strict=True)) == kruskal(np.maximum(rdists, np.maximum.outer(core, core)))
 
 

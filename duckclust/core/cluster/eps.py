@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
+from duckclust.core.cluster.forest import Reach
 from duckclust.core.cluster.neighbors import Cloud, need_rows
 from duckclust.core.cluster.spanning import spanning_tree
 from duckclust.core.kernels import unionfind
@@ -47,10 +48,10 @@ def choose_eps(cloud: Cloud, min_points: int) -> float:
         dimensions = 2 if cloud.metric.arc else np.count_nonzero(np.ptp(cloud.x, axis=0))
         if dbcv > _CHANCE_DBCV / dimensions:
             return eps * _MARGIN
-    return _knee(cloud.metric.distance(core).repeat(cloud.copies)) * _MARGIN
+    return _knee(cloud.metric.distance(core.rdist).repeat(cloud.copies)) * _MARGIN
 
 
-def _best_cut(cloud: Cloud, core: Floats, min_size: float) -> tuple[float, float]:
+def _best_cut(cloud: Cloud, core: Reach, min_size: float) -> tuple[float, float]:
     """Its radius and its plain DBCV. Components below `min_size` count as noise."""
     a, b, rdist = spanning_tree(cloud.x, cloud.metric, core, cloud.index)
     length = cloud.metric.distance(rdist)

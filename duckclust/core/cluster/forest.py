@@ -2,9 +2,23 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from duckclust.core.arrays import Floats, Ints
 
 NOBODY = -1
+FARTHEST = float(np.finfo(np.float64).max)
+
+
+class Reach(NamedTuple):
+    """By distinct row: the least rdist that takes in a number of rows, itself and its copies included."""
+
+    rdist: Floats
+    within: Ints  # All the other rows up to there, or else none of them, among places that are NOBODY.
+
+    @classmethod
+    def plain(cls, rdist: Floats) -> "Reach":
+        return cls(rdist, np.empty((len(rdist), 0), np.int64))
 
 
 class Forest(NamedTuple):

@@ -74,7 +74,7 @@ def hdbscan(x: Floats, min_cluster_size: int, min_points: int, metric: Metric) -
     a, b, rdist = spanning_tree(cloud.x, metric, core, cloud.index)
     with np.errstate(divide="ignore", over="ignore"):
         edge_lambda = 1 / metric.distance(rdist)
-        core_lambda = 1 / metric.distance(core)
+        core_lambda = 1 / metric.distance(core.rdist)
     most_leaves = min(len(cloud.x), len(x) // min_cluster_size)
     tree = _CondensedTree.empty(2 * most_leaves + 1, len(cloud.x))
     parts = _Parts.singletons(cloud.copies)

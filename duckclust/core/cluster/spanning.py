@@ -11,15 +11,13 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster import wide, wide_spanning
-from duckclust.core.cluster.forest import NOBODY, Forest
+from duckclust.core.cluster.forest import FARTHEST, NOBODY, Forest, Reach
 from duckclust.core.cluster.wide import Wide
 from duckclust.core.kernels import kdtree, threads, unionfind, walk
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.kdtree import LEAF, Tree
 from duckclust.core.kernels.simd import LANES, Vec, at_most, greater, if_less, item, least, lesser, load, splat
-
-_FARTHEST = float(np.finfo(np.float64).max)
 
 
 class Edges(NamedTuple):
@@ -28,24 +26,25 @@ class Edges(NamedTuple):
     rdist: Floats
 
 
-def spanning_tree(x: Floats, metric: Metric, core: Floats | None = None, index: Tree | Wide | None = None) -> Edges:
+def spanning_tree(x: Floats, metric: Metric, core: Reach | None = None, index: Tree | Wide | None = None) -> Edges:
     """The n - 1 edges over distinct rows, with a < b, sorted by rdist, a and b.
 
-    With `core`, an rdist for each row, an edge is no shorter than that of either end (mutual reachability).
+    With `core`, an edge is no shorter than the reach of either end (mutual reachability).
     """
     n, index = len(x), index or wide.index(x, metric)
     order = index.order if isinstance(index, Tree) else np.arange(n)
-    lists = wide_spanning.Lists.empty(0 if isinstance(index, Tree) else n)
+    core = core or Reach.plain(np.zeros(n))
+    lists = None if isinstance(index, Tree) else wide_spanning.Lists.of(core)
     floor = np.full(n + LEAF, np.inf)  # No edge reaches the padding.
-    floor[:n] = 0.0 if core is None else core[order]
-    forest = Forest(floor, np.arange(float(n + LEAF)), np.full(n, NOBODY), floor.copy(), np.full(n, _FARTHEST))
+    floor[:n] = core.rdist[order]
+    forest = Forest(floor, np.arange(float(n + LEAF)), np.full(n, NOBODY), floor.copy(), np.full(n, FARTHEST))
     edges = Edges(np.empty(n - 1, np.int64), np.empty(n - 1, np.int64), np.empty(n - 1))
     parent, found = np.arange(n), 0
     while found < n - 1:
         threads.checkpoint()
         if isinstance(index, Tree):
             walk.each_leaf(_search, index, forest, kdtree.sole_by_node(index, forest.component), metric.l1)
-        else:
+        elif lists:
             wide_spanning.search(index, forest, lists)
         found = _join(order, forest, parent, edges, found)
         unionfind.flatten(parent)
@@ -163,6 +162,6 @@ def _next_round(forest: Forest, root: Ints) -> None:
     for i in range(len(root)):
         own, outsider = root[i], forest.outsider[i]
         known = (outsider != NOBODY) & (item(root, max(outsider, 0)) != own)
-        forest.component[i], forest.bound[i] = own, _FARTHEST  # A root comes before its members.
+        forest.component[i], forest.bound[i] = own, FARTHEST  # A root comes before its members.
         forest.outsider[i] = outsider if known else NOBODY
-        forest.bound[own] = min(item(forest.bound, own), forest.rdist[i] if known else _FARTHEST)
+        forest.bound[own] = min(item(forest.bound, own), forest.rdist[i] if known else FARTHEST)

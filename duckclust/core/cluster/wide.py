@@ -1,7 +1,7 @@
 """The searches for neighbours among wide rows, where a k-d tree would rule out too little.
 
-A strip of rows is multiplied with all the others, and the few pairs that the `Screen` leaves in doubt are measured.
-That takes O(d n^2) time at the speed of BLAS, and linear memory.
+The `Screen` bounds every pair, and the few that it leaves in doubt are measured. That takes O(d n^2) time, and linear
+memory. A search that can update both rows of a pair goes by tiles, and sees each pair once. The others go by strips.
 """
 
 from collections.abc import Callable
@@ -14,15 +14,17 @@ from duckclust.core.kernels import kdtree, threads
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import Tree
-from duckclust.core.kernels.screen import Screen, lower, upper
-from duckclust.core.kernels.simd import LANES, item, load, splat, total
+from duckclust.core.kernels.screen import Screen, lower_bounds, near_pairs, upper
+from duckclust.core.kernels.shorts import PANEL
+from duckclust.core.kernels.simd import LANES, at_most, load, lowest, splat, total
 
 LEAST_COLUMNS = 24
 ALWAYS_UP_TO = 1 << 35  # Pairs times columns. Below this, a tree could save little more than it costs to build.
-_STRIP_CELLS, _STRIP_ROWS = 1 << 22, (16, 512)
+_STRIP_CELLS, _STRIP_ROWS = 1 << 22, (12, 48)
+_TILE = 9 * PANEL  # Rows on a side.
 _PROBES, _PROBED_NEIGHBOR = 16, 8
-_PAIR_COST = 12  # In columns: what reading a product costs, beside making it.
-_TREE_COST = 25  # Of a pair's column in the tree, against one in a product.
+_PAIR_COST = 40  # In columns: what reading a product costs, beside making it.
+_TREE_COST = 80  # Of a pair's column in the tree, against one in a product.
 
 
 class Wide(NamedTuple):
@@ -61,33 +63,50 @@ def _share_searched(tree: Tree, x: Floats) -> float:
     return float(np.mean(shares))
 
 
-def each_strip(search: Callable[..., None], wide: Wide, rows: Ints, *args: Any, earlier: bool = False) -> None:
-    """Run the kernel `search(wide, rows, products, *args)` on the threads, for a few of these ascending rows at a time.
+def each_tile(search: Callable[..., None], wide: Wide, bounds: Floats, *args: Any) -> None:
+    """Run the kernel `search(wide, later, earlier, lowers, *args)` on the `near_pairs` of each tile.
 
-    `products` has a column for each row of the table or, if `earlier`, just for those up to the strip's last.
+    Tiles that run together share no row, so the kernel may write to both rows of a pair, and may lower their `bounds`.
     """
-    singles = wide.screen.x
+    n, room = len(wide.x), len(bounds)
+    sides = -(-n // _TILE)
+
+    def task(tile: tuple[int, int]) -> None:
+        top, left = tile[0] * _TILE, tile[1] * _TILE
+        rows = np.arange(top, min(top + _TILE, n))
+        search(wide, *near_pairs(wide.screen, rows, left, min(left + _TILE, room), bounds), *args)
+
+    for turn in range(sides):  # As in a round-robin tournament.
+        threads.run(task, [(a, (turn - a) % sides) for a in range(sides) if a >= (turn - a) % sides])
+
+
+def each_strip(search: Callable[..., None], wide: Wide, rows: Ints, *args: Any) -> None:
+    """Run the kernel `search(wide, rows, lowers, *args)` on a few rows at a time, with their `lower_bounds`."""
 
     def task(first: int, last: int) -> None:
         own = rows[first:last]
-        others = singles[: own[-1] + 1] if earlier else singles
-        search(wide, own, singles.take(own, axis=0) @ others.T, *args)
+        search(wide, own, lower_bounds(wide.screen, own, wide.screen), *args)
 
-    threads.ranges(task, len(rows), int(np.clip(_STRIP_CELLS // len(singles), *_STRIP_ROWS)))
-
-
-@inline
-def next_near(wide: Wide, i: int, products: np.ndarray, r: int, j: int, bound: float) -> int:
-    """The first row from j on that may be within the bound of row i, or the end. Its products are in row r."""
-    while j < products.shape[1] and lower(wide.screen, i, wide.screen, j, item(products, (r, j))) > bound:
-        j += 1
-    return j
+    threads.ranges(task, len(rows), int(np.clip(_STRIP_CELLS // len(wide.screen.low), *_STRIP_ROWS)))
 
 
 @inline
-def measure(wide: Wide, i: int, j: int, product: float, exactly: bool) -> float:
+def next_near(lowers: Floats, r: int, j: int, bound: float) -> int:
+    """The first place from j on where row r of `lowers` is within the bound, or the end."""
+    first = j & -LANES
+    unseen = -1 << (j - first)
+    while first < lowers.shape[1]:
+        near = at_most(load(lowers, (r, first)), splat(bound)) & unseen
+        if near:
+            return int(first + lowest(near))
+        first, unseen = first + LANES, -1
+    return first
+
+
+@inline
+def measure(wide: Wide, i: int, j: int, lower: float, exactly: bool) -> float:
     """The rdist, or else a bound above it. A first scan with bounds leaves few rows for a second to measure."""
-    return rdist(wide.x, i, j) if exactly else upper(wide.screen, i, wide.screen, j, product)
+    return rdist(wide.x, i, j) if exactly else upper(wide.screen, i, wide.screen, j, lower)
 
 
 @inline
@@ -100,8 +119,3 @@ def rdist(x: Floats, i: int, j: int) -> float:
     for c in range(whole, x.shape[1]):
         rest += (x[i, c] - x[j, c]) ** 2
     return float(total(squares) + rest)
-
-
-@inline
-def is_within(wide: Wide, i: int, j: int, product: float, limit: float) -> bool:
-    return measure(wide, i, j, product, False) <= limit or measure(wide, i, j, product, True) <= limit

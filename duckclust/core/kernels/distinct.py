@@ -11,6 +11,8 @@ from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.rng import mix
 from duckclust.core.kernels.simd import bits, item
 
+_STRIDE = 0x2545F4914F6CDD1D  # Sets the columns' hashes apart. They are summed, so that none waits for the last.
+
 
 def distinct(x: Floats) -> tuple[Floats, Ints]:
     """The distinct rows, sorted by the first column and then the next, and each row's place in them."""
@@ -52,7 +54,7 @@ def _collapse(x: Floats, slots: np.ndarray, first: Ints, inverse: Ints) -> int:
     for i in range(len(x)):  # Hashing first lets the probes below overlap their cache misses.
         key = 0
         for c in range(x.shape[1]):
-            key = mix(key, bits(x[i, c] + 0.0))  # Adding zero turns -0.0 into 0.0.
+            key += mix(c * _STRIDE, bits(item(x, (i, c)) + 0.0))  # Adding zero turns -0.0 into 0.0.
         inverse[i] = key & mask
     for i in range(len(x)):
         slot = inverse[i]

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 from support import column, frame, load, records, same_partition
 
-from duckclust.core.cluster import wide
+from duckclust.core.cluster import wide, wide_dbscan
 from duckclust.core.cluster.hierarchy import wide_ward
 from duckclust.core.cluster.hierarchy.agglomerate import agglomerate
 from duckclust.core.kernels.distance import EUCLIDEAN
@@ -17,15 +17,15 @@ SHAPES = {
         rng.normal(size=(5, 43))[g] + rng.uniform(0.1, 1, (len(g), 1)) * rng.normal(size=(len(g), 43))
     ),
     "flags": lambda rng, g: 1.0 * (rng.random((len(g), 32)) < 0.08),
-    "finer than a single": lambda rng, g: 1e9 * g[:, None] + rng.integers(4, size=(len(g), 30)),
+    "finer than the screen": lambda rng, g: 1e9 * g[:, None] + rng.integers(4, size=(len(g), 30)),
     "an outlier": lambda rng, g: np.vstack([np.full(24, 1e60), rng.integers(3, size=(len(g) - 1, 24))]),
 }
 
 
 @pytest.fixture(params=SHAPES)
 def between(request, con, monkeypatch):
-    """The distances between the rows of `t`, which has duplicates and takes several strips."""
-    monkeypatch.setattr(wide, "_STRIP_ROWS", (16, 100))
+    """The distances between the rows of `t`, which has duplicates and takes several tiles."""
+    monkeypatch.setattr(wide, "_TILE", 96)
     rng = np.random.default_rng(0)
     x = SHAPES[request.param](rng, rng.integers(5, size=600))
     x = np.vstack([x, x[5::15], x[5::30]])
@@ -39,8 +39,9 @@ def test_knn_distance(con, between, k):
     np.testing.assert_allclose(found, np.sort(between)[:, k], rtol=1e-14)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.6])
-def test_dbscan(con, between, share):
+@pytest.mark.parametrize(("share", "noted"), [(0.1, 8), (0.6, 8), (0.4, 7)])
+def test_dbscan(con, between, monkeypatch, share, noted):
+    monkeypatch.setattr(wide_dbscan, "MOST_NOTED", noted)
     eps = np.quantile(np.sort(between)[:, 7], share) * (1 + 1e-12)
     theirs = DBSCAN(eps, min_samples=8, metric="precomputed").fit(between)
     ours, core = frame(con, f"FROM dbscan('t', {eps}, 8, scale := 'none')"), theirs.core_sample_indices_

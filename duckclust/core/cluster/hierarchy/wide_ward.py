@@ -14,15 +14,15 @@ from duckclust.core.cluster import wide
 from duckclust.core.cluster.hierarchy.clusters import Clusters, unite
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
 from duckclust.core.cluster.hierarchy.queue import Candidates, accept, first, is_stale, level, propose
-from duckclust.core.cluster.wide import Wide
+from duckclust.core.cluster.wide import Wide, next_near
 from duckclust.core.kernels import threads, unionfind
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.screen import Screen, lower, put, upper
-from duckclust.core.kernels.simd import item
+from duckclust.core.kernels.screen import Screen, put, upper
+from duckclust.core.kernels.simd import LANES, item, load, splat, store
 
 LISTED = 16
 _MARGIN = 1 + 1e-7  # Covers ties, and the rounding of centres.
-_LEAST_STRIP = 32  # Scanning fewer costs about as much, so those with the lowest floors are scanned early.
+_LEAST_STRIP = 24  # Scanning fewer costs about as much, so those with the lowest floors are scanned early.
 
 
 class _Lists(NamedTuple):
@@ -52,7 +52,8 @@ def merge(clusters: Clusters, rule: Rule, screen: Screen, pairs: Ints, costs: Fl
     while step < n - 1:
         slots = np.flatnonzero(clusters.mass)
         index = Wide(clusters.center, Screen.of(clusters.center[slots]) if step else screen)
-        active = _Active(slots, 0.5 / clusters.mass[slots], np.cumsum(clusters.mass > 0) - 1)
+        lightness = np.resize(0.5 / clusters.mass[slots], len(index.screen.low))
+        active = _Active(slots, lightness, np.cumsum(clusters.mass > 0) - 1)
         until = min(step + 1 + (n - step) // 4, n - 1)
         while step < until:
             floors = np.where(queue.partner == np.arange(n), -1.0, lists.floor)
@@ -69,19 +70,21 @@ def _least(floors: Floats) -> Ints:
 
 
 @kernel
-def _scan(index: Wide, rows: Ints, products: np.ndarray, active: _Active, lists: _Lists) -> None:
-    screen = index.screen
+def _scan(index: Wide, rows: Ints, lowers: Floats, active: _Active, lists: _Lists) -> None:
     for r, i in enumerate(rows):
-        slot, bound = active.slot[i], np.finfo(np.float64).max
+        slot, bound = active.slot[i], np.inf
+        for j in range(0, lowers.shape[1], LANES):
+            store(lowers, (r, j), load(lowers, (r, j)) / (splat(active.lightness[i]) + load(active.lightness, j)))
+        lowers[r, i] = np.nan
         for exactly in (False, True):
             lists.size[slot], lists.floor[slot] = 0, np.inf
-            for j in range(len(active.slot)):
-                lightness, product = item(active.lightness, i) + item(active.lightness, j), item(products, (r, j))
-                if lower(screen, i, screen, j, product) / lightness <= bound and j != i:
-                    other = item(active.slot, j)
-                    rdist = wide.rdist(index.x, slot, other) if exactly else upper(screen, i, screen, j, product)
-                    _offer(lists, slot, other, rdist / lightness)
-                    bound = min(bound, lists.floor[slot] * _MARGIN)
+            j = next_near(lowers, r, 0, bound)
+            while j < len(active.slot):
+                other, lightness = item(active.slot, j), item(active.lightness, i) + item(active.lightness, j)
+                most = upper(index.screen, i, index.screen, j, lowers[r, j] * lightness)
+                _offer(lists, slot, other, (wide.rdist(index.x, slot, other) if exactly else most) / lightness)
+                bound = min(bound, lists.floor[slot] * _MARGIN)
+                j = next_near(lowers, r, j + 1, bound)
 
 
 @inline
@@ -146,8 +149,8 @@ def _unite(
     lists.floor[kept] = own * max(lists.floor[kept], cost) + other * max(lists.floor[gone], cost)
     unite(clusters, rule, kept, gone)
     lists.parent[gone] = kept
-    put(index.screen, active.place[kept], index.x, kept)
-    active.lightness[active.place[kept]], index.screen.low[active.place[gone]] = 0.5 / clusters.mass[kept], np.inf
+    put(index.screen, active.place[kept], index.x[kept : kept + 1])
+    active.lightness[active.place[kept]], index.screen.low[active.place[gone]] = 0.5 / clusters.mass[kept], np.nan
 
 
 @inline

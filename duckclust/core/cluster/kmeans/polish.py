@@ -21,8 +21,8 @@ from duckclust.core.kernels import exact
 from duckclust.core.kernels.distance import nearest
 from duckclust.core.kernels.exact import split
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.screen import Screen, lower, upper
-from duckclust.core.kernels.simd import item
+from duckclust.core.kernels.screen import Screen, lower_bounds, upper
+from duckclust.core.kernels.simd import LANES, item, least, lesser, load, splat
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import moments
 from duckclust.core.stats.moments import shift_row
@@ -30,7 +30,7 @@ from duckclust.core.stats.moments import shift_row
 _WORTH_BOUNDS = 512  # Centres times features. Below it, measuring a row is cheaper than fetching it.
 _WIDE, _WORTH_SCREEN = 32, 1024  # Features, and centres times features.
 _FIRST_SCREENED = 3  # Clear clusters settle before a copy of the rows would pay.
-_BATCH = 504
+_BATCH, _SCREENED = 504, 48  # Rows at a time.
 _SAFE = 1 - 1e-9  # Bounds are loosened by more than rounding could tighten them.
 
 _Measured = tuple[Ints, Ints, float]
@@ -70,13 +70,13 @@ class Polisher:
             converged = moved <= tolerance
 
     def _can_screen(self, k: int) -> bool:
-        """The blocks must stay in memory, with room for a copy at half their size."""
+        """The blocks must stay in memory, with room for a copy at a quarter of their size."""
         rows, parts = self.rows, self.rows.parts
         held = (
             isinstance(parts, LocalParts)
             and not rows.steps
             and not parts.on_disk
-            and parts.budget.free > 4 * rows.n * rows.d
+            and parts.budget.free > 2 * rows.n * rows.d
         )
         return held and rows.d >= _WIDE and k * rows.d >= _WORTH_SCREEN
 
@@ -137,10 +137,8 @@ def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats, scr
         drift = np.linalg.norm(centers - old.centers, axis=1) / _SAFE
         slack -= (drift + drift.max())[old.labels[: block.n].astype(np.int64)]
     if screened and old.slack is not None:  # Else the memory was lost, and the rows have no labels.
-        rows = block.memo[Screen] = block.memo.get(Screen) or Screen.of(block.x.T)
-        doubtful, points = np.flatnonzero(slack <= 0), rows.beside(centers)
-        singles = rows.x if len(doubtful) == block.n else rows.x.take(doubtful, axis=0)
-        _renew_slack(rows, points, doubtful, singles @ points.x.T, old.labels, slack)
+        rows = block.memo[Screen] = block.memo.get(Screen) or Screen.of(block.x.T, packed=False)
+        _renew_slack(rows, Screen.of(centers, rows.origin), np.flatnonzero(slack <= 0), old.labels, slack)
     doubtful = np.flatnonzero(slack <= 0)
     _relabel(block.padded_x, block.padded_w, centers, doubtful, old.labels, slack, old.sums, origin, anchors)
     block.memo[_Memory] = _Memory(old.labels, old.sums.copy(), centers, slack)
@@ -148,16 +146,18 @@ def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats, scr
 
 
 @kernel
-def _renew_slack(
-    rows: Screen, points: Screen, doubtful: Ints, products: np.ndarray, labels: Floats, slack: Floats
-) -> None:
+def _renew_slack(rows: Screen, points: Screen, doubtful: Ints, labels: Floats, slack: Floats) -> None:
     """From the screen's bounds. A row whose slack they cannot show to be positive stays in doubt."""
-    for r, i in enumerate(doubtful):
-        own, rival = int(labels[i]), np.inf
-        for p in range(len(points.x)):
-            rival = min(rival, lower(rows, i, points, p, item(products, (r, p))) if p != own else np.inf)
-        found = np.sqrt(rival) * _SAFE - np.sqrt(upper(rows, i, points, own, products[r, own]))
-        slack[i] = found if found > 0 else 0.0
+    for first in range(0, len(doubtful), _SCREENED):
+        some = doubtful[first : first + _SCREENED]
+        lowers = lower_bounds(rows, some, points)
+        for r, i in enumerate(some):
+            own, rivals = int(labels[i]), splat(np.inf)
+            most, lowers[r, own] = upper(rows, i, points, own, lowers[r, own]), np.inf
+            for p in range(0, lowers.shape[1], LANES):
+                rivals = lesser(load(lowers, (r, p)), rivals)
+            found = np.sqrt(least(rivals)) * _SAFE - np.sqrt(most)
+            slack[i] = found if found > 0 else 0.0
 
 
 @kernel
@@ -203,9 +203,9 @@ def _relabel(
     anchors: Floats,
 ) -> None:
     """Measure the doubtful rows against every centre, a gathered batch at a time."""
-    batch = np.zeros((len(x), _BATCH))
     for first in range(0, len(doubtful), _BATCH):
         size = min(_BATCH, len(doubtful) - first)
+        batch = np.zeros((len(x), (size + -size % LANES) | LANES))
         for c in range(len(x)):
             for b in range(size):
                 batch[c, b] = item(x, (c, doubtful[first + b]))

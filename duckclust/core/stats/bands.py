@@ -1,7 +1,6 @@
 """Where classes stand in one column: their medians, their rows in equal bands, and which counts can be shown."""
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows, add_each
 from duckclust.core.kernels import exact
-from duckclust.core.stats.inequality import MOST_SORTED
+from duckclust.core.stats import ordered
 from duckclust.core.stats.quantiles import quantiles
 from duckclust.core.stats.tallies import tally
 
@@ -26,11 +25,11 @@ class Bands(NamedTuple):
 
 def medians(rows: Rows, tag: str, wanted: Flags) -> Floats:
     """Of the wanted classes, which must have rows."""
-    found, sortable = np.full(len(wanted), np.nan), _is_sortable(rows)
+    found, sortable = np.full(len(wanted), np.nan), ordered.is_sortable(rows)
     for code in np.flatnonzero(wanted).tolist():
         is_own = functools.partial(_is_class, tag=tag, code=code)
         if sortable:
-            ascending = _ascending(rows, is_own)
+            ascending = ordered.ascending(rows, is_own)
             found[code] = ascending[(len(ascending) - 1) // 2] / 2 + ascending[len(ascending) // 2] / 2
         elif own := rows.where(is_own):
             found[code] = quantiles(own, np.array([0.5]))[0, 0]
@@ -93,25 +92,14 @@ def _whole(running: Floats) -> Ints:
     return np.maximum.accumulate(np.diff(across, axis=1, prepend=0), axis=0)
 
 
-def _is_sortable(rows: Rows) -> bool:
-    """With equal weights, and few enough rows, a sort is several times quicker than the passes of `quantiles`."""
-    return rows.n <= MOST_SORTED and rows.reduce(lambda block: block.w.min(), merge=min) == rows.extent.heaviest
-
-
-def _ascending(rows: Rows, chosen: Callable[[Block], Flags] | None = None) -> Floats:
-    values = np.concatenate(rows.map(lambda block: block.x[0].compress(chosen(block)) if chosen else block.x[0]))
-    values.sort()
-    return values
-
-
 def _is_class(block: Block, tag: str, code: int) -> Flags:
     return np.equal(block.tags[tag], code)
 
 
 def _edges(rows: Rows, shares: Floats) -> Floats:
     """Values among which is the one that each of these shares of the weight falls on."""
-    if _is_sortable(rows):
-        return np.unique(_ascending(rows)[(shares * rows.n).astype(np.int64)])
+    if ordered.is_sortable(rows):
+        return np.unique(ordered.ascending(rows)[(shares * rows.n).astype(np.int64)])
     below, above = np.max(rows.map(_neighbours, quantiles(rows, shares)[:, 0]), axis=0)
     return np.unique(np.append(below, -above))
 

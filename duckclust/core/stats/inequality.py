@@ -6,34 +6,33 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Extent, Rows
+from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.stats import moments
+from duckclust.core.stats import moments, ordered
 from duckclust.core.stats.quantiles import quantiles
 
-MOST_SORTED = 2_000_000  # Rows at a time. More are taken range by range, with a pass for each.
+_OUTER_DECILES = np.array([0.1, 0.9])
+_TINY = np.finfo(np.float64).tiny
 
 
-def gini(rows: Rows, mean: float, weight: float) -> float:
-    """Half the mean difference of two rows, over the mean: the integral of F (1 - F), divided by the mean."""
-    anchors = exact.grid(rows.extent.heaviest, rows.n)
-    area = 0.0
-    for low, high in itertools.pairwise(_edges(rows)):
-        limbs, y, w = zip(*rows.map(_between, low, high, anchors), strict=True)
-        ascending = _sorted(np.concatenate(y), np.concatenate(w))
-        area += _area(*ascending, np.sum(limbs, axis=0), low, high, weight, anchors)
-    return area / mean
+def dispersion(rows: Rows, weight: float) -> tuple[float, Floats]:
+    """Half the mean difference of two rows, which is the integral of F (1 - F), and the 10th and 90th percentiles."""
+    if not ordered.is_sortable(rows):
+        return _area_by_ranges(rows, weight), quantiles(rows, _OUTER_DECILES)[:, 0]
+    y = ordered.ascending(rows)
+    past, below = np.modf(_OUTER_DECILES * (len(y) - 1))
+    low, high = (y.take(below.astype(np.int64) + i, mode="clip") for i in range(2))
+    return _even_area(y), low + past * (high - low)
 
 
-def entropies(rows: Rows, mean: float) -> tuple[float, float]:
+def entropies(rows: Rows, mean: float, weight: float) -> tuple[float, float]:
     """Theil's index and the mean log deviation. The second holds only if no value is zero."""
     ends = _entropy(np.append(rows.extent.low, rows.extent.high) / mean)  # Both are convex, so these bound them.
-    extent = Extent(np.zeros(2), ends.max(axis=1), rows.extent.heaviest) if rows.extent.low[0] > 0 else None
-    terms = rows.view(lambda block: block.replace(_entropy(block.dense[0] / mean)), 2, extent)
-    theil, deviation = moments.spread(terms).mean
-    return theil, deviation
+    anchors = exact.grid(np.max(ends, axis=1) * rows.extent.heaviest, rows.n)
+    theil, deviation = exact.value(rows.reduce(_entropy_sums, mean, anchors), anchors) / weight
+    return max(theil, 0.0), max(deviation, 0.0)
 
 
 def theil_between(rows: Rows, tag: str, mean: float) -> float:
@@ -43,15 +42,40 @@ def theil_between(rows: Rows, tag: str, mean: float) -> float:
     return float(np.sort(parts).sum() / np.sort(classes.weight).sum())  # Sorted, so that the labels do not matter.
 
 
-def _entropy(ratio: Floats) -> Floats:
+def _entropy(ratio: Floats) -> tuple[Floats, Floats]:
     """r ln r and -ln r, each with r - 1 taken off or added. That has a mean of zero, and leaves no term negative."""
-    log = np.log(np.where(ratio > 0, ratio, 1.0))
-    return np.array([ratio * log - (ratio - 1), (ratio - 1) - log])
+    log, excess = np.log(np.maximum(ratio, _TINY)), ratio - 1
+    return ratio * log - excess, excess - log
+
+
+def _entropy_sums(block: Block, mean: float, anchors: Floats) -> Ints:
+    terms = _entropy(block.x[0] / mean)
+    return np.array([exact.dot(own, block.w, grid) for own, grid in zip(terms, anchors, strict=True)])
+
+
+@kernel
+def _even_area(y: Floats) -> float:
+    """The integral of F (1 - F), for ascending values of equal weight."""
+    n, step, area = len(y), 1 / len(y), 0.0
+    for i in range(1, n):
+        area += (i * step) * ((n - i) * step) * (y[i] - y[i - 1])
+    return area
+
+
+def _area_by_ranges(rows: Rows, weight: float) -> float:
+    """The same for any rows. Those that are too many to sort at once take a pass for each range of values."""
+    anchors = exact.grid(rows.extent.heaviest, rows.n)
+    area = 0.0
+    for low, high in itertools.pairwise(_edges(rows)):
+        limbs, y, w = zip(*rows.map(_between, low, high, anchors), strict=True)
+        ascending = _sorted(np.concatenate(y), np.concatenate(w))
+        area += _area(*ascending, np.sum(limbs, axis=0), low, high, weight, anchors)
+    return area
 
 
 def _edges(rows: Rows) -> Floats:
     """Values with at most `MOST_SORTED` rows strictly between one and the next."""
-    ranges = -(-rows.n // MOST_SORTED)
+    ranges = -(-rows.n // ordered.MOST_SORTED)
     if ranges == 1:
         return np.append(rows.extent.low, rows.extent.high)
     counted = rows.view(lambda block: block.replace(w=np.ones(block.n)))
@@ -61,15 +85,15 @@ def _edges(rows: Rows) -> Floats:
 def _between(block: Block, low: float, high: float, anchors: Floats) -> tuple[Ints, Floats, Floats]:
     """The limbs of the weight up to `low`, and the values and weights of the rows inside the range."""
     y = block.x[0]
-    inside, below = (low < y) & (y < high), block.w[y <= low]
-    return exact.dot(below, np.ones(len(below)), anchors), y[inside], block.w[inside]
+    inside = np.flatnonzero((low < y) & (y < high))
+    return exact.dot(block.w, (y <= low).astype(np.float64), anchors), y.take(inside), block.w.take(inside)
 
 
 def _sorted(y: Floats, w: Floats) -> tuple[Floats, Floats]:
     if (w == w[:1]).all():  # Sorting values is several times quicker than finding their order.
         return np.sort(y), w
     order = np.argsort(y)
-    return y[order], w[order]
+    return y.take(order), w.take(order)
 
 
 @kernel

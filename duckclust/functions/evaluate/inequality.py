@@ -1,7 +1,6 @@
 import numpy as np
 
 from duckclust.core.stats import inequality, moments
-from duckclust.core.stats.quantiles import quantiles
 from duckclust.functions import common
 from duckclust.spec import DOUBLE, N_SKIPPED, NOTE, Args, Column, Function, Group, N, Role, Table, Values
 
@@ -12,13 +11,13 @@ def _table(group: Group, args: Args) -> Values:
     rows = group.rows.outcome
     spread, least = moments.spread(rows), rows.extent.low[0]
     mean = float(spread.mean[0])
-    tenth, ninetieth = quantiles(rows, np.array([0.1, 0.9]))[:, 0]
+    half_difference, (tenth, ninetieth) = inequality.dispersion(rows, spread.weight)
     has_entropy = least >= 0 and mean > 0
-    theil, mld = inequality.entropies(rows, mean) if has_entropy else (np.nan, np.nan)
+    theil, mld = inequality.entropies(rows, mean, spread.weight) if has_entropy else (np.nan, np.nan)
     between = min(inequality.theil_between(rows, LABEL.name, mean), theil) if has_entropy and args.label else np.nan
     return {
         "mean": mean,
-        "gini": inequality.gini(rows, mean, spread.weight) if mean > 0 else np.nan,
+        "gini": half_difference / mean if mean > 0 else np.nan,
         "theil": theil,
         "mld": mld if least > 0 else np.nan,
         "p90_p10": ninetieth / tenth if tenth > 0 else np.nan,

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from support import frame
 
-from duckclust.core.stats import inequality
+from duckclust.core.stats import ordered
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def theil(y):
 
 @pytest.mark.parametrize("most_sorted", [10**6, 40])
 def test_weighted_indices_are_those_of_the_rows_repeated(con, data, monkeypatch, most_sorted):
-    monkeypatch.setattr(inequality, "MOST_SORTED", most_sorted)
+    monkeypatch.setattr(ordered, "MOST_SORTED", most_sorted)
     ours = frame(con, "FROM inequality('t', 'y', 'g', weights := 'w')").iloc[0]
     people = data.loc[data.index.repeat(data.w)]
     y, groups = people.y.to_numpy(), people.groupby("g").y
@@ -32,6 +32,18 @@ def test_weighted_indices_are_those_of_the_rows_repeated(con, data, monkeypatch,
     assert ours.p90_p10 == pytest.approx(np.quantile(y, 0.9) / np.quantile(y, 0.1))
     assert ours.theil_between == pytest.approx(theil(groups.transform("mean")), rel=1e-12)
     assert ours.theil_within == pytest.approx((groups.sum() / y.sum() * groups.apply(theil)).sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("n", [1, 2, 11, 70_001])
+@pytest.mark.parametrize("ranges", [1, 3])
+def test_unweighted_indices_are_the_same_sorted_whole_or_by_ranges(con, monkeypatch, n, ranges):
+    monkeypatch.setattr(ordered, "MOST_SORTED", -(-n // ranges))
+    y = np.round(np.random.default_rng(n).pareto(1.5, n) + 1, 2)
+    con.from_df(pd.DataFrame({"y": y})).create("t")
+    ours = frame(con, "FROM inequality('t', 'y')").iloc[0]
+    gini = (2 * np.arange(n) + 1 - n) @ np.sort(y) / n / y.sum()
+    expected = [gini, theil(y), np.log(y.mean() / y).mean(), np.quantile(y, 0.9) / np.quantile(y, 0.1)]
+    assert list(ours[["gini", "theil", "mld", "p90_p10"]]) == pytest.approx(expected, rel=1e-11)
 
 
 @pytest.mark.parametrize(

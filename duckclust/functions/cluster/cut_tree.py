@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,43 +15,48 @@ from duckclust.design.reading import Shard
 from duckclust.errors import DuckclustError, NotEstimable
 from duckclust.functions import common
 from duckclust.functions.cluster.hclust import HEIGHT, SIDES, K, require_one_cut
-from duckclust.spec import (
-    GROUP_NOTE,
-    Args,
-    Column,
-    Function,
-    Keys,
-    Raw,
-    Values,
-    carried,
-)
+from duckclust.spec import GROUP_NOTE, Args, Column, Function, Keys, Raw, Values, carried
 
 _Columns: TypeAlias = Mapping[str, pa.Array]
 
 _STEPS, _IDS, _RANKS = (tuple(f"{side}_{part}" for side in SIDES) for part in ("step", "id", "rank"))
 
 
+class _Merges(NamedTuple):
+    """The last three are by side and row."""
+
+    step: Floats
+    height: Floats
+    earlier: Floats
+    ranks: Floats
+    leaves: Ints
+
+    def take(self, rows: Ints) -> "_Merges":
+        return self._make(np.take(own, rows, axis=-1) for own in self)
+
+
 def _run(columns: _Columns, args: Args) -> tuple[Keys, Callable[[Ints], Values]]:
-    numbers = np.column_stack([_numbers(columns, name) for name in ("step", "height", *_STEPS, *_RANKS)])
-    ids, leaves = _coded(columns, _IDS)
+    step, height = _numbers(columns, "step"), _numbers(columns, "height")
+    earlier, ranks = (np.array([_numbers(columns, name) for name in names]) for names in (_STEPS, _RANKS))
+    ids, leaves = _coded_ids(columns)
+    merges = _Merges(step, height, earlier, ranks, leaves)
 
     def cut(rows: Ints) -> Values:
         threads.checkpoint()
-        rows = rows[np.argsort(numbers[rows, 0], kind="stable")]
-        return _cut(numbers.take(rows, axis=0), leaves.take(rows, axis=0), args)
+        return _cut(merges.take(rows[np.argsort(step[rows], kind="stable")]), args)
 
     return {_IDS[0]: ids}, cut
 
 
-def _cut(numbers: Floats, leaves: Ints, args: Args) -> dict[str, Ints]:
-    step, height, earlier, side_ranks = numbers[:, 0], numbers[:, 1].copy(), numbers[:, 2:4], numbers[:, 4:]
-    if np.isnan(step).all():
+def _cut(merges: _Merges, args: Args) -> Values:
+    if np.isnan(merges.step).all():
         raise NotEstimable("merges has no steps, so there is no tree to cut.")
-    tree, ids = stored.read(step, earlier, leaves, height)
-    require_distinct(1 + int(np.count_nonzero(np.maximum.accumulate(height))), args.k or 1)
+    tree, ids = stored.read(merges.step, merges.earlier, merges.leaves, merges.height)
+    require_distinct(1 + int(np.count_nonzero(np.maximum.accumulate(merges.height))), args.k or 1)
     labels, nodes = tree.cut(args.k, args.height)
     ranks = np.zeros(2 * tree.leaves - 1)
-    ranks[tree.sides] = side_ranks
+    for side, own in zip(tree.sides.T, merges.ranks, strict=True):
+        ranks[side] = own
     number = np.argsort(np.argsort(ranks[nodes], kind="stable"))
     return {"id": ids, common.CLUSTER.name: number[labels]}
 
@@ -63,23 +68,20 @@ def _numbers(columns: _Columns, name: str) -> Floats:
         return np.full(len(columns["step"]), np.nan)
     if not arrow.is_number(array.type):
         raise arrow.wrong_type(name, array.type, "numbers")
-    return arrow.numbers(array).astype(np.float64)
+    return arrow.numbers(array).astype(np.float64, copy=False)
 
 
-def _coded(columns: _Columns, names: tuple[str, ...]) -> tuple[Key, Ints]:
-    """The sorted values of some columns together, and each column's codes, with -1 for NULL."""
-    arrays = [columns[name] for name in names]
-    kind = arrays[0].type
-    arrow.require_key(names[0], kind)
-    if arrays[-1].type != kind:
-        raise DuckclustError(f"columns {names[0]!r} and {names[-1]!r} have different types. Cast them to one in a CTE.")
-    if pa.types.is_null(kind):
-        return Key(names[0], Domain.of(kind), arrow.from_texts([])), np.full((len(arrays[0]), len(arrays)), -1)
-    values = pa.concat_arrays(arrays)
-    key = infer.key(
-        infer.Source(LocalParts.of([Shard({names[0]: values}, len(values), 0)]), {names[0]: kind}), names[0]
-    )
-    return key, key.read(values).reshape(len(arrays), -1).T.copy()
+def _coded_ids(columns: _Columns) -> tuple[Key, Ints]:
+    """The ids of both sides together, and each side's codes, with -1 for NULL."""
+    name, (left, right) = _IDS[0], (columns[name] for name in _IDS)
+    arrow.require_key(name, left.type)
+    if left.type != right.type:
+        raise DuckclustError(f"columns {name!r} and {_IDS[1]!r} have different types. Cast them to one in a CTE.")
+    if pa.types.is_null(left.type):
+        return Key(name, Domain.of(left.type), arrow.from_texts([])), np.full((2, len(left)), -1)
+    both = pa.concat_arrays([left, right])
+    key = infer.key(infer.Source(LocalParts.of([Shard({name: both}, len(both), 0)]), {name: both.type}), name)
+    return key, key.read(both).reshape(2, -1)
 
 
 CUT_TREE = Function(

@@ -1,7 +1,7 @@
 from duckclust.core.metrics import pairs
 from duckclust.functions import common
 from duckclust.functions.cluster.hclust import ID, by_id
-from duckclust.spec import DOUBLE, Args, Column, Function, Group, Table, Values, carried
+from duckclust.spec import DOUBLE, Args, Column, Function, Group, Summary, Values, carried
 
 
 def _pairs(group: Group, args: Args) -> Values:
@@ -22,7 +22,7 @@ DISTANCES = Function(
     (common.SOURCE, ID, common.FEATURES, common.METRIC_SCALE, common.METRIC_OR_HAVERSINE, *common.CODING),
     "WITH few AS (FROM wages WHERE id <= 3)\nFROM distances('few', 'id', ['education', 'experience'], scale := 'none')",
     {
-        "pairs": Table(
+        "pairs": Summary(
             "A row for each pair, in order of `id_a` and then `id_b`.",
             (
                 Column("id_a", carried(ID.name), "The lower id."),
@@ -30,6 +30,7 @@ DISTANCES = Function(
                 Column("distance", DOUBLE, "In scaled units."),
             ),
             _pairs,
+            lambda outcomes, args: [found for _, found in outcomes],
         )
     },
 )

@@ -72,7 +72,7 @@ ASSIGN = Function(
     A mixture gives the likeliest class, and the distance from it in its own standard deviations. For
     `regress_mixture` the source needs the outcome too. If the fit had a `unit`, pass `by_unit := true`.
 
-    With `partial := true` it is scored on the features that it has, and a note names the others. Its distance
+    With `partial := true` a row is scored on the features that it has, and a note names the others. Its distance
     is scaled up to all the features, as in scikit-learn's `nan_euclidean_distances`. If the features that are
     left cannot tell the clusters apart, the row still gets NULL, and the note says so.""",
     (

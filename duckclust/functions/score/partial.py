@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from duckclust.core.arrays import Flags
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import NO_LEVEL, Block
 from duckclust.core.kernels.distinct import collapse
 from duckclust.design.design import Design, null_tag
 from duckclust.functions import common
 from duckclust.models.base import Model
-from duckclust.spec import FEW_TEXTS, Column, Scorer, Values
+from duckclust.spec import FEW_TEXTS, Coded, Column, Scorer, Values
 
 NOTE = Column(
     "{name}_note",
@@ -33,14 +33,16 @@ def scorer(model: Model, complete: Scorer, incomplete: PartialScorer) -> Scorer:
 
     def score(block: Block) -> Values:
         states = _states(block, model.design, model.unseen_flags)
-        rows, notes = np.flatnonzero(states.any(axis=0)), np.full(block.n, None, object)
+        rows, codes = np.flatnonzero(states.any(axis=0)), np.zeros(block.n, np.int64)
+        notes: list[str] = []
         values = {name: np.array(own) for name, own in complete(_with_some_level(block)).items()}
         if len(rows):
             states = states.take(rows, axis=1)
             for name, own in incomplete(block.take(rows), np.repeat(states == _PRESENT, widths, axis=0)).items():
                 values[name][rows] = own
-            notes[rows] = _notes(model, states, values[common.CLUSTER.name][rows] >= 0)
-        return values | {NOTE.name: notes}
+            notes, places = _notes(model, states, values[common.CLUSTER.name][rows] >= 0)
+            codes[rows] = places + 1
+        return values | {NOTE.name: Coded([None, *notes], codes)}
 
     return score
 
@@ -68,8 +70,8 @@ def _states(block: Block, design: Design, unseen: Flags) -> np.ndarray:
     return states
 
 
-def _notes(model: Model, states: np.ndarray, scored: Flags) -> np.ndarray:
-    """Each is written once, for all the rows with the same gaps."""
+def _notes(model: Model, states: np.ndarray, scored: Flags) -> tuple[list[str], Ints]:
+    """A note for each pattern of gaps, and each row's place among them."""
     first, inverse = collapse(np.ascontiguousarray(np.vstack([states, scored]).T, np.float64))
 
     def note(row: int) -> str:
@@ -77,4 +79,4 @@ def _notes(model: Model, states: np.ndarray, scored: Flags) -> np.ndarray:
         listed = ", ".join(f"{term.label} ({_REASONS[state]})" for term, state in gaps if state != _PRESENT)
         return f"scored without {listed}" if scored[row] else f"no cluster: too little is left without {listed}"
 
-    return np.array([note(row) for row in first], object)[inverse]
+    return [note(row) for row in first], inverse

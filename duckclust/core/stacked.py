@@ -24,7 +24,7 @@ class Shape(NamedTuple):
     size: int  # The outputs of a linear map, or the centres.
 
 
-class Stack(NamedTuple):
+class StackedFits(NamedTuple):
     """A row of `table` for each fit: two vectors, a matrix for the dense columns, and one for the levels."""
 
     shape: Shape
@@ -32,7 +32,7 @@ class Stack(NamedTuple):
     unseen: Flags  # For each fit: its dense columns, then every column of the design.
 
     @classmethod
-    def of(cls, fits: list[Linear | Centers], unseen: Flags, layout: Layout) -> "Stack | None":
+    def of(cls, fits: list[Linear | Centers], unseen: Flags, layout: Layout) -> "StackedFits | None":
         """None if these fits need more than a linear map or a plain sum of differences."""
         rows = [row for fit in fits if (row := _row(fit, layout))]
         if len(rows) < len(fits) or len({row.kind for row in rows}) > 1:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from duckclust.core.arrays import Ints
 from duckclust.core.data.parts import LocalParts
 from duckclust.core.lazy import lazy
-from duckclust.core.stacked import Stack
+from duckclust.core.stacked import StackedFits
 from duckclust.design import arrow, infer
 from duckclust.design.conform import Conformer
 from duckclust.design.cures import IN_A_TABLE
@@ -41,11 +41,11 @@ class Passing:
             self.design = scoring.observing(source, self.design, models[0])
 
     @lazy
-    def stack(self) -> Stack | None:
+    def stacked(self) -> StackedFits | None:
         """The models as compiled code takes them, if it can."""
         fits = [own.score.fit for own in self.scorers.values() if isinstance(own.score, Direct)]
         unseen = np.array([model.unseen_flags for model in self.models])
-        return Stack.of(fits, unseen, self.design.layout) if len(fits) == len(self.models) else None
+        return StackedFits.of(fits, unseen, self.design.layout) if len(fits) == len(self.models) else None
 
     def score(self, rows: pa.StructArray) -> pa.StructArray:
         shard = self.ingest.shard([rows])

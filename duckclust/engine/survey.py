@@ -17,7 +17,7 @@ from duckclust.design.reading import Shard
 from duckclust.design.terms import Categorical
 from duckclust.engine import scoring
 from duckclust.models.base import Model
-from duckclust.models.drift import Observed, Survey
+from duckclust.models.drift import Compared, Survey
 from duckclust.spec.columns import ORDINAL, Column, Values
 from duckclust.spec.outputs import GroupScorer
 
@@ -30,17 +30,17 @@ def survey(source: infer.Source, models: list[Model]) -> Survey:
     clusters = _cluster_sizes(source, design, matched) if models[0].has_clusters else {}
     unseen = dict(_unseen_levels(source, design, matched, found))
     labels = {own.label: stored.label for own, stored in _pairs(design, models[0])}
-    observed = []
+    compared = []
     for code, model in matched.items():
         own = found.of(code)
         terms = {labels[label]: term for label, term in own.terms.items()}
         levels = {label: by_group.get(code, {}) for label, by_group in unseen.items()}
-        observed.append(Observed(model, summary.Summary(own.n, terms, clusters.get(code, ())), levels))
+        compared.append(Compared(model, summary.Summary(own.n, terms, clusters.get(code, ())), levels))
     strangers = {tuple(design.groups.texts(g)): int(found.n[g]) for g in range(len(found.n)) if g not in matched}
     met = set(map(id, matched.values()))
     absent = [model for model in models if id(model) not in met]
     n = source.shards.reduce(operator.attrgetter("n"), operator.add)
-    return Survey(models, n, observed, strangers, absent, ungrouped=n - int(found.n.sum()))
+    return Survey(models, n, compared, strangers, absent, ungrouped=n - int(found.n.sum()))
 
 
 def _pairs(design: Design, model: Model) -> Iterator[tuple[summary.Base, summary.Base]]:

@@ -15,7 +15,7 @@ from duckclust.core.stats.scaling import Scaling
 from duckclust.design.design import Design
 from duckclust.errors import listing
 from duckclust.models.base import Model, array, kind, need
-from duckclust.models.expressions import Expressions, chain, less, number
+from duckclust.models.expressions import Expressions, chain, least_of, less, number
 
 
 class Clustering(Model, frozen=True):
@@ -147,7 +147,3 @@ def _squared_chord(x: Expressions, center: Floats) -> str:
 def _is_place(x: Expressions) -> str:
     ranges = zip(x.values, (sphere.LATITUDES, sphere.LONGITUDES), strict=True)
     return " AND ".join(f"{value} BETWEEN {low:g} AND {high:g}" for value, (low, high) in ranges)
-
-
-def least_of(items: list[str]) -> str:
-    return f"LEAST({', '.join(items)})" if len(items) > 1 else items[0]

@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 _UNRECORDED = "the model does not record this of its training rows; fit it again to compare"
 
 
-class Observed(NamedTuple):
+class Compared(NamedTuple):
     """A model, and the source's rows of its group."""
 
     model: Model
@@ -34,7 +34,7 @@ class Observed(NamedTuple):
 class Survey(NamedTuple):
     models: list[Model]
     n: int
-    observed: list[Observed]
+    compared: list[Compared]
     strangers: dict[tuple[str, ...], int]  # The rows of each group that has no model.
     absent: list[Model]  # Those whose group has no row.
     ungrouped: int  # The rows with a NULL in a column of `per`.
@@ -70,21 +70,21 @@ class _Moments(NamedTuple):
 
 def changes(survey: Survey) -> Iterator[tuple[str | None, Change]]:
     """Each with the group that it is about, if any."""
-    for own in survey.observed:
+    for own in survey.compared:
         group, terms = _group_name(own.model), factors(own.model.features)
         found = [*_clusters(own), *(c for part in (_feature, _unseen, _gaps) for t in terms for c in part(own, t))]
         yield from ((group or None, change) for change in found)
     yield from ((None, change) for change in _groups(survey))
 
 
-def _clusters(own: Observed) -> Iterator[Change]:
+def _clusters(own: Compared) -> Iterator[Change]:
     before, after = own.model.training.clusters if own.model.training else (), own.rows.clusters
     for i, rows in enumerate(after):
         old = _Share(before[i], sum(before)) if before else None
         yield _share("cluster", str(i + 1), old, _Share(rows, sum(after)), "no row could be given a cluster")
 
 
-def _feature(own: Observed, term: Base) -> Iterator[Change]:
+def _feature(own: Compared, term: Base) -> Iterator[Change]:
     old, new = _recorded(own.model, term), own.rows.terms[term.label]
     if term.coded:
         for j, (name, unseen) in enumerate(zip(term.names, own.model.unseen_levels(term), strict=True)):
@@ -101,7 +101,7 @@ def _feature(own: Observed, term: Base) -> Iterator[Change]:
             yield Change("feature", name, old.mean[j] if old else math.nan, after.mean, math.nan, note, None, new.n)
 
 
-def _unseen(own: Observed, term: Base) -> Iterator[Change]:
+def _unseen(own: Compared, term: Base) -> Iterator[Change]:
     """No chance excuses these, since the rows go unscored. But the fit may itself have skipped such rows."""
     levels, old = own.unseen.get(term.label), _recorded(own.model, term)
     if not levels:
@@ -114,7 +114,7 @@ def _unseen(own: Observed, term: Base) -> Iterator[Change]:
     yield from _listed(named, term.label, "level", own.rows.n, sum(levels.values()) / own.rows.n > skipped)
 
 
-def _gaps(own: Observed, term: Base) -> Iterator[Change]:
+def _gaps(own: Compared, term: Base) -> Iterator[Change]:
     old, training = _recorded(own.model, term), own.model.training
     before = _Share(training.n - old.n, training.n) if old and training else None
     after = _Share(own.rows.n - own.rows.terms[term.label].n, own.rows.n)

@@ -74,6 +74,10 @@ def chain(items: list[str], operator: str) -> str:
     return f"({f' {operator} '.join(items)})"
 
 
+def least_of(items: list[str]) -> str:
+    return f"LEAST({', '.join(items)})" if len(items) > 1 else items[0]
+
+
 def less(value: str, constant: float) -> str:
     return f"({value} - {number(constant)})" if constant else f"({value})"
 

@@ -80,7 +80,7 @@ def axis_name(row: Collection[str]) -> str:
 
 
 class Predictor(LinearModel, frozen=True):
-    """What `predict` scores. A kind with a link function overrides `mean` and `mean_sql`."""
+    """What `predict` scores."""
 
     y: str
 
@@ -93,17 +93,11 @@ class Predictor(LinearModel, frozen=True):
         """Whether `predict` is known to give just the linear map."""
         return False
 
-    def mean(self, linear: Floats) -> Floats:
-        return linear
-
-    def mean_sql(self, linear: str) -> str:
-        return linear
-
     def predict(self, block: Block) -> Floats:
-        return self.mean(self.fit(block)[0])
+        return self.fit(block)[0]
 
     def export(self, x: Expressions, name: str | None) -> dict[str, str]:
-        return {f"{name}_fitted" if name else "fitted": self.mean_sql(linear_sql(self.fit, x))}
+        return {f"{name}_fitted" if name else "fitted": linear_sql(self.fit, x)}
 
 
 @kind("regress")

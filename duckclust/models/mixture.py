@@ -14,8 +14,7 @@ from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.scaling import Scaling
 from duckclust.design.terms import Numeric, Transformed
 from duckclust.models.base import Model, Observed, array, kind, need
-from duckclust.models.centers import least_of
-from duckclust.models.expressions import Expressions, chain, double, less
+from duckclust.models.expressions import Expressions, chain, double, least_of, less
 from duckclust.models.linear import Predictor, linear_sql
 
 

@@ -1,12 +1,5 @@
 from duckclust.models import export_sql, stored
-from duckclust.spec import (
-    Args,
-    Choice,
-    Function,
-    Name,
-    Param,
-    Texts,
-)
+from duckclust.spec import Args, Choice, Function, Name, Param, Texts
 
 
 def _run(args: Args) -> str:

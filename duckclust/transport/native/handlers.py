@@ -176,11 +176,11 @@ class Score(Plain):
                 cell.hold(passer := self._start(running, ticket, chunk))
             engine, rows = running.job.passing, passer.select(vector, api.data_chunk_get_size(chunk))
             assert engine
-            if not (_is_worth(passing.score, min(len(engine.models), len(rows))) and engine.stack):
+            if not (_is_worth(passing.score, min(len(engine.models), len(rows))) and engine.stacked):
                 with running.lock:  # Threads that contest the GIL for small steps are slower than one.
                     self.returns.write(engine.score(rows), out)
                 return
-            passer.compiled = passer.compiled or Compiled(engine, engine.stack, ticket, vector, passer.sent)
+            passer.compiled = passer.compiled or Compiled(engine, engine.stacked, ticket, vector, passer.sent)
             passer.compiled.give(rows)
         if not cell.take(passing.score, passer.compiled.scorer, chunk, out):
             raise MemoryError

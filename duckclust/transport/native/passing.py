@@ -31,7 +31,7 @@ _FIELDS = (
 
 
 class Scorer(record(*_FIELDS, *stacked.Shape._fields)):  # type: ignore[misc]
-    """One thread's view of a `Stack`. `given` says that Python has filled the rows of `x` that memos stand for."""
+    """One thread's view of `StackedFits`. `given` says that Python has filled the rows of `x` that memos stand for."""
 
 
 class Input(record("row", "width", "type", "field", "divisor", "memo")):  # type: ignore[misc]

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from duckclust.core.arrays import Floats
 from duckclust.core.kernels.simd import padded
-from duckclust.core.stacked import Stack
+from duckclust.core.stacked import StackedFits
 from duckclust.design.terms import Numeric, Term
 from duckclust.engine.passing import Passing
 from duckclust.spec import columns
@@ -21,17 +21,19 @@ _MOST_WORDS = 1 << 19  # Of a memo's keys, and of its values.
 
 
 class Compiled:
-    def __init__(self, engine: Passing, stack: Stack, ticket: int, vector: int, sent: pa.StructType) -> None:
+    def __init__(self, engine: Passing, stacked: StackedFits, ticket: int, vector: int, sent: pa.StructType) -> None:
         """`vector` is a struct of the type `sent`."""
         self.engine, self._vector, self._sent = engine, vector, sent
         self._memory: list[Any] = []
-        self._x = np.zeros((stack.shape.dense + stack.shape.categories + 1) * padded(api.VECTOR_SIZE))
+        self._x = np.zeros((stacked.shape.dense + stacked.shape.categories + 1) * padded(api.VECTOR_SIZE))
         self._rows = _rows_of(engine.design.terms)
         inputs = [self._input(term, rows) for term, rows in zip(engine.design.terms, self._rows, strict=True)]
         self._through_python = [j for j, own in enumerate(inputs) if own.memo]
         if engine.matcher.columns:
             inputs.append(
-                passing.Input(stack.shape.dense + stack.shape.categories, 1, memo=self._memo(engine.matcher.columns, 1))
+                passing.Input(
+                    stacked.shape.dense + stacked.shape.categories, 1, memo=self._memo(engine.matcher.columns, 1)
+                )
             )
         outputs = [_KINDS.get(column.type, passing.BLANK) for column in engine.call.output.columns]
         self.scorer = passing.Scorer(
@@ -41,12 +43,12 @@ class Compiled:
             outputs=self._address(np.array(outputs, np.int64)),
             n_outputs=len(outputs),
             x=self._address(self._x),
-            table=self._address(stack.table),
-            fits=len(stack.table),
-            length=stack.table.shape[1],
-            unseen=self._address(stack.unseen),
-            last=self._address(np.full(len(stack.table), -1)),
-            **stack.shape._asdict(),
+            table=self._address(stacked.table),
+            fits=len(stacked.table),
+            length=stacked.table.shape[1],
+            unseen=self._address(stacked.unseen),
+            last=self._address(np.full(len(stacked.table), -1)),
+            **stacked.shape._asdict(),
         )
 
     def give(self, rows: pa.StructArray) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.data.block import Block, block_rows, concatenate
+from duckclust.core.data.block import Block, Layout, block_rows, concatenate
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.spill import Kept, SpillFile
 from duckclust.core.kernels import threads
@@ -170,6 +170,10 @@ class Rows:
     @lazy
     def extent(self) -> Extent:
         return self.known_extent or self.reduce(_extent, merge=operator.or_)
+
+    @lazy
+    def layout(self) -> Layout | None:
+        return self.reduce(lambda block: block.layout, merge=lambda a, _: a)
 
     def codes(self, role: str) -> Ints:
         """The values that a key tag takes, ascending."""

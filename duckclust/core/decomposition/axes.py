@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckclust.core.arrays import Floats
+from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.kernels.double_double import less_product, quotient
+from duckclust.core.kernels.jit import kernel
 from duckclust.core.stats.linear import Linear
 
 
@@ -26,3 +28,19 @@ def leading_signs(loadings: Floats) -> Floats:
     size = np.abs(loadings)
     leading = np.argmax(size >= size.max(axis=1, keepdims=True) * (1 - 1e-9), axis=1)
     return np.where(loadings[np.arange(len(loadings)), leading] < 0, -1.0, 1.0)
+
+
+@kernel
+def eliminated(high: Floats, low: Floats, size: int, classes: Ints) -> tuple[Floats, Floats]:
+    """The first rows and columns of a Gram matrix, about the means of the classes whose indicators are these columns.
+
+    The extra precision absorbs the cancellation.
+    """
+    out, out_low = high[:size, :size].copy(), low[:size, :size].copy()
+    for c in classes:
+        for a in range(size):
+            if high[c, a]:
+                mean = quotient((high[c, a], low[c, a]), (high[c, c], low[c, c]))
+                for b in range(size):
+                    out[a, b], out_low[a, b] = less_product((out[a, b], out_low[a, b]), mean, (high[c, b], low[c, b]))
+    return out, out_low

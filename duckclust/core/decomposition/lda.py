@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.data.block import Block, fill_padding
+from duckclust.core.data.block import Block, Layout, fill_padding
 from duckclust.core.data.rows import Extent, Rows
-from duckclust.core.decomposition.axes import Axes, leading_signs
+from duckclust.core.decomposition.axes import Axes, eliminated, leading_signs
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import item
 from duckclust.core.stats import moments
-from duckclust.core.stats.gram import gram
+from duckclust.core.stats.gram import Gram, gram
 from duckclust.core.stats.ldl import COLLINEAR, ldl
 from duckclust.core.stats.linear import Linear
 from duckclust.core.stats.quantiles import quantiles
@@ -39,14 +39,15 @@ def fit(rows: Rows, components: int, bins: int | None, wanted: Flags, names: lis
         raise DuckclustError(
             f"the target has {len(edges) + 1:,} classes, and the limit is {MOST_CLASSES:,}. Pass bins to band a number."
         )
-    rows = rows.view(lambda block: block.replace(band=_bands(block.tags[TARGET], edges)), extent=rows.extent)
-    classes = moments.by_class(rows, "band", len(edges) + 1)
+    banded = rows.view(lambda block: block.replace(band=_bands(block.tags[TARGET], edges)), extent=rows.extent)
+    classes = moments.by_class(banded, "band", len(edges) + 1)
     filled = classes.n > 0
     _require_classes(int(filled.sum()), rows.n, components)
     share = classes.weight[filled] / classes.weight.sum()
     middle = share @ classes.offset[filled]
     apart = classes.offset[filled] - middle
-    whiten, sd, used = _whitening(rows, np.nan_to_num(classes.offset), apart, wanted, names)
+    within = _within(banded, rows.layout, np.nan_to_num(classes.offset))
+    whiten, sd, used = _whitening(rows, within, apart, wanted, names)
     if len(whiten) < components:
         raise NotEstimable(
             f"{count(len(whiten), 'independent feature')} cannot give {components} axes. Lower components."
@@ -89,20 +90,15 @@ def _require_classes(classes: int, n: int, components: int) -> None:
 
 
 def _whitening(
-    rows: Rows, offsets: Floats, apart: Floats, wanted: Flags, names: list[str]
+    rows: Rows, within: Gram, apart: Floats, wanted: Flags, names: list[str]
 ) -> tuple[Floats, Floats, Flags]:
     """The map that makes the within-class covariance the identity, the within-class deviations, and its columns."""
     origin, span = rows.extent.origin, rows.extent.high - rows.extent.low
 
-    def deviations(block: Block) -> Block:
-        return block.replace(fill_padding(_deviations(block.padded_x, block.tags["band"], origin, offsets), block.n))
-
-    within = gram(rows.view(deviations, extent=Extent(-span, span, rows.extent.heaviest)))
     weight = within.high[0, 0]
-    sd = np.sqrt(np.diag(within.high)[1:] / weight) * within.unit
-    usable = (
-        wanted & ~rows.extent.constant & (sd > 1e-15 * (np.abs(origin) + span))
-    )  # More than the rounding of the class means.
+    sd = np.sqrt(np.maximum(np.diag(within.high)[1:], 0.0) / weight) * within.unit
+    rounding = 1e-15 * (np.abs(origin) + span)  # That of the class means.
+    usable = wanted & ~rows.extent.constant & (sd > rounding)
     found = ldl(within, np.r_[True, usable])
     used, residual = found.kept[1:], found.l_inverse[1:, 1:] * within.unit[:, None] / within.unit
     # A column with no spread of its own inside the classes is redundant, unless it differs between them.
@@ -113,6 +109,34 @@ def _whitening(
             f"so the axes are not defined on these {count(rows.n, 'row')}. Leave it out."
         )
     return residual[used] / (np.sqrt(found.d[1:] / weight) * within.unit)[used, None], sd, used
+
+
+def _within(rows: Rows, layout: Layout | None, offsets: Floats) -> Gram:
+    """The cross-products about the class means.
+
+    A number is centred row by row. An indicator would then be zero no more, so the classes join as one more
+    category, and are eliminated from the sums.
+    """
+    origin, span, d = rows.extent.origin, rows.extent.high - rows.extent.low, rows.d
+    dense = slice(None) if layout is None else layout.dense
+    origin, offsets = origin[dense], np.ascontiguousarray(offsets[:, dense])
+    if layout:
+        span = np.append(span, np.ones(len(offsets)))
+        layout = Layout(len(span), layout.dense, (*layout.categories, slice(d, len(span))))
+
+    def deviations(block: Block) -> Block:
+        bands = block.tags["band"]
+        centred = fill_padding(_deviations(block.dense, bands, origin, offsets), block.n)
+        codes = None if block.codes is None else np.vstack([block.codes, d + bands], dtype=block.codes.dtype)
+        return Block(centred, block.padded_w, block.n, codes=codes, layout=layout)
+
+    products = gram(rows.view(deviations, len(span), Extent(-span, span, rows.extent.heaviest)))
+    if not layout:
+        return products
+    high, low = eliminated(products.high, products.low, d + 1, np.arange(d + 1, len(products.high)))
+    high[0], high[:, 0], low[0], low[:, 0] = 0.0, 0.0, 0.0, 0.0
+    high[0, 0] = products.high[0, 0]
+    return Gram(high, low, products.origin[:d], products.unit[:d])
 
 
 @kernel

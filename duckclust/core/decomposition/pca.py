@@ -4,9 +4,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.data.rows import Rows
-from duckclust.core.decomposition.axes import Axes, leading_signs
-from duckclust.core.kernels.double_double import less_product, quotient
-from duckclust.core.kernels.jit import kernel
+from duckclust.core.decomposition.axes import Axes, eliminated, leading_signs
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import NotEstimable, count
@@ -23,7 +21,8 @@ def fit(rows: Rows, divisor: Floats, components: int | None = None) -> Axes:
         )
     products = gram(rows)
     size = products.unit[varying] / divisor[varying]
-    covariance = _covariance(products.high, products.low)[np.ix_(varying, varying)] * size * size[:, None]
+    central = eliminated(products.high, products.low, rows.d + 1, np.zeros(1, np.int64))[0][1:, 1:]
+    covariance = central[np.ix_(varying, varying)] / products.high[0, 0] * size * size[:, None]
     values, vectors = np.linalg.eigh(covariance)
     strength = np.maximum(values[::-1], 0.0) * (rows.n / (rows.n - 1))
     loadings = np.zeros((components, rows.d))
@@ -33,15 +32,3 @@ def fit(rows: Rows, divisor: Floats, components: int | None = None) -> Axes:
     middle = products.high[0, 1:] / products.high[0, 0] * products.unit
     project = Linear(products.origin, weights, -(weights @ middle))
     return Axes(project, loadings, strength[:components], strength[:components] / (strength.sum() or np.nan))
-
-
-@kernel
-def _covariance(high: Floats, low: Floats) -> Floats:
-    """The population's. The extra precision absorbs the cancellation."""
-    out, weight = np.empty((len(high) - 1, len(high) - 1)), (high[0, 0], low[0, 0])
-    for a in range(1, len(high)):
-        mean = quotient((high[a, 0], low[a, 0]), weight)
-        for b in range(1, a + 1):
-            central = less_product((high[a, b], low[a, b]), mean, (high[b, 0], low[b, 0]))
-            out[a - 1, b - 1] = out[b - 1, a - 1] = central[0] / weight[0]
-    return out

@@ -1,5 +1,6 @@
 """The Gram matrix X'WX, from exact sums. A category's part is summed by code, with no indicators."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,7 +43,30 @@ class Grid(NamedTuple):
         return cls(extent.origin, exact.power_above(extent.reach), weight_unit, exact.grid(0.99, n))
 
 
+class _Order(NamedTuple):
+    """The levels with those of the largest category last, so that no table of pairs need be square in them."""
+
+    categories: list[int]
+    columns: Ints  # The design's, in this order.
+    numbers: np.ndarray  # The place of each of the design's among those.
+    crossed: int  # The levels of all other categories.
+
+    @staticmethod
+    @functools.lru_cache(8)
+    def of(layout: Layout) -> "_Order":
+        spans = [np.arange(span.start, span.stop) for span in layout.categories]
+        categories = sorted(range(len(spans)), key=lambda c: len(spans[c]))
+        levels = np.concatenate([spans[c] for c in categories])
+        columns = np.append(levels, np.delete(np.arange(layout.width), levels))
+        return _Order(categories, columns, np.argsort(columns).astype(np.int32), len(levels) - max(map(len, spans)))
+
+    def renumbered(self, codes: np.ndarray) -> np.ndarray:
+        return self.numbers.take(codes[self.categories])
+
+
 class _Sums(NamedTuple):
+    """Levels are in their `_Order`."""
+
     dense: Ints
     layout: Layout | None = None
     by_level: Ints = np.zeros(0, np.int64)  # Each indicator with each dense working column.
@@ -76,8 +100,18 @@ def grams(bundle: Bundle, extent: Extent) -> Gram:
 
 def sums_and_squares(block: Block, grid: Grid) -> Ints:
     """The limbs of the Gram matrix's first column and of its diagonal, side by side."""
-    x = block.padded_x
-    return _products(x, x[:0], block.padded_w, grid.origin, 1 / grid.unit, 1 / grid.weight_unit, grid.anchors, False)
+    x, w, layout, lighten = block.dense, block.padded_w, block.layout, 1 / grid.weight_unit
+    own = slice(None) if layout is None else layout.dense
+    dense = _products(x, x[:0], w, grid.origin[own], 1 / grid.unit[own], lighten, grid.anchors, False)
+    if block.codes is None or layout is None:
+        return dense
+    sums, root = np.zeros((2, layout.width + 1, 2), np.int64), np.sqrt(block.w * lighten)
+    sums[:, np.append(0, layout.dense + 1)] = dense.swapaxes(0, 1)
+    for codes in block.codes.astype(np.int64):
+        values = ((layout.level - grid.origin) / grid.unit).take(codes) * root
+        exact.tally(sums[0, 1:], codes, values, root, grid.anchors)
+        exact.tally(sums[1, 1:], codes, values, values, grid.anchors)
+    return np.ascontiguousarray(sums.swapaxes(0, 1))
 
 
 def _dense_columns(layout: Layout, outcome: bool) -> Ints:
@@ -90,7 +124,11 @@ def _block_sums(block: Block, grid: Grid, outcome: bool) -> _Sums:
     arrays = block.dense, y, block.padded_w, grid.origin[own], 1 / grid.unit[own], 1 / grid.weight_unit, grid.anchors
     if block.codes is None or block.layout is None:
         return _Sums(_products(*arrays, True))
-    return _Sums(_products(*arrays, True), block.layout, *_level_products(*arrays, block.codes, block.layout.width))
+    order = _Order.of(block.layout)
+    by_level, some = _level_products(*arrays, order.renumbered(block.codes), block.layout.width)
+    pairs = np.zeros((block.layout.width, order.crossed, 2), np.int64)
+    pairs[:, : some.shape[1]] = some
+    return _Sums(_products(*arrays, True), block.layout, by_level, pairs)
 
 
 def _merge(a: _Sums, b: _Sums) -> _Sums:
@@ -100,8 +138,11 @@ def _merge(a: _Sums, b: _Sums) -> _Sums:
 def _assembled(sums: _Sums, dense: Ints, width: int) -> Ints:
     """The limbs of the whole lower triangle."""
     limbs, places = np.zeros((width + 1, width + 1, 2), np.int64), np.append(0, dense + 1)
-    columns, crossed = np.arange(1, len(sums.by_level) + 1), slice(1, len(sums.pairs) + 1)
-    limbs[crossed, crossed] = sums.pairs
+    assert sums.layout
+    columns = _Order.of(sums.layout).columns + 1
+    crossed = columns[: sums.pairs.shape[1], None]
+    limbs[columns, crossed] = sums.pairs.swapaxes(0, 1)
+    limbs[crossed, columns] += sums.pairs.swapaxes(0, 1)
     limbs[columns, columns] = sums.by_level[:, 0]
     limbs[columns[:, None], places] = sums.by_level
     limbs[places[:, None], columns] += sums.by_level.transpose(1, 0, 2)
@@ -166,9 +207,12 @@ def _level_products(
     width: int,
 ) -> tuple[Ints, Ints]:
     """The products that `_products` would give for indicators, with the zeros left out."""
-    crossed = width if len(codes) > 1 else 0
+    crossed = 0
+    for a in range(len(codes) - 1):
+        for i in range(codes.shape[1]):
+            crossed = max(crossed, codes[a, i] + 1)
     by_level = np.zeros((width, len(origin) + 1, 2), np.int64)
-    pairs = np.zeros((crossed, crossed, 2), np.int64)
+    pairs = np.zeros((width, crossed, 2), np.int64)
     coarse, fine = anchors[0], anchors[1]
     for i in range(codes.shape[1]):
         root = np.sqrt(item(w, i) * lighten)

@@ -60,7 +60,15 @@ def by_class(rows: Rows, role: str, k: int) -> Classes:
     anchors = class_grid(rows)
 
     def add(sums: Ints, block: Block) -> None:
-        _add_rows(sums, block.padded_x, block.padded_w, block.tags[role], origin, anchors)
+        labels, layout = block.tags[role], block.layout
+        if block.codes is None or layout is None:
+            _add_rows(sums, block.dense, block.padded_w, labels, origin, anchors)
+            return
+        columns = np.append(layout.dense, [layout.width, layout.width + 1])
+        own = np.zeros((k, len(columns), 2), np.int64)
+        _add_rows(own, block.dense, block.padded_w, labels, origin[layout.dense], anchors[columns[:-1]])
+        sums[:, columns] += own
+        _add_levels(sums, block.codes, block.padded_w, labels, layout.level - origin, anchors)
 
     sums = rows.accumulate((k, len(anchors) + 1, 2), add)  # The count stands after the weight.
     weight, offset = _class_means(sums, anchors)
@@ -103,6 +111,17 @@ def _add_rows(sums: Ints, x: Floats, w: Floats, labels: Ints, origin: Floats, an
             look_ahead(sums, labels, i)
         shift_row(sums, x, w[i], i, origin, anchors, np.int64(-1), labels[i])  # type: ignore[arg-type]
         sums[np.uint64(labels[i]), len(anchors), 0] += 1
+
+
+@kernel
+def _add_levels(sums: Ints, codes: np.ndarray, w: Floats, labels: Ints, values: Floats, anchors: Floats) -> None:
+    """`values` are those of the indicators where they are set."""
+    for category in range(len(codes)):
+        for i in range(len(labels)):
+            c = codes[category, i]
+            high, low = split(w[i], values[c], anchors[c, 0], anchors[c, 1])
+            sums[labels[i], c, 0] += high
+            sums[labels[i], c, 1] += low
 
 
 @kernel

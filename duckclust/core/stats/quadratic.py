@@ -23,18 +23,10 @@ class Quadratic:
 
     @classmethod
     def of(cls, q: Linear, matrix: Floats | None, layout: Layout | None) -> "Quadratic":
-        """q' matrix q for a symmetric matrix, or q'q without one.
-
-        q is split into its part in the span of the dense columns' weights, and a rest that only the levels move.
-        A form in the columns themselves would be simpler, but would square their condition.
-        """
+        """q' matrix q for a symmetric matrix, or q'q without one."""
         if layout is None or layout.width - len(layout.dense) <= _FEW_LEVELS:
             return cls(q, None if matrix is None else _turned(q, matrix))
-        offset = q.offset - np.delete(q.weights * q.center, layout.dense, axis=1).sum(axis=1)
-        span = np.linalg.qr(np.column_stack([offset, q.weights[:, layout.dense]]))[0]
-        left = _turned(q, span.T)
-        rest = q.weights - span @ left.weights
-        rest[:, layout.dense] = 0.0
+        span, left, rest = levels_apart(q, layout)
         if matrix is None:
             return cls(left, None, rest.T @ rest)
         inside, mixed = _turned(left, span.T @ matrix @ span), 2 * span.T @ matrix @ rest
@@ -48,6 +40,19 @@ class Quadratic:
         if self.pairs is not None and block.codes is not None:
             _add_pairs(found, block.codes, self.pairs)
         return found
+
+
+def levels_apart(q: Linear, layout: Layout) -> tuple[Floats, Linear, Floats]:
+    """q = span @ dense(row) + rest @ indicators. The span is that of the dense columns' weights, and is orthonormal.
+
+    The columns themselves would be simpler than `dense`, but a form in them would square their condition.
+    """
+    offset = q.offset - np.delete(q.weights * q.center, layout.dense, axis=1).sum(axis=1)
+    span = np.linalg.qr(np.column_stack([offset, q.weights[:, layout.dense]]))[0]
+    dense = _turned(q, span.T)
+    rest = q.weights - span @ dense.weights
+    rest[:, layout.dense] = 0.0
+    return span, dense, rest
 
 
 def _turned(q: Linear, matrix: Floats) -> Linear:

@@ -16,6 +16,7 @@ from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.exact import add_products
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, bits, load, splat, store, total_bits
+from duckclust.core.regression.variance import coded_pairs
 from duckclust.core.regression.variance.columns import Columns
 from duckclust.core.regression.variance.hat import ABSORBED, NO_RESIDUAL, Diagonal, Hat
 from duckclust.core.regression.variance.powers import Powers
@@ -108,9 +109,8 @@ def bell_mccaffrey(hat: Hat, directions: Floats, df_only: bool = False) -> Robus
             factor = _Bound(hat.diagonal(hat.core_of_square), remaining)
             return _first_pass(hat, powers, meat, factor, _bounds_of_levels(hat, powers))
         moments, heaviest = _first_pass(hat, powers, meat, lambda block, left: less_own_pair(left))
-        return Moments(
-            moments.trace, moments.squares + _pairs(hat, powers.directions, remaining), moments.lost
-        ), heaviest
+        pairs = (coded_pairs.pairs if coded_pairs.suits(hat) else _pairs)(hat, powers.directions, remaining)
+        return Moments(moments.trace, moments.squares + pairs, moments.lost), heaviest
 
     moments, heaviest = measure(directions, plan.all_exact and not bound_only)
     df = moments.df if bound_only else plan.df(moments, lambda few: measure(directions[few], True)[0])

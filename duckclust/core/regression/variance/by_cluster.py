@@ -18,7 +18,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.rows import Rows
 from duckclust.core.regression.variance import gather
 from duckclust.core.regression.variance.columns import Columns
-from duckclust.core.regression.variance.exposure import Exposure
+from duckclust.core.regression.variance.exposure import Clusters, Exposure, column_products
 from duckclust.core.regression.variance.gather import Batch, Large
 from duckclust.core.regression.variance.hat import NEARLY_VOID, NO_RESIDUAL, Hat
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, Moments, between
@@ -39,26 +39,38 @@ class Sums:
     moments: Floats  # The fields of `Moments`, less the pairs that the z's below will give.
     influences: tuple[tuple[Ints, Floats], ...] = ()  # If they are kept: codes, and (clusters, contrasts).
     summed: Floats | None = None  # sum(z z') by contrast.
-    listed: tuple[Floats, ...] = ()  # Other z's, as (contrasts, clusters, width).
+    waiting: tuple[Floats, ...] = ()  # The z's that will join that sum, as (contrasts, clusters, width).
+    listed: tuple[Floats, ...] = ()  # Those that will not.
     exposures: tuple[Exposure, ...] = ()
 
     def __add__(self, other: "Sums") -> "Sums":
-        summed = [own for own in (self.summed, other.summed) if own is not None]
-        return Sums(
+        both = Sums(
             self.clusters + other.clusters,
             self.covariance + other.covariance,
             self.moments + other.moments,
             self.influences + other.influences,
-            functools.reduce(operator.add, summed) if summed else None,
+            _total(self.summed, other.summed),
+            self.waiting + other.waiting,
             self.listed + other.listed,
-            tuple(map(operator.add, self.exposures, other.exposures)),
+            tuple(map(Exposure.merge, self.exposures, other.exposures)),
         )
+        is_due = both.waiting and sum(z.shape[1] for z in both.waiting) >= both.waiting[0].shape[2] / 2
+        return both._settled() if is_due else both
 
     def finish(self, hat: Hat) -> Moments:
         trace, squares, lost = self.moments
         if self.listed:
-            squares = squares + between(hat.core if hat.weighted else None, self.summed, np.hstack(self.listed))
+            squares = squares + between(
+                hat.core if hat.weighted else None, self._settled().summed, np.hstack(self.listed)
+            )
         return Moments(trace, squares, lost)
+
+    def _settled(self) -> "Sums":
+        """A sum is as large as the z's of `width` clusters, so it would be wasteful to make one for a few."""
+        if not self.waiting:
+            return self
+        z = np.hstack(self.waiting)
+        return dataclasses.replace(self, summed=_total(self.summed, z.mT @ z), waiting=())
 
 
 class _Stack(NamedTuple):
@@ -86,6 +98,7 @@ class Clustered:
         self.a = hat.influences(directions)
         self.uc = hat.columns(hat.core) if hat.weighted and adjusted else None
         self.uc_of_square = hat.columns(hat.core_of_square) if hat.weighted and squares == "bound" else None
+        self.along = [(hat.regressors(own), hat.influences(own)) for own in self.patterns]
 
     def sums(self, rows: Rows) -> Sums:
         """From rows with the tag `gather.CLUSTER`, scaled weights, and residuals for their outcome."""
@@ -96,60 +109,64 @@ class Clustered:
         return functools.reduce(operator.add, gather.each_bucket(rows, dense, limits, self._bucket))
 
     def _bucket(self, parts: Iterator[Batch | Large]) -> Sums:
-        return functools.reduce(operator.add, (self._sums(part.codes, self._stack(part)) for part in parts))
+        exposures = tuple(Exposure(own, len(self.directions), self.hat.width) for own in self.patterns)
+        found = functools.reduce(operator.add, (self._sums(part.codes, self._stack(part), exposures) for part in parts))
+        return dataclasses.replace(found, exposures=exposures)
 
     def _stack(self, part: Batch | Large) -> _Stack:
         if isinstance(part, Large):
-            return _from_root(_root(self._products(part.rows))[None])
+            return _from_root(self._root(part.rows)[None])
         stack = _Stack(lambda columns: columns(part.block, part.sizes), part.outcomes)
         if not self.adjusted or stack.residuals.shape[1] <= self.hat.width + 1:
             return stack
         both = np.concatenate([stack.times(self.u), stack.residuals], axis=2)
         return _from_root(np.asarray(np.linalg.qr(both, mode="r")))
 
-    def _products(self, rows: Rows) -> Floats:
-        """[U, e]'[U, e], from exact sums."""
+    def _root(self, rows: Rows) -> Floats:
+        """A few rows with the cross-products of [U, e], from exact sums."""
 
-        def moment(power: int) -> Floats:
-            root = self.hat.q.root(rows, lambda block: block.w**power, 1.0, outcome=True)
-            return root @ root.T
+        def root(power: int) -> Floats:
+            return self.hat.q.root(rows, lambda block: block.w**power, 1.0, outcome=True)
 
         if not self.hat.weighted:
-            return moment(0)
-        q, e, (m0, m1, m2) = slice(-1), slice(-1, None), map(moment, range(3))
-        return np.block(
-            [[m0[q, q], m1[q, q], m0[q, e]], [m1[q, q], m2[q, q], m1[q, e]], [m0[e, q], m1[e, q], m0[e, e]]]
-        )
+            return root(0).T
+        q, e, (m0, m1, m2) = slice(-1), slice(-1, None), (own @ own.T for own in map(root, range(3)))
+        blocks = [[m0[q, q], m1[q, q], m0[q, e]], [m1[q, q], m2[q, q], m1[q, e]], [m0[e, q], m1[e, q], m0[e, e]]]
+        return _rows_with(np.block(blocks))
 
-    def _sums(self, codes: Ints, stack: _Stack) -> Sums:
+    def _sums(self, codes: Ints, stack: _Stack, exposures: tuple[Exposure, ...]) -> Sums:
         a = stack.times(self.a)
+        own = column_products(a, a)
         if not self.adjusted:
-            own = _column_products(a, a)
             moments = np.array([own.sum(axis=0), (own**2).sum(axis=0), np.zeros(own.shape[1])])
-            return self._totals(codes, _column_products(a, stack.residuals), moments)
+            return self._totals(codes, column_products(a, stack.residuals), moments)
         u = stack.times(self.u)
         k = (stack.times(self.uc) if self.uc else u) @ u.mT
         root = InverseRoot.of(k, NEARLY_VOID if self.hat.fit.absorbed.stretch else 0.0)
         t = root.matrix @ a
-        own, lost = _column_products(a, a), self._lost(root, u)
-        if len(root.void_owners):
-            own[root.void_owners] = _column_products(t, t - k @ t)[root.void_owners]
+        self._expose(exposures, stack, Clusters(u, a, t, stack.residuals, own))
+        if len(void := root.void_owners):
+            own[void] = column_products(t[void], t[void] - k[void] @ t[void])
         squares = (own**2).sum(axis=0)
         if self.squares == "bound":
             square = stack.times(self.uc_of_square) @ u.mT if self.uc_of_square else k
-            squares += (_column_products(t, t) * _column_products(t, (square - k @ k) @ t)).sum(axis=0)
-        summed = None
+            squares += (column_products(t, t) * column_products(t, (square - k @ k) @ t)).sum(axis=0)
+        waiting: tuple[Floats, ...] = ()
         listed: tuple[Floats, ...] = ()
         if self.squares == "exact":
             z, apart = (t.mT @ u).transpose(1, 0, 2), root.slight | self.lists_all
             listed = (z[:, apart],)
             if not apart.all():
-                z[:, apart] = 0.0
-                summed = z.mT @ z
-                squares -= ((_column_products(t, t) - own)[~apart] ** 2).sum(axis=0)  # Their pairs with themselves.
-        totals = self._totals(codes, _column_products(t, stack.residuals), np.array([own.sum(axis=0), squares, lost]))
-        exposures = tuple(Exposure.of(pattern, u, a, t, stack.residuals) for pattern in self.patterns)
-        return dataclasses.replace(totals, summed=summed, listed=listed, exposures=exposures)
+                waiting = (z.compress(~apart, axis=1),)
+                squares -= ((column_products(t, t) - own)[~apart] ** 2).sum(axis=0)  # Their pairs with themselves.
+        moments = np.array([own.sum(axis=0), squares, self._lost(root, u)])
+        totals = self._totals(codes, column_products(t, stack.residuals), moments)
+        return dataclasses.replace(totals, waiting=waiting, listed=listed)
+
+    def _expose(self, exposures: tuple[Exposure, ...], stack: _Stack, clusters: Clusters) -> None:
+        for exposure, (regressors, influences) in zip(exposures, self.along, strict=True):
+            weighted = clusters.a if exposure.patterns is self.directions else stack.times(influences)
+            exposure.add(clusters, stack.times(regressors) if self.hat.weighted else weighted, weighted)
 
     def _lost(self, root: "InverseRoot", u: Floats) -> Floats:
         """With stretched regressors, a cluster's Q'WQ is nearer the truth than its K is."""
@@ -214,7 +231,7 @@ def _series(k: Floats, norm: float) -> Floats:
     return found
 
 
-def _root(products: Floats) -> Floats:
+def _rows_with(products: Floats) -> Floats:
     """Rows that have these cross-products."""
     size = np.sqrt(np.diagonal(products))
     divisor = np.where(size > 0, size, 1.0)
@@ -227,6 +244,5 @@ def _from_root(rows: Floats) -> _Stack:
     return _Stack(lambda columns: rows[:, :, :-1] @ columns.matrix, rows[:, :, -1:])
 
 
-def _column_products(a: Floats, b: Floats) -> Floats:
-    found: Floats = np.einsum("gij,gij->gj", a, b)
-    return found
+def _total(a: Floats | None, b: Floats | None) -> Floats | None:
+    return b if a is None else a if b is None else a + b

@@ -7,6 +7,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.rows import Extent
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, splat, store
 from duckclust.core.stats.linear import Linear, codes_of
@@ -22,14 +23,43 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, linear: Linear, layout: Layout | None) -> "Table":
         outputs, width = linear.weights.shape
-        dense, weights = (
-            layout.dense if layout else np.arange(width),
-            np.zeros((width + 1, -(-outputs // LANES) * LANES)),
-        )
+        dense = layout.dense if layout else np.arange(width)
+        weights = np.zeros((width + 1, -(-outputs // LANES) * LANES))
         weights[:-1, :outputs], weights[-1, :outputs] = linear.weights.T, linear.offset
         if layout:
             weights[-1] -= np.delete(linear.center, dense) @ np.delete(weights[:-1], dense, axis=0)
         return cls(weights, dense, linear.center[dense])
+
+    def reach(self, extent: Extent, layout: Layout | None) -> tuple[Floats, Floats]:
+        """Two parts of a bound on the size of each output: the levels', and the dense columns'."""
+        weights, dense, center = self
+        low, high = extent.low[dense], extent.high[dense]
+        least = greatest = weights[-1] + ((low - center) + (high - center)) / 2 @ weights[dense]
+        for span in layout.categories if layout else ():
+            least, greatest = least + weights[span].min(axis=0), greatest + weights[span].max(axis=0)
+        return np.maximum(-least, greatest), (high - low) / 2 @ np.abs(weights[dense])
+
+
+@inline
+def four_rows(table: Table, tile: Floats, place: int, codes: np.ndarray, i: int, j: int) -> tuple[Vec, Vec, Vec, Vec]:
+    """The outputs from the j-th, for the rows from the i-th, which lie centred in the tile from `place`.
+
+    Codes have no padding, so the last is repeated.
+    """
+    first = second = third = fourth = load(table.weights, (len(table.weights) - 1, j))
+    last = codes.shape[1] - 1
+    for c in range(len(tile)):
+        weights = load(table.weights, (item(table.dense, c), j))
+        first = fma(splat(item(tile, (c, place))), weights, first)
+        second = fma(splat(item(tile, (c, place + 1))), weights, second)
+        third = fma(splat(item(tile, (c, place + 2))), weights, third)
+        fourth = fma(splat(item(tile, (c, place + 3))), weights, fourth)
+    for c in range(len(codes)):
+        first += load(table.weights, (np.int64(item(codes, (c, min(i, last)))), j))
+        second += load(table.weights, (np.int64(item(codes, (c, min(i + 1, last)))), j))
+        third += load(table.weights, (np.int64(item(codes, (c, min(i + 2, last)))), j))
+        fourth += load(table.weights, (np.int64(item(codes, (c, min(i + 3, last)))), j))
+    return first, second, third, fourth
 
 
 @inline

@@ -5,7 +5,6 @@ s_g = Q_g' W_g Q_g c, its shock pushes a contrast's estimate by v_g direction . 
 `satterthwaite`.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,8 @@ from duckclust.core.arrays import Floats, Ints
 
 _MOST_LEADING, _FEWEST_LEADING = 48, 4
 _CELLS = 1 << 21
+_MOST_COPIED = 1 << 18
+_VACANT = -1.0  # Stands for the squared push in a place that no cluster has taken yet.
 
 
 class Leading(NamedTuple):
@@ -28,50 +29,91 @@ class Leading(NamedTuple):
     s: Floats
 
 
-@dataclass(frozen=True)
+class Clusters(NamedTuple):
+    """Stacks of (clusters, rows, columns)."""
+
+    u: Floats
+    a: Floats
+    t: Floats
+    e: Floats
+    own: Floats  # a'a, as (clusters, contrasts).
+
+
 class Exposure:
-    patterns: Floats  # A unit row over Q for each contrast, or one for all.
-    leading: Leading
-    totals: Floats  # By contrast: the sums of own, push^2 and push^4.
-    residual_squares: float
+    """It takes clusters a batch at a time, and looks closely only at those that displace a leading one."""
+
+    def __init__(self, patterns: Floats, contrasts: int, width: int) -> None:
+        self.patterns = patterns  # A unit row over Q for each contrast, or one for all.
+        self.totals = np.zeros((3, contrasts))  # The sums of own, push^2 and push^4.
+        self.residual_squares = 0.0
+        room = min(max(_CELLS // (contrasts * width), _FEWEST_LEADING), _MOST_LEADING)  # A wide fit has less.
+        self._squares = np.full((contrasts, room), _VACANT)
+        vectors = (np.empty((contrasts, room, size)) for size in (width, patterns.shape[1]))
+        self._leading = Leading(*np.empty((5, contrasts, room)), *vectors)
 
     @classmethod
     def of(cls, patterns: Floats, u: Floats, a: Floats, t: Floats, e: Floats) -> "Exposure":
-        """From stacks of (clusters, rows, columns)."""
-        q, wq = u[:, :, : patterns.shape[1]], u[:, :, -patterns.shape[1] :]
-        shapes = np.tensordot(q, patterns, (2, 1))  # One product, where `@` would make one for each cluster.
-        push, own = (np.einsum("gij,gij->gj", other, a).T.copy() for other in (shapes, a))
+        """From the stacks of all clusters."""
+        found, rank = cls(patterns, a.shape[2], u.shape[2]), patterns.shape[1]
+        shapes, weighted = u[:, :, :rank] @ patterns.T, u[:, :, -rank:] @ patterns.T
+        found.add(Clusters(u, a, t, e, column_products(a, a)), shapes, weighted)
+        return found
+
+    def leading(self, contrast: int) -> Leading:
+        taken = self._squares[contrast] != _VACANT
+        return Leading(*(field[contrast, taken] for field in self._leading))
+
+    def add(self, clusters: Clusters, shapes: Floats, weighted: Floats) -> None:
+        """With the stacks of Q c and W Q c."""
+        u, a, t, e, own = clusters
+        push = column_products(shapes, a).T.copy()
         squares = push * push
-        totals = np.array([own.sum(axis=1), squares.sum(axis=1), (squares * squares).sum(axis=1)])
-        chosen = _greatest(squares, u.shape[2])
-        contrast = np.arange(len(chosen))[:, None]
-        t, z, s = t[chosen, :, contrast], [], []
-        weighted = np.empty_like(t)
-        for j, (some, pattern) in enumerate(zip(chosen, np.resize(patterns, (len(t), q.shape[2])), strict=True)):
-            weighted[j] = wq[some] @ pattern
-            z.append(t[j, :, None] @ u[some])
-            s.append(weighted[j, :, None] @ q[some])
-        leading = Leading(
-            push[contrast, chosen],
-            own[contrast, chosen],
-            np.vecdot(t, t),
-            np.vecdot(weighted, e[chosen, :, 0]),
-            np.vecdot(weighted, weighted),
-            np.array(z)[:, :, 0],
-            np.array(s)[:, :, 0],
+        self.totals += [np.einsum("gj->j", own), squares.sum(axis=1), np.vecdot(squares, squares)]
+        self.residual_squares += float((e * e).sum())
+        j, places, g = self._admit(squares)
+        t, weighted, q = t[g, :, j], np.broadcast_to(weighted, a.shape)[g, :, j], u[:, :, : self.patterns.shape[1]]
+        entering = Leading(
+            push=push[j, g],
+            own=own[g, j],
+            tt=np.vecdot(t, t),
+            score=np.vecdot(weighted, e[g, :, 0]),
+            noise=np.vecdot(weighted, weighted),
+            z=_each_times(t, u, g),
+            s=_each_times(weighted, q, g),
         )
-        return cls(patterns, leading, totals, float((e * e).sum()))
+        for field, values in zip(self._leading, entering, strict=True):
+            field[j, places] = values
 
-    def __add__(self, other: "Exposure") -> "Exposure":
-        both = Leading(*map(np.hstack, zip(self.leading, other.leading, strict=True)))
-        chosen = _greatest(both.push**2, both.z.shape[2])
-        leading = Leading(*(own[np.arange(len(chosen))[:, None], chosen] for own in both))
-        return Exposure(
-            self.patterns, leading, self.totals + other.totals, self.residual_squares + other.residual_squares
-        )
+    def merge(self, other: "Exposure") -> "Exposure":
+        """Itself, with the other's clusters too."""
+        self.totals += other.totals
+        self.residual_squares += other.residual_squares
+        j, places, g = self._admit(other._squares)
+        for field, values in zip(self._leading, other._leading, strict=True):
+            field[j, places] = values[j, g]
+        return self
+
+    def _admit(self, squares: Floats) -> tuple[Ints, Ints, Ints]:
+        """For each newcomer that now leads: the contrast, the place that it takes, and its column of `squares`."""
+        both, room = np.hstack([self._squares, squares]), self._squares.shape[1]
+        leads = np.zeros(both.shape, np.bool_)
+        leads[np.arange(len(both))[:, None], np.argpartition(-both, room - 1, axis=1)[:, :room]] = True
+        (j, places), g = np.nonzero(~leads[:, :room]), np.nonzero(leads[:, room:])[1]
+        self._squares[j, places] = squares[j, g]
+        return j, places, g
 
 
-def _greatest(squares: Floats, width: int) -> Ints:
-    """Each contrast's leading clusters. A wide fit has room for fewer."""
-    room = min(max(_CELLS // (len(squares) * width), _FEWEST_LEADING), _MOST_LEADING, squares.shape[1])
-    return np.argpartition(-squares, room - 1, axis=1)[:, :room]
+def column_products(a: Floats, b: Floats) -> Floats:
+    """Of two stacks, as (clusters, columns)."""
+    found: Floats = np.einsum("gij,gij->gj", a, b)
+    return found
+
+
+def _each_times(rows: Floats, stack: Floats, clusters: Ints) -> Floats:
+    """Each row times its own cluster's matrix. Large matrices are not copied for each."""
+    if len(rows) * stack[0].size <= _MOST_COPIED:
+        return (rows[:, None] @ stack[clusters])[:, 0]
+    found = np.empty((len(rows), stack.shape[2]))
+    for cluster in np.unique(clusters):
+        found[clusters == cluster] = rows[clusters == cluster] @ stack[cluster]
+    return found

@@ -120,6 +120,10 @@ class Hat:
         weighted = self.q.table(matrix[self.rank :]) if self.weighted else None
         return Columns(matrix, self.q.table(matrix[: self.rank]), weighted)
 
+    def regressors(self, directions: Floats) -> Columns:
+        """Q directions'."""
+        return self.columns(np.vstack([directions.T, np.zeros((self.width - self.rank, len(directions)))]))
+
     def influences(self, directions: Floats) -> Columns:
         """W Q directions'."""
         return self.columns(np.vstack([np.zeros((self.width - self.rank, len(directions))), directions.T]))

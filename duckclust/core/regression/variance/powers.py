@@ -9,10 +9,10 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block, padded_weights
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import add_products
-from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.simd import LANES, Vec, bits, fma, item, lesser, load, splat, store
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.simd import LANES, bits, item, lesser, load, splat, store
 from duckclust.core.lazy import lazy
-from duckclust.core.regression.variance.columns import Table
+from duckclust.core.regression.variance.columns import Table, four_rows
 from duckclust.core.regression.variance.hat import Hat, Regressors
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL
 from duckclust.core.stats.linear import TILE, codes_of, fill_tile
@@ -41,13 +41,9 @@ class Powers:
         return self.q.table(self.directions.T)
 
     def reach(self) -> tuple[Floats, Floats]:
-        """Two parts of a bound on each contrast's |a|, from the extent alone: the levels', and the dense columns'."""
-        (weights, dense, center), q = self.table, self.q
-        weights, low, high = weights[:, : len(self.directions)], q.extent.low[dense], q.extent.high[dense]
-        least = greatest = weights[-1] + ((low - center) + (high - center)) / 2 @ weights[dense]
-        for span in q.layout.categories if q.layout else ():
-            least, greatest = least + weights[span].min(axis=0), greatest + weights[span].max(axis=0)
-        return np.maximum(-least, greatest), (high - low) / 2 @ np.abs(weights[dense])
+        """Two parts of a bound on each contrast's |a|: the levels', and the dense columns'."""
+        by_levels, by_dense = self.table.reach(self.q.extent, self.q.layout)
+        return by_levels[: len(self.directions)], by_dense[: len(self.directions)]
 
     def fourth(self, block: Block, factors: Floats) -> Ints:
         """The limbs of sum(factor a^4)."""
@@ -77,7 +73,7 @@ def _sums(
         for i in range(start, start + fill_tile(tile, table.center, x, start), 4):
             for j in range(0, len(sums), LANES):
                 high, low = load(limbs, (0, j)), load(limbs, (1, j))
-                for k, lever in enumerate(_four_rows(table, tile, codes, i, j)):
+                for k, lever in enumerate(four_rows(table, tile, i - start, codes, i, j)):
                     a = lever * splat(item(w, i + k))
                     power = a * a * (a * a) if fourth else a * a
                     term = lesser(power * splat(item(factors, i + k)), splat(_LARGEST))
@@ -88,22 +84,3 @@ def _sums(
         for limb in range(2):
             sums[j, limb] = bits(limbs[limb, j]) - len(w) * bits(anchors[limb])
     return sums
-
-
-@inline
-def _four_rows(table: Table, tile: Floats, codes: np.ndarray, i: int, j: int) -> tuple[Vec, Vec, Vec, Vec]:
-    """The outputs from the j-th, for the rows from the i-th. Codes have no padding, so the last is repeated."""
-    first = second = third = fourth = load(table.weights, (len(table.weights) - 1, j))
-    place, last = i % TILE, codes.shape[1] - 1
-    for c in range(len(tile)):
-        weights = load(table.weights, (item(table.dense, c), j))
-        first = fma(splat(item(tile, (c, place))), weights, first)
-        second = fma(splat(item(tile, (c, place + 1))), weights, second)
-        third = fma(splat(item(tile, (c, place + 2))), weights, third)
-        fourth = fma(splat(item(tile, (c, place + 3))), weights, fourth)
-    for c in range(len(codes)):
-        first += load(table.weights, (np.int64(item(codes, (c, min(i, last)))), j))
-        second += load(table.weights, (np.int64(item(codes, (c, min(i + 1, last)))), j))
-        third += load(table.weights, (np.int64(item(codes, (c, min(i + 2, last)))), j))
-        fourth += load(table.weights, (np.int64(item(codes, (c, min(i + 3, last)))), j))
-    return first, second, third, fourth

@@ -102,7 +102,7 @@ def _ratios(exposure: Exposure, directions: Floats, core: Floats | None, n: int)
     shapes = np.broadcast_to(exposure.patterns, directions.shape)
     for j in np.flatnonzero((pushes**2 < _AMPLE_CLUSTERS * fourth) & (pushes > _ROUNDING**2 * own)).tolist():
         threads.checkpoint()
-        leading = Leading(*(field[j] for field in exposure.leading))
+        leading = exposure.leading(j)
         variance = _shock_variance(leading, shapes[j], exposure.residual_squares / n)
         covariance = _of_noise(leading, directions[j], core) + variance * _of_shocks(leading, shapes[j])
         covariance[0, 0] = own[j] + variance * pushes[j]

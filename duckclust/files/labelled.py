@@ -32,7 +32,7 @@ _NO_ANSWER = re.compile(
     r"|not (applicable|available|stated|asked|reported|in universe)|무응답|모름|비해당)\b"
 )
 # What Korean, Japanese, Chinese, Cyrillic or UTF-8 text looks like when it is read as Windows-1252.
-_GARBLED = re.compile(r"[^\x00-\x7f]{4}|[^\x00-\x7f][\xa1-\xbf]|[\xa1-\xbe][^\x00-\x7f]")
+_GARBLED = r"[^\x00-\x7f]{4}|[^\x00-\x7f][\xa1-\xbf]|[\xa1-\xbe][^\x00-\x7f]"
 
 
 def cells(look: Look, suffix: str, request: Request) -> Cells:
@@ -139,15 +139,12 @@ def _states_encoding(look: Look, meta: Any) -> bool:
 
 def _refuse_garbled_text(look: Look, found: Cells, request: Request) -> None:
     texts = [name for name, kind in found.types.items() if kind == "VARCHAR" or kind.startswith("ENUM")]
-    row = (
-        f"concat_ws(' ', {literal(' '.join(found.types))}, *COLUMNS({literal(texts)}))"
-        if texts
-        else literal(" ".join(found.types))
-    )
-    pattern = rf"\S*({_GARBLED.pattern})\S*"
-    for (word,) in look.rows(f"SELECT min(nullif(regexp_extract({row}, {literal(pattern)}), '')) FROM {found.sql}"):
-        if word:
-            raise DuckclustError(
-                f"{look.title} does not state its encoding, and its text reads as {word!r}. "
-                f"{request.cures.name_label_encoding()}."
-            )
+    header = literal(" ".join(found.types))
+    row = f"concat_ws(' ', {header}, *COLUMNS({literal(texts)}))" if texts else header
+    pattern = rf"\S*({_GARBLED})\S*"
+    [(word,)] = look.rows(f"SELECT min(nullif(regexp_extract({row}, {literal(pattern)}), '')) FROM {found.sql}")
+    if word:
+        raise DuckclustError(
+            f"{look.title} does not state its encoding, and its text reads as {word!r}. "
+            f"{request.cures.name_label_encoding()}."
+        )

@@ -22,6 +22,7 @@ from duckclust.sqltext import identifier, literal
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"[+-]?[\d.,]+"
+_TEXT_OR_NOT_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*")|-?(?:NaN|Infinity)')  # In JSON.
 _SHEET_ROWS, _CELL_LENGTH, _CELL_DIGITS = 1_048_575, 32_767, 15
 
 
@@ -69,12 +70,13 @@ def write_parquet(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
 
 
 def write_json(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
-    """JSON has no NaN or infinity, so they become null."""
-    items = [
-        f"{f'if(isfinite(#{i}), #{i}, NULL)' if kind.id in ('double', 'float') else f'#{i}'} AS {identifier(name)}"
-        for i, (name, kind) in enumerate(zip(rows.columns, rows.types, strict=True), 1)
-    ]
-    rows.project(", ".join(items)).query("shown", f"COPY shown TO {literal(str(path))} (FORMAT json, ARRAY true)")
+    """JSON has no NaN or infinity, so they become null, at any depth."""
+    lax = path.with_suffix(".lax")
+    rows.query("shown", f"COPY shown TO {literal(str(lax))} (FORMAT json, ARRAY true)")
+    with lax.open("rb") as lines, path.open("wb") as strict:
+        for line in lines:
+            may_have_one = b"NaN" in line or b"Infinity" in line
+            strict.write(_TEXT_OR_NOT_FINITE.sub(lambda found: found[1] or b"null", line) if may_have_one else line)
 
 
 def write_csv(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
@@ -85,7 +87,8 @@ def write_csv(rows: duckdb.DuckDBPyRelation, path: Path) -> None:
         if kind.id in ("varchar", "enum"):
             risky = f"regexp_matches({text}, '{_FORMULA}') AND NOT regexp_full_match({text}, '{_NUMBER}')"
             value = f"CASE WHEN {risky} THEN '''' || {text} ELSE {text} END"
-        items.append(f"{value} AS {identifier(chr(39) + name if re.search(_FORMULA, name) else name)}")
+        heading = f"'{name}" if re.search(_FORMULA, name) else name
+        items.append(f"{value} AS {identifier(heading)}")
     rows.project(", ".join(items)).write_csv(str(path), header=True)
 
 

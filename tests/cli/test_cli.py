@@ -21,6 +21,9 @@ def test_formats(capsys):
     assert printed(capsys, "sql", QUERY, "--format", "csv") == "x,s,cluster\n1,'=a,1\n2,'=a,1\n9,'=a,2\n"
     assert json.loads(printed(capsys, "sql", QUERY, "-f", "json"))[2] == {"x": 9, "s": "=a", "cluster": 2}
     assert json.loads(printed(capsys, "sql", "SELECT 'nan'::DOUBLE AS n", "-f", "json")) == [{"n": None}]
+    nested = """SELECT [1, 'nan'::DOUBLE] AS l, {'x': '-inf'::FLOAT} AS s, 'a "NaN" \\' AS NaN, -'nan'::DOUBLE AS n"""
+    found = json.loads(printed(capsys, "sql", nested, "-f", "json"))
+    assert found == [{"l": [1, None], "s": {"x": None}, "NaN": 'a "NaN" \\', "n": None}]
     assert "│ cluster │" in printed(capsys, "sql", QUERY)
 
 

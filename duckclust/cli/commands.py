@@ -14,7 +14,7 @@ import duckdb
 
 import duckclust
 from duckclust import reference
-from duckclust.cli import clients, precompile
+from duckclust.cli import clients, loading, precompile
 from duckclust.cli.study_design import load_source
 from duckclust.errors import DuckclustError, suggest
 from duckclust.files import writing
@@ -30,7 +30,7 @@ def study_command(args: Namespace) -> None:
     report = args.html and importlib.import_module("duckclust.study.report")
     with precompile.meanwhile(), _connect() as con:
         design, statements = load_source(con, args)
-        study = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
+        study = analysis.run(con, design, loading.title(args.file))
         with ExitStack() as outputs:  # All the files appear, or none does.
             if report:
                 outputs.enter_context(writing.replacing(args.html)).write_text(report.render(study), encoding="utf-8")

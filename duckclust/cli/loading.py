@@ -1,7 +1,7 @@
-"""Loads the study's file into the table `source`, with the columns that it uses in their true types."""
+"""Loads a command's file into the table `source`, with the columns that it uses in their true types."""
 
 import csv
-import gzip
+import io
 import shlex
 import shutil
 import tempfile
@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
 from duckclust.design.formula import Product
 from duckclust.errors import DuckclustError, listing
@@ -20,6 +21,7 @@ from duckclust.sqltext import identifier, literal
 from duckclust.study import terms
 
 _DATABASES = (".duckdb", ".db", ".ddb")
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
 class Flags(Cures):
@@ -100,6 +102,11 @@ def values_by_column(flags: list[str], columns: list[str]) -> dict[str | None, l
     return found
 
 
+def title(path: Path | None) -> str:
+    """What a report calls its data. It does not give away the folder."""
+    return path.name if path else "the synthetic sample, sample_wages()"
+
+
 def request_for(args: Namespace, named: dict[str, Need]) -> Request:
     as_text = args.out and args.out.suffix.lower() == ".csv"
     return Request(
@@ -144,15 +151,15 @@ def load(con: duckdb.DuckDBPyConnection, path: Path | None, request: Request) ->
 
 def _as_utf8(path: Path, encoding: str, folder: Path) -> Path:
     """DuckDB knows few encodings."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     copy = folder / f"rows{reading.suffix(path.name)}"
+    compression = _COMPRESSIONS.get(path.suffix.lower())
     try:
-        with opener(path, "rt", encoding=encoding) as text, copy.open("w", encoding="utf-8") as out:
-            shutil.copyfileobj(text, out)
+        with pa.input_stream(path, compression) as raw, copy.open("w", encoding="utf-8") as out:
+            shutil.copyfileobj(io.TextIOWrapper(raw, encoding), out)
     except LookupError:
         raise DuckclustError(f"{encoding!r} is not a known encoding.") from None
-    except EOFError:
-        raise DuckclustError(f"{path.name} is cut short.") from None
+    except OSError as error:
+        raise DuckclustError(f"{path.name} cannot be converted to UTF-8: {error}.") from None
     except UnicodeError:
         raise DuckclustError(f"{path.name} is not {encoding} text. {Flags().name_text_encoding()}.") from None
     return copy

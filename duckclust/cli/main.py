@@ -77,7 +77,7 @@ def _one_line(error: BaseException) -> str:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="duckclust", description="Clustering and per-cluster regression in DuckDB.")
+    parser = _Parser(prog="duckclust", description="Clustering and regression in DuckDB.")
     parser.add_argument("--version", action="version", version=f"duckclust {metadata.version('duckclust')}")
     commands = parser.add_subparsers(dest="command", required=True)
     _add_study(commands.add_parser("study", help="segment workers and compare their returns"))
@@ -108,7 +108,7 @@ def _add_study(study: argparse.ArgumentParser) -> None:
     add("--unit", metavar="COL", help="the person or household, if one has several rows")
     add("--weights", metavar="COL", help="survey weights")
     add("--k", type=_k, default=3, help="the number of clusters, or auto (default: 3)")
-    add("--gap", metavar="COL", help="split the wage gap between this column's two values")
+    add("--gap", metavar="COL", help="decompose the wage gap between this column's two values (Oaxaca-Blinder)")
     scale = study.add_mutually_exclusive_group().add_argument
     scale("--levels", action="store_true", help="regress the wage itself, not its log")
     scale("--logged", action="store_true", help="the wage column is a log already")
@@ -117,7 +117,7 @@ def _add_study(study: argparse.ArgumentParser) -> None:
     add("--html", type=Path, metavar="FILE", help="write a report as one HTML page")
     add("--json", type=Path, metavar="FILE", help="write the verdicts and every table as JSON")
     add("--out", type=Path, metavar="FILE", help="write the labelled rows as .parquet, .csv or .xlsx")
-    add("--keep", action="append", default=[], metavar="[COL=]A,B", help="real values that look like such codes")
+    add("--keep", action="append", default=[], metavar="[COL=]A,B", help="real values that look like missing codes")
     _add_reading(study)
 
 

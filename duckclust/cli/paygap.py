@@ -19,7 +19,7 @@ from duckclust.study import terms
 def run(con: duckdb.DuckDBPyConnection, args: Namespace) -> None:
     _check(args)
     design = _load_source(con, args)
-    report = analysis.run(con, design, args.file.name if args.file else "the synthetic sample, sample_wages()")
+    report = analysis.run(con, design, loading.title(args.file))
     with ExitStack() as outputs:  # Both files appear, or neither does.
         if args.html:
             outputs.enter_context(writing.replacing(args.html)).write_text(formats.html(report), encoding="utf-8")

@@ -1,7 +1,6 @@
 """The study as JSON."""
 
 import dataclasses
-from pathlib import PureWindowsPath
 
 import msgspec
 
@@ -11,7 +10,7 @@ from duckclust.study.records import Study
 def render(study: Study) -> bytes:
     found = study.conclusions
     document = {
-        "source": PureWindowsPath(study.title).name,
+        "source": study.title,
         "design": dataclasses.asdict(study.design),
         "answer": study.answer,
         "verdicts": found.verdicts,

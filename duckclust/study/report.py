@@ -4,7 +4,6 @@ import base64
 import io
 import math
 from collections import defaultdict
-from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duckclust import plot
@@ -39,7 +38,7 @@ def render(study: Study) -> str:
         "duckclust.study",
         "report.html",
         study=study,
-        title=f"Wage study of {PureWindowsPath(study.title).name}",  # It parts paths at either slash.
+        title=f"Wage study of {study.title}",
         method=_method(study),
         answer=study.answer,
         cautions=study.cautions,

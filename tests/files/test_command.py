@@ -1,12 +1,12 @@
 """Whole runs of duckclust study: from a file, and to one."""
 
 import csv
-import gzip
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from duckclust.cli.main import main
@@ -38,16 +38,20 @@ def staff():
     )
 
 
-def test_the_flags_give_the_study_of_the_clean_file(study, staff):
+@pytest.mark.parametrize("name", ["saved.csv.gz", "saved.csv.zst"])
+def test_the_flags_give_the_study_of_the_clean_file(study, staff, name):
     clean = staff.assign(job=np.resize(["a", "b", "c"], len(staff)), wage=staff.wage.mask(staff.index < 3))
     clean.to_parquet("clean.parquet")
     saved = clean.assign(job=clean.job.map({"a": 7, "b": 8, "c": 9}), wage=clean.wage.fillna(999998))
-    Path("saved.csv.gz").write_bytes(gzip.compress(saved.to_csv(sep=";", decimal=",").encode("cp949")))
+    with pa.output_stream(name) as packed:
+        packed.write(saved.to_csv(sep=";", decimal=",").encode("cp949"))
     flags = "--encoding", "cp949", "--missing", "999998", "--categories", "job"
-    found = study("saved.csv.gz", "--features", "educ,sex,job", *flags)
+    found = study(name, "--features", "educ,sex,job", *flags)
     for code, level in {"job=7": "job=a", "job=8": "job=b", "job=9": "job=c"}.items():
         found = found.replace(code, level)
     assert found == study("clean.parquet", "--features", "educ,sex,job")
+    Path(name).write_bytes(Path(name).read_bytes()[:-20])
+    assert f"{name} cannot be converted" in study(name, "--features", "educ,sex,job", *flags, status=1)
 
 
 def test_a_row_of_totals_is_refused_in_any_format(study, staff):

@@ -84,6 +84,15 @@ def finish(ax: Axes, x: str = "", y: str = "", notes: Sequence[str] = ()) -> Fig
     return literal(ax)
 
 
+def name_panel(ax: Axes, name: str) -> None:
+    ax.set_title(short(name, 26), loc="left", fontsize=SIZE - 0.5, color=INK)
+
+
+def finish_panels(ax: Axes, notes: Sequence[str]) -> Figure:
+    """Add the small print below all the panels of this one's figure."""
+    return literal(ax.figure.supxlabel("\n".join(filter(None, notes)), fontsize=SMALL, color=MUTED))
+
+
 def literal(artist: Artist) -> Figure:
     """Keep `$x$` from being read as mathematics, and find the fonts. Returns the whole figure."""
     for text in artist.findobj(Text):

@@ -26,11 +26,10 @@ def elbow(table: Any, y: str = "inertia", *, ax: Axes | None = None) -> Figure:
         ax.vlines(k, values - found["gap_se"], values + found["gap_se"], color=MUTED, linewidth=1)
     if figure in ("inertia", "gap"):
         flag, word = ("is_elbow", "elbow") if figure == "inertia" else ("is_gap_choice", "chosen")
+        side, across = ("left", 9) if figure == "inertia" else ("right", -9)  # Clear of a falling or a rising curve.
         for i in np.flatnonzero(found[flag] == 1):
             ax.plot(k[i], values[i], "o", markersize=13, markerfacecolor="none", markeredgecolor=INK)
-            side = {"ha": "left"} if figure == "inertia" else {"ha": "right"}  # Clear of a falling or a rising curve.
-            place = (9 if figure == "inertia" else -9, 8)
-            canvas.tag(ax, f"{word}: k = {k[i]:.0f}", (k[i], values[i]), place, fontsize=canvas.SIZE, **side)
+            canvas.tag(ax, f"{word}: k = {k[i]:.0f}", (k[i], values[i]), (across, 8), fontsize=canvas.SIZE, ha=side)
     if figure == "inertia":
         ax.set_ylim(bottom=0)
     canvas.whole_ticks(ax.xaxis)

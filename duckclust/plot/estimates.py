@@ -63,11 +63,9 @@ def coefficients(
     for i, term in enumerate(wanted):
         panel = chart.add_subplot(down, across, i + 1)
         _draw_term(panel, term, fits, named=i % across == 0)
-        panel.set_title(canvas.short(term, 26), loc="left", fontsize=canvas.SIZE - 0.5, color=INK)
+        canvas.name_panel(panel, term)
         canvas.finish(panel, "", title if i % across == 0 else "")
-    small_print = "\n".join(filter(None, ["Estimates with their confidence intervals.", note, cut, hollow]))
-    canvas.literal(chart.supxlabel(small_print, fontsize=canvas.SMALL, color=MUTED))
-    return chart
+    return canvas.finish_panels(panel, ["Estimates with their confidence intervals.", note, cut, hollow])
 
 
 def _per_column(rows: Rows) -> str | None:
@@ -77,18 +75,24 @@ def _per_column(rows: Rows) -> str | None:
 
 
 def _read(rows: Rows, label: str | None, colors: Colors) -> tuple[list[_Fit], str]:
-    numbers = {"estimate": "estimate", "low": "conf_low", "high": "conf_high", **rows.optional("n")}
-    rows.read(numbers, {"term": "term", **rows.optional("reference")}, label, colors)
-    rows.require_one_fit("code, term", "a term", "Name the per column in label, and give pooled no per.")
+    found = read_terms(rows, None, label, colors, "Name the per column in label, and give pooled no per.")
     codes, note = rows.largest_by_n()
-    found = rows.query("FROM drawn WHERE term NOT NULL")
-    found["rebased"] = np.array(rebased(found["code"], found["term"], found["reference"]))
-    rows.require("an estimate", np.isfinite(found["estimate"]).any())
     fits: dict[int, dict[str, _Estimate]] = {code: {} for code in codes}
     for i in np.flatnonzero(np.isin(found["code"], codes)):
         values = (found[name][i] for name in ("estimate", "low", "high", "rebased"))
         fits[found["code"][i]][found["term"][i]] = _Estimate(*values)
     return [(rows.clusters[code] if label else POOLED, fit) for code, fit in fits.items()], note
+
+
+def read_terms(rows: Rows, quantile: str | None, label: str | None, colors: Colors, cure: str) -> dict[str, np.ndarray]:
+    """A table of terms, with its quantile as `share`. `cure` is the advice for a table that has several fits."""
+    numbers = {"share": quantile, "estimate": "estimate", "low": "conf_low", "high": "conf_high", **rows.optional("n")}
+    rows.read(numbers, {"term": "term", **rows.optional("reference")}, label, colors)
+    rows.require_one_fit("code, share, term", "a term", cure)
+    found = rows.query("FROM drawn WHERE term NOT NULL")
+    rows.require("an estimate", np.isfinite(found["estimate"]).any())
+    found["rebased"] = np.array(rebased(found["code"], found["term"], found["reference"]))
+    return found
 
 
 def choose_terms(rows: Rows, known: list[str], terms: Sequence[str] | str | None) -> tuple[list[str], str]:
@@ -132,4 +136,4 @@ def _draw_term(ax: Axes, term: str, fits: list[_Fit], named: bool) -> None:
     ax.margins(x=0.08)
     ax.set_ylim(len(fits) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 4, 5, 10]))
-    canvas.name_rows(ax, range(len(fits)), [cluster.name * named for cluster, _ in fits])
+    canvas.name_rows(ax, range(len(fits)), [cluster.name if named else "" for cluster, _ in fits])

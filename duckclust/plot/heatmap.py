@@ -34,7 +34,8 @@ def profile(table: Any, *, top: int = 20, colors: Colors = None, ax: Axes | None
     longest = max(len(canvas.short(name, 20)) for name in names(rows, codes))
     width = max(canvas.WIDTH, 3.2 + 0.52 * len(codes))
     slanted = longest * 0.085 * len(codes) > width - 3.2
-    ax = canvas.start(ax, max(2.6, 1.2 + 0.29 * len(kept) + slanted * 0.05 * longest), width, grid="")
+    headings = 0.05 * longest if slanted else 0.0
+    ax = canvas.start(ax, max(2.6, 1.2 + 0.29 * len(kept) + headings), width, grid="")
     _draw_cells(ax, means[kept], diffs[kept], [level is not None for _, level in features])
     labels = [name if level is None else f"{canvas.short(name, 14)}={level}" for name, level in features]
     canvas.name_rows(ax, range(len(kept)), labels)

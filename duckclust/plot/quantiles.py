@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from duckclust.functions.regression.equation import rebased
 from duckclust.plot import canvas
 from duckclust.plot.colors import COLORS, INK, MUTED, Cluster, Colors
-from duckclust.plot.estimates import HOLLOW, choose_terms, panel_grid
+from duckclust.plot.estimates import HOLLOW, choose_terms, panel_grid, read_terms
 from duckclust.plot.rows import Rows, by_code
 
 MOST_GROUPS = 6  # More bands than this hide each other.
@@ -71,22 +70,13 @@ def quantiles(
     if ax:
         return canvas.finish(ax, "quantile", f"coefficient of {wanted[0]}", notes)
     for i, (panel, term) in enumerate(zip(panels, wanted, strict=True)):
-        panel.set_title(canvas.short(term, 26), loc="left", fontsize=canvas.SIZE - 0.5, color=INK)
+        canvas.name_panel(panel, term)
         canvas.finish(panel, "quantile" if i + across >= len(wanted) else "")
-    small_print = "\n".join(
-        filter(None, ["Estimates with their confidence intervals, at each quantile alone.", *notes])
-    )
-    return canvas.literal(panels[0].figure.supxlabel(small_print, fontsize=canvas.SMALL, color=MUTED))
+    return canvas.finish_panels(panels[0], ["Estimates with their pointwise confidence intervals.", *notes])
 
 
 def _read(rows: Rows, quantile: str | None, label: str | None, colors: Colors) -> _Curves:
-    numbers = {"share": quantile, "estimate": "estimate", "low": "conf_low", "high": "conf_high", **rows.optional("n")}
-    rows.read(numbers, {"term": "term", **rows.optional("reference")}, label, colors)
-    rows.require_one_fit("code, share, term", "a term", "Name the per column in label.")
-    found = rows.query("FROM drawn WHERE term NOT NULL")
-    rows.require("an estimate", np.isfinite(found["estimate"]).any())
-    found["rebased"] = np.array(rebased(found["code"], found["term"], found["reference"]))
-    return _Curves(rows, found)
+    return _Curves(rows, read_terms(rows, quantile, label, colors, "Name the per column in label."))
 
 
 def _read_means(rows: Rows, label: str | None, colors: Colors) -> _Curves:

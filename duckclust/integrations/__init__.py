@@ -1,4 +1,4 @@
-"""Adapters for the tools that query on cursors of their own, where temporary macros are invisible."""
+"""Adapters for scikit-learn, and for the tools that query on cursors, where temporary macros are invisible."""
 
 from typing import Any
 

@@ -8,7 +8,7 @@ from duckclust.files.writing import Sheet
 from duckclust.paygap import findings
 from duckclust.paygap.people import TAIL
 from duckclust.paygap.records import Gaps, People, Report, ReportDesign
-from duckclust.study.numbers import MISSING, in_words, p_value
+from duckclust.study.numbers import MISSING, in_words, p_value, sentence
 from duckclust.study.records import Row, Section
 
 MOST_PRINTED = 200  # People in a list. A workbook has them all.
@@ -51,7 +51,7 @@ class Table:
         kept = [j for j, (_, kind) in enumerate(self.columns) if kind is not Kind.NOTE or any(row[j] for row in rows)]
         cells = [[_text(row[j], self.columns[j][1], footnotes) for j in kept] for row in rows]
         cut = f"These are the first {len(rows):,}; --out writes all {len(self.rows):,}." if rows != self.rows else ""
-        notes = [self.note, cut, *(f"[{i}] {note[0].upper()}{note[1:]}." for note, i in footnotes.items())]
+        notes = [self.note, cut, *(f"[{i}] {sentence(note)}" for note, i in footnotes.items())]
         prose = tuple(place for place, j in enumerate(kept) if self.columns[j][1] is Kind.TEXT)
         return Section(self.title, [self.columns[j][0] for j in kept], cells, " ".join(filter(None, notes)), prose)
 

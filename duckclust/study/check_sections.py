@@ -22,11 +22,11 @@ def held_out(study: Study) -> Section:
         gain = contest.gains.get((name, "curved"))
         rows.append([_EQUATIONS[name], error, estimate(gain["gain"], gain["std_error"]) if gain else ""])
     note = (
-        f"The root mean squared error (RMSE) in {study.names.outcome} on {contest.n:,} rows, each held out of "
-        f"every step of its fit ({FOLDS} folds). A gain is a fall in the mean squared error, with its "
+        f"The root mean squared error (RMSE) in {study.names.outcome} on {contest.n:,} rows in {FOLDS} folds. Each "
+        "row is held out of every step of its fit. A gain is a fall in the mean squared error, with its "
         "standard error in brackets."
     )
-    return Section("Held-out fit", ["equation", "RMSE", "gain over the curve"], rows, note)
+    return Section("Cross-validation", ["equation", "RMSE", "gain over the curve"], rows, note)
 
 
 def separation(study: Study) -> Section:
@@ -34,12 +34,12 @@ def separation(study: Study) -> Section:
     rows = [
         ["silhouette", number(quality["silhouette"], 2)],
         ["  of the best cluster", number(quality["best_cluster_silhouette"], 2)],
-        [f"  of {len(clouds)} one-peaked clouds", span(clouds) if clouds else MISSING],
+        [f"  of {len(clouds)} normal samples", span(clouds) if clouds else MISSING],
     ]
     if valleys := [pair["midway"] / pair["centre"] for pair in study.results["valleys"] if pair["centre"]]:
         rows.append(["density between the closest two", f"{max(valleys):.2f}"])
     note = (
-        "Any cloud can be cut into clusters, so read the silhouette against those of normal clouds with the same "
+        "Any data can be cut into clusters, so read the silhouette against those of normal samples with the same "
         "covariance. The density midway between two centres is a share of that at the thinner one."
     )
     if (quality["silhouette_n"] or quality["n"]) < quality["n"]:

@@ -1,5 +1,7 @@
 """A coefficient in words: the change in pay that goes with a change in its term."""
 
+import math
+
 from duckclust.study import terms
 from duckclust.study.numbers import apart, growth, in_words
 from duckclust.study.records import Study
@@ -12,7 +14,7 @@ def phrase(study: Study, term: str, estimates: list[float], reference: str | Non
     if not is_simple(study, term):
         return f"{in_words(apart(estimates, sign='+'))} as the coefficient of {term}"
     if term in _logs(study):
-        step, cause = 0.0953101798, f"for 10% more {_logs(study)[term]}"  # ln(1.1).
+        step, cause = math.log(1.1), f"for 10% more {_logs(study)[term]}"
     elif is_date(study, term):
         step, cause = YEAR, f"for each year later of {term}"
     elif variable and variable.holds == "number" and not variable.is_indicator:

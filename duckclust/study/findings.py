@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from duckclust.study import effects, regime_findings, separation, slope_findings
-from duckclust.study.numbers import estimate, growth, in_words, number, per_cent, span
+from duckclust.study.numbers import growth, in_words, number, per_cent, sentence, span, to_its_error
 from duckclust.study.records import Regimes, Separation, Slopes, Study
 
 _STABLE = 0.75  # Hennig's bar for a valid cluster.
@@ -32,7 +32,7 @@ def evidence(study: Study) -> list[str]:
     judged.insert(0 if study.conclusions.regimes is Regimes.FOUND else len(judged), regime_findings.evidence)
     parts = [_dependence, _clusters] if study.repeated else judged
     return [
-        *(sentence for part in (*parts, _gap) for sentence in part(study)),
+        *(finding for part in (*parts, _gap) for finding in part(study)),
         "These are associations in this table, not effects of causes.",
     ]
 
@@ -67,7 +67,7 @@ def _separation(study: Study) -> Iterator[str]:
     own, clouds = study.results["quality"][0]["silhouette"], separation.cloud_silhouettes(study)
     versus = (
         f"The silhouette (how distinct they are, up to 1) is {own:.2f}, "
-        f"against {span(clouds)} for a one-peaked cloud with the same covariance"
+        f"against {span(clouds)} for normal data with the same covariance"
     )
     if found is Separation.APART:
         yield f"The clusters are well separated. {versus}, and few rows lie between any two."
@@ -87,10 +87,9 @@ def _separation(study: Study) -> Iterator[str]:
 
 def _levels(study: Study) -> Iterator[str]:
     first = {row["cluster"]: row for row in reversed(study.results["matches"])}
-    if said := [
-        f"cluster {c} is just the rows with {row['feature']}={row['level']}" for c, row in sorted(first.items())
-    ]:
-        yield f"C{in_words(said)[1:]}."
+    said = [f"cluster {c} is just the rows with {row['feature']}={row['level']}" for c, row in sorted(first.items())]
+    if said:
+        yield sentence(in_words(said))
 
 
 def _stability(study: Study) -> Iterator[str]:
@@ -123,10 +122,12 @@ def _gap(study: Study) -> Iterator[str]:
     detail = "" if study.repeated else f" ({_with_error(study, rest['estimate'], rest['std_error'])})"
     yield (
         f"{said} With the regressors held equal it is {left} {side}{detail}. "
-        "That is the unexplained part of the Oaxaca-Blinder split, and includes whatever was not measured."
+        "That is the unexplained part of the Oaxaca-Blinder decomposition, and includes whatever was not measured."
     )
 
 
 def _with_error(study: Study, value: float, error: float | None) -> str:
-    shown, _, bracketed = estimate(value, error).partition(" (")
-    return f"{shown} in {study.names.outcome}" + (f", with a standard error of {bracketed[:-1]}" if bracketed else "")
+    if not error:
+        return f"{number(value)} in {study.names.outcome}"
+    shown, shown_error = to_its_error(value, error)
+    return f"{shown} in {study.names.outcome}, with a standard error of {shown_error}"

@@ -15,11 +15,18 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def estimate(value: float | None, error: float | None) -> str:
-    """With its standard error, to the decimal place of that error's second digit."""
-    if value is None or not error or not 1e-7 <= error < 1e12:
-        return number(value) + (f" ({number(error, 2)})" if value is not None and error else "")
+    """With its standard error in brackets, if it has one."""
+    if value is None or not error:
+        return number(value)
+    return "{} ({})".format(*to_its_error(value, error))
+
+
+def to_its_error(value: float, error: float) -> tuple[str, str]:
+    """An estimate and its standard error, both to the decimal place of the error's second digit."""
+    if not 1e-7 <= error < 1e12:
+        return number(value), number(error, 2)
     places = max(1 - math.floor(math.log10(error)), 0)
-    return f"{value:,.{places}f} ({error:,.{places}f})"
+    return f"{value:,.{places}f}", f"{error:,.{places}f}"
 
 
 def p_value(p: float | None) -> str:
@@ -32,6 +39,11 @@ def p_phrase(p: float) -> str:
 
 def in_words(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def sentence(words: str) -> str:
+    """`str.capitalize` would also lower the names in it."""
+    return f"{words[0].upper()}{words[1:]}."
 
 
 def plain(value: float, thousands: str = ",") -> str:

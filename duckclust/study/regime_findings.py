@@ -9,7 +9,7 @@ from duckclust.study.records import Regimes, Row, Section, Study
 
 _MOST_TERMS = 3
 _CLEAR = 3  # The standard errors by which a term's slopes must differ for it to be named.
-_NONE = "No hidden regimes show (classes of workers, each with its own equation, that the features do not reveal)."
+_NONE = "No latent classes show (hidden regimes, each with its own equation, that the features do not reveal)."
 _UNTESTED = {
     Regimes.TOO_FEW: "there are too few rows or units for them",
     Regimes.HEAPED: "too many wages are equal, or follow the equation exactly",
@@ -18,13 +18,13 @@ _UNTESTED = {
 
 
 def answer(study: Study) -> str:
-    return f"{len(_shares(study))} hidden regimes, which the features do not show"
+    return f"{len(_shares(study))} latent classes (hidden regimes), which the features do not show"
 
 
 def evidence(study: Study) -> Iterator[str]:
     found = study.conclusions.regimes
     if found in _UNTESTED:
-        yield f"Hidden regimes were not looked for, because {_UNTESTED[found]}."
+        yield f"Latent classes (hidden regimes) were not looked for, because {_UNTESTED[found]}."
         return
     [fit] = study.results["mixture"]
     test = f" ({p_phrase(fit['p_equal_slopes'])})" if fit["p_equal_slopes"] is not None else ""
@@ -49,10 +49,10 @@ def section(study: Study) -> Section:
     rows.append(["sigma", *(number(row["sigma"]) for row in next(iter(by_term.values())))])
     note = (
         f"A mixture of regressions on {study.results['mixture'][0]['n']:,} rows, net of any curve and of the clusters. "
-        "Standard errors, in brackets, allow for the uncertain classes. Sigma is the deviation of a class's errors."
+        "Standard errors, in brackets, allow for the uncertain classes. Sigma is the residual standard deviation."
     )
     header = ["term", *(f"class {c}" for c in range(1, len(shares) + 1))]
-    return Section(f"Hidden regimes in {study.names.outcome}", header, rows, note)
+    return Section(f"Latent classes in {study.names.outcome}", header, rows, note)
 
 
 def _differing(study: Study) -> str:

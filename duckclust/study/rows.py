@@ -56,9 +56,8 @@ def choose(q: Queries) -> None:
     if q.n < FEWEST_ROWS:
         causes = "".join(f"; {found['reason']} in {found['n']:,}" for found in counts if found["reason"])
         raise DuckclustError(f"a study needs {FEWEST_ROWS} rows, and {q.n} can be used{causes}.")
-    outcome = (
-        "" if q.names.outcome == design.wage else f", ln({identifier(design.wage)}) AS {listed([q.names.outcome])}"
-    )
+    log_wage = f", ln({identifier(design.wage)}) AS {identifier(q.names.outcome)}"
+    outcome = "" if q.names.outcome == design.wage else log_wage
     q.make("workers", "The rows used.", f"""
         SELECT {row}, {listed(q.columns)}{outcome}
         FROM (SELECT *, row_number() OVER () AS {row} FROM source)
@@ -66,10 +65,9 @@ def choose(q: Queries) -> None:
     for name in (design.wage, *q.predictors):
         holds = "category" if name in design.categories else variables.kind_of(q.types[name])
         q.study.variables[name] = variables.describe(q.study.con, "workers", name, holds)
-    for factor in (factor for term in q.regressors for factor in term if not factor.is_plain):
-        q.study.variables[factor.column] = dataclasses.replace(
-            q.study.variables[factor.column], whole=False
-        )  # No code.
+    transformed = (factor.column for term in q.regressors for factor in term if not factor.is_plain)
+    for name in transformed:  # Whatever its name, a column under a log or a power holds no codes.
+        q.study.variables[name] = dataclasses.replace(q.study.variables[name], whole=False)
     _refuse_a_false_log(q)
     _refuse_the_wage_as_a_feature(q)
 

@@ -214,5 +214,5 @@ def _gap(study: Study) -> Section:
             cells = [estimate(r["estimate"], r["std_error"]) if r else MISSING for r in (*found, row)]
             rows.append([row["component"] if row["term"] == "(total)" else f"  by {row['term']}", *cells])
     title = f"Gap in {study.names.outcome} by {study.design.gap}: {overall[0]['group_a']} minus {overall[0]['group_b']}"
-    note = "The two-fold Oaxaca-Blinder split, with standard errors in brackets."
+    note = "The two-fold Oaxaca-Blinder decomposition, with standard errors in brackets."
     return Section(title, ["", *(f"cluster {c}" for c in sizes), "all"], rows, note)

@@ -85,7 +85,7 @@ def _clouds(q: Queries) -> None:
     )
     uniform = f"(hash(hash(hash(i), {draw}, {design.seed}, {{}})) % 1000000 + 0.5) / 1000000".format
     quality = call("cluster_quality", "cut", names.axes, names.cluster, **_options(q), per=draw)
-    q.result("clouds", "The silhouette of one-peaked clouds with the same covariance, by Box and Muller's method.", f"""
+    q.result("clouds", "The silhouette of normal samples with the same covariance, by Box and Muller's method.", f"""
         WITH polar AS (
                  SELECT {draw}, sqrt(-2 * ln({uniform(1)})) AS radius,
                         2 * pi() * {uniform(2)} AS angle

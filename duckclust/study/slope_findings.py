@@ -89,7 +89,7 @@ def _held_out(study: Study) -> Iterator[str]:
         how = "predict better than"
     else:
         how = "predict no better than" if change >= 0 else "are not clearly better than"
-    said = f"On held-out rows, regressions by cluster {how} {_RIVALS[rival]}"
+    said = f"In cross-validation, regressions by cluster {how} {_RIVALS[rival]}"
     yield f"{said}: their root mean squared error is {size}."
 
 

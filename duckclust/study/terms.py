@@ -1,6 +1,7 @@
 """The terms of the study's equations: the user's, and those of the curved equation that segments must beat."""
 
 import itertools
+import math
 from collections.abc import Iterable
 
 from duckclust.design import formula
@@ -53,10 +54,7 @@ def affordable(terms: list[Product], variables: dict[str, Variable], rows: int) 
 
 
 def width(term: Product, variables: dict[str, Variable]) -> int:
-    columns = 1
-    for factor in term:
-        columns *= variables[factor.column].width
-    return columns
+    return math.prod(variables[factor.column].width for factor in term)
 
 
 def is_within(term: Product, other: Product) -> bool:

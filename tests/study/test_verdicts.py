@@ -163,7 +163,7 @@ def test_a_market_that_pays_only_some_for_schooling_has_hidden_regimes(studied, 
     classes = [row for row in found["tables"]["regimes"] if row["term"] == "educ"]
     assert [row["estimate"] for row in classes] == pytest.approx([0.12, 0], abs=0.012)
     assert [row["share"] for row in classes] == pytest.approx([0.6, 0.4], abs=0.03)
-    assert "2 hidden regimes" in found["answer"] and "Hidden regimes in log_wage" in found["text"]
+    assert "2 latent classes" in found["answer"] and "Latent classes in log_wage" in found["text"]
 
 
 @pytest.mark.parametrize("errors", [fat, widening(skewed)])

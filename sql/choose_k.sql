@@ -9,7 +9,7 @@ FROM choose_k('wages', 6, ['education', 'experience', 'tenure'], gap := true);
 -- A cluster with a Jaccard index below 0.6 does not come back in resamples.
 FROM stability('wages', 3, ['education', 'experience', 'tenure'], resamples := 50);
 
--- The same for clusters of LDA axes, with the wage bands and the axes fitted again in each resample.
+-- The same for clusters of LDA axes, with the wage terciles and the axes fitted again in each resample.
 FROM stability('wages', 3, ['education', 'experience', 'tenure', 'sex', 'regular'], resamples := 50,
                target := 'wage', bins := 3, order_by := 'wage');
 

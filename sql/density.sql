@@ -1,5 +1,5 @@
 -- Outliers and dense groups in a synthetic wage table.
-CREATE OR REPLACE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
+CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
 
 -- The k-distance curve. With min_points = 10, a row is core when its 9th neighbour is within eps.
 SELECT quantile_cont(knn_distance, [0.5, 0.9, 0.99, 1]) AS distance_quantiles

@@ -11,6 +11,6 @@ FROM fuzzy_cmeans('wages', 3, ['education', 'experience', 'tenure'], output := '
 SELECT id, education, experience, tenure, cluster_membership
 FROM shares ORDER BY list_max(cluster_membership), id LIMIT 5;
 
--- Mean wages, with each worker counted in every segment by their share in it.
+-- Mean wages, with each worker counted in every segment by their membership of it.
 SELECT segment, sum(cluster_membership[segment]) AS workers, weighted_avg(wage, cluster_membership[segment]) AS wage
 FROM shares, range(1, 4) AS segments(segment) GROUP BY segment ORDER BY segment;

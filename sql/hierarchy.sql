@@ -1,7 +1,7 @@
 -- Hierarchical clustering of synthetic workers: build the tree once, and choose the clusters later.
-CREATE OR REPLACE TABLE wages AS FROM sample_wages(5000);
+CREATE TABLE wages AS FROM sample_wages(5000);
 
-CREATE OR REPLACE TABLE tree AS
+CREATE TABLE tree AS
 FROM hclust('wages', features := ['education', 'experience', 'tenure'], id := 'id', output := 'merges');
 
 -- The last merges. A large jump in height is a good place to cut.

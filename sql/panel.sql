@@ -2,7 +2,7 @@
 -- A union member earns 5% more, and the best-paying firms have the most members.
 CREATE OR REPLACE TEMP MACRO draw(a, b) AS hash(concat(a, '/', b)) % 1000000 / 1e6;
 
-CREATE OR REPLACE TABLE panel AS
+CREATE TABLE panel AS
 WITH spells AS (
     SELECT worker, year, max(if(year = 2016 OR draw(worker, year) < 0.15, year, 0)) OVER career AS hired
     FROM range(6000) AS workers(worker), range(2016, 2024) AS years(year)
@@ -30,7 +30,7 @@ SELECT n, n_singletons, r_squared, within_r_squared
 FROM regress('panel', 'ln(wage)', ['member', 'tenure'], absorb := ['worker', 'firm', 'year'], output := 'model');
 
 -- Firms can be compared only where movers connect them, so keep the largest connected set.
-CREATE OR REPLACE TABLE firms AS
+CREATE TABLE firms AS
 SELECT level::INT AS firm, effect, n
 FROM regress('panel', 'ln(wage)', ['member', 'tenure'], absorb := ['worker', 'firm', 'year'], output := 'effects')
 WHERE factor = 'firm' AND component = 1;

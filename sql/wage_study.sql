@@ -3,7 +3,7 @@
 
 CREATE TABLE wages AS SELECT *, ln(wage) AS log_wage FROM sample_wages();
 
--- Two axes that best separate three bands of the wage, and three clusters on those axes.
+-- Two discriminant axes that best separate the terciles of the wage, and three clusters on those axes.
 -- The wage itself is not clustered: that would flatten every slope within a cluster.
 CREATE TABLE segments AS
 WITH axes AS (FROM lda('wages', 'wage', ['education', 'experience', 'tenure', 'sex', 'regular'], bins := 3))
@@ -22,6 +22,6 @@ ON cluster USING round(any_value(mean), 2) ORDER BY feature;
 SELECT cluster, term, round(estimate, 4) AS estimate, round(std_error, 4) AS std_error
 FROM regress('segments', 'log_wage', ['education', 'experience', 'sex', 'regular'], per := 'cluster');
 
--- Do those returns really differ?
+-- Do those returns differ by more than chance? One nonlinear equation would make them differ too: see docs/guide.md.
 SELECT term, round(statistic, 1) AS statistic, df, p_value, p_holm
 FROM regress_compare('segments', 'log_wage', ['education', 'experience', 'sex', 'regular'], per := 'cluster');

@@ -32,7 +32,8 @@ class _Merges(NamedTuple):
     leaves: Ints
 
     def take(self, rows: Ints) -> "_Merges":
-        return self._make(np.take(own, rows, axis=-1) for own in self)
+        columns: tuple[np.ndarray, ...] = self
+        return _Merges(*(own.take(rows, axis=-1) for own in columns))
 
 
 def _run(columns: _Columns, args: Args) -> tuple[Keys, Callable[[Ints], Values]]:

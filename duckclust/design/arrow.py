@@ -4,6 +4,7 @@ These go through buffers because `pa.array` and `to_numpy` import pandas, which 
 """
 
 import functools
+import itertools
 import re
 import uuid
 from collections.abc import Iterable
@@ -17,6 +18,7 @@ from duckclust.errors import DuckclustError
 
 UNSIGNED = pa.decimal256(39, 0)
 
+_TEXT = pa.large_string()
 _arrow_type = functools.cache(pa.from_numpy_dtype)
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DECIMALS = pa.decimal32(1), pa.decimal64(1), pa.decimal128(1), pa.decimal256(1)
@@ -30,7 +32,7 @@ _TICKS_A_DAY = {"s": 86_400.0, "ms": 8.64e7, "us": 8.64e10, "ns": 8.64e13}
 
 def from_numpy(values: np.ndarray, valid: Flags | None = None) -> pa.Array:
     """Numbers, without a copy. The Arrow array keeps `values` alive."""
-    mask = None if valid is None or valid.all() else validity(valid)
+    mask = None if valid is None or np.count_nonzero(valid) == len(valid) else validity(valid)
     buffers = [mask, pa.py_buffer(np.ascontiguousarray(values))]
     return pa.Array.from_buffers(_arrow_type(values.dtype), len(values), buffers)
 
@@ -46,10 +48,15 @@ def from_flags(flags: Flags | list[bool]) -> pa.Array:
 def from_texts(texts: Iterable[str | None]) -> pa.Array:
     given = list(texts)
     encoded = [text.encode() if text else b"" for text in given]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    mask = validity(np.array([text is not None for text in given], bool))
+    offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int64, len(given) + 1)
+    mask = validity(np.array([text is not None for text in given], bool)) if None in given else None
     buffers = [mask, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(given), buffers)
+    return pa.Array.from_buffers(_TEXT, len(given), buffers)
+
+
+def typed(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """A cast takes as long as a small fit's arithmetic, even when it changes nothing."""
+    return array if array.type == kind else array.cast(kind)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -132,7 +139,7 @@ def numbers(array: pa.Array) -> np.ndarray:
 def plain(array: pa.Array) -> pa.Array:
     """DuckDB's extension types, and its optional string layouts, as ordinary Arrow types."""
     if is_text(array.type):
-        return array.cast(pa.large_string())
+        return typed(array, _TEXT)
     if not isinstance(array.type, pa.BaseExtensionType):
         return array
     match getattr(array.type, "type_name", array.type.extension_name):
@@ -145,7 +152,7 @@ def plain(array: pa.Array) -> pa.Array:
         case "bignum":
             return pa.array([v and _bignum(v) for v in array.storage.to_pylist()], pa.float64())
         case "arrow.uuid":
-            return plain(from_texts(v and str(uuid.UUID(bytes=v)) for v in array.storage.to_pylist()))
+            return from_texts(v and str(uuid.UUID(bytes=v)) for v in array.storage.to_pylist())
     return plain(array.storage)
 
 
@@ -158,7 +165,7 @@ def unsigned(array: pa.Array) -> pa.Array:
 
 
 def texts(values: pa.Array) -> list[str]:
-    return list(values.cast(pa.string()).to_pylist())
+    return list(typed(values, _TEXT).to_pylist())
 
 
 def encoded(array: pa.Array) -> pa.DictionaryArray:

@@ -58,8 +58,7 @@ class RemoteJob(Job):
 
 def _with_paths(formula_for: Callable[[list[str]], Formula], paths: str, names: list[str]) -> Formula:
     formula = formula_for([name for name in names if name != paths])
-    formula.named[paths] = ""
-    return formula
+    return dataclasses.replace(formula, named=formula.named | {paths: ""})
 
 
 def _read(path: str, types: dict[str, pa.DataType], formula: Formula, reader: Reader) -> LocalParts[Shard]:

@@ -20,6 +20,9 @@ Values: TypeAlias = Mapping[str, Any]  # By column name: an array, or one value 
 Keys: TypeAlias = Mapping[str, Key]  # By tag.
 
 
+_LEAST = {4: -(2**31), 8: -(2**63)}  # By size: the integer that stands for NULL.
+
+
 class ResultError(Exception):
     """A function's result does not match its declaration. This is never the user's mistake."""
 
@@ -56,7 +59,7 @@ def _doubles(values: np.ndarray) -> pa.Array:
 
 
 def _counts(values: np.ndarray) -> pa.Array:
-    return from_numpy(values, values != np.iinfo(values.dtype).min)
+    return from_numpy(values, values != _LEAST[values.itemsize])
 
 
 def _known(codes: np.ndarray) -> np.ndarray:
@@ -82,9 +85,9 @@ def row_lists(matrix: np.ndarray) -> pa.Array:
     """A list for each row, or NULL where all its items are missing."""
     matrix = matrix if matrix.ndim == 2 else matrix[:, None]  # No group was fitted, so no length is known.
     items = _doubles(matrix.ravel())
-    offsets = from_numpy(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32))
+    offsets = from_numpy(np.arange(0, matrix.size + 1, matrix.shape[1]))
     missing = from_flags(np.isnan(matrix).all(axis=1)) if items.null_count else None
-    return pa.ListArray.from_arrays(offsets, items, mask=missing)
+    return pa.LargeListArray.from_arrays(offsets, items, mask=missing)
 
 
 def _ragged(matrix: np.ndarray) -> pa.Array:
@@ -93,8 +96,8 @@ def _ragged(matrix: np.ndarray) -> pa.Array:
     if matrix.ndim == 1 or known.all():
         return row_lists(matrix)
     sizes = known.sum(axis=1)
-    offsets = from_numpy(np.append(0, np.cumsum(sizes)).astype(np.int32))
-    return pa.ListArray.from_arrays(offsets, _doubles(matrix[known]), mask=from_flags(sizes == 0))
+    offsets = from_numpy(np.append(0, np.cumsum(sizes)))
+    return pa.LargeListArray.from_arrays(offsets, _doubles(matrix[known]), mask=from_flags(sizes == 0))
 
 
 def _by_column(matrix: np.ndarray) -> pa.Array:
@@ -104,9 +107,9 @@ def _by_column(matrix: np.ndarray) -> pa.Array:
 
 def _lists_of(convert: Callable[[list[Any]], pa.Array]) -> Callable[[np.ndarray], pa.Array]:
     def to_arrow(lists: np.ndarray) -> pa.Array:
-        offsets = from_numpy(np.cumsum([0, *(len(own or ()) for own in lists)], dtype=np.int32))
+        offsets = from_numpy(np.cumsum([0, *(len(own or ()) for own in lists)]))
         items = convert([item for own in lists for item in own or ()])
-        return pa.ListArray.from_arrays(offsets, items, mask=from_flags([own is None for own in lists]))
+        return pa.LargeListArray.from_arrays(offsets, items, mask=from_flags([own is None for own in lists]))
 
     return to_arrow
 
@@ -115,8 +118,8 @@ DOUBLE = Type("DOUBLE", np.float64, np.nan, _doubles)
 RAGGED = Type("DOUBLE[]", np.float64, np.nan, _ragged)
 DOUBLES = Type("DOUBLE[]", np.float64, np.nan, row_lists)  # From a matrix, one list a row.
 MATRIX = Type("DOUBLE", np.float64, np.nan, _by_column)  # For `Replaced`, whose columns are fetched one by one.
-INTEGER = Type("INTEGER", np.int32, np.iinfo(np.int32).min, _counts)
-BIGINT = Type("BIGINT", np.int64, np.iinfo(np.int64).min, _counts)
+INTEGER = Type("INTEGER", np.int32, _LEAST[4], _counts)
+BIGINT = Type("BIGINT", np.int64, _LEAST[8], _counts)
 ORDINAL = Type("INTEGER", np.int32, -1, _ordinals)  # Clusters and steps count from 0 in the core, and from 1 in SQL.
 BOOLEAN = Type("BOOLEAN", np.int8, -1, lambda flags: from_numpy(flags, _known(flags)).cast(pa.bool_()))
 TEXT = Type("VARCHAR", object, None, from_texts)

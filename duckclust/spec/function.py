@@ -1,6 +1,7 @@
 """What a SQL function declares. Its macro, checks, reference page and contract tests follow from it."""
 
 import dataclasses
+import functools
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -135,6 +136,13 @@ class Call:
 
     def formula(self, names: Iterable[str]) -> Formula:
         """What the call asks of a source with these columns. `require` says whether that can be had."""
+        return self._formulas(tuple(names))
+
+    @lazy
+    def _formulas(self) -> Callable[[tuple[str, ...]], Formula]:
+        return functools.lru_cache(4)(self._formula)
+
+    def _formula(self, names: tuple[str, ...]) -> Formula:
         columns, found = Columns(names), Formula(takes_categories=not (self.default_features or self.output.replaces))
         found.for_rules = self.function.writes_rules
         for param, (role, texts) in self.mentioned.items():
@@ -192,6 +200,8 @@ class Call:
 
 def require_columns(source: str, named: Mapping[str, str], names: list[str]) -> None:
     """`named` says who names each column, if anyone."""
+    if named.keys() <= set(names):
+        return
     present = Columns(names)
     for name, asker in named.items():
         if name not in present:

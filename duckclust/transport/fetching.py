@@ -22,7 +22,7 @@ def number(job: Job, results: pa.StructArray, column: str) -> pa.Array:
 def vector(job: Job, results: pa.StructArray, column: str) -> pa.Array:
     """What replaces a column of lists."""
     found = [arrow.numbers(item) for item in _replacing(job, results, column)]
-    return row_lists(np.column_stack(found)) if found else pa.nulls(len(results), pa.list_(pa.float64()))
+    return row_lists(np.column_stack(found)) if found else pa.nulls(len(results), pa.large_list(pa.float64()))
 
 
 def _replacing(job: Job, results: pa.StructArray, column: str) -> list[pa.Array]:

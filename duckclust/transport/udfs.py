@@ -8,6 +8,7 @@ import functools
 import json
 import weakref
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ from duckclust.transport import binding, fetching, interrupts, jobs, macros, pla
 from duckclust.transport.macros import PREFIX
 from duckclust.transport.settings import Settings
 
-Part = Literal["plain", "open", "sink", "fit", "fetch", "score"]
+Part = Literal["plain", "listen", "open", "sink", "fit", "fetch", "score"]
 
 _VECTOR_SIZE = 2048
 
@@ -58,7 +59,7 @@ def listed(host: planner.Host) -> Iterator[Udf]:
     for picker in (uses, is_model, is_axis_name):
         yield Udf(PREFIX + picker.__name__, picker, "BOOLEAN", volatile=False)
     yield Udf(PREFIX + "traits", number_traits, "BIGINT", arrow=False, volatile=False)
-    yield Udf(PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False)
+    yield Udf(PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False, part="listen")
     yield Udf(PREFIX + "open", open_job, "BIGINT", part="open")
     yield Udf(PREFIX + "sink", sink, "BIGINT", part="sink")
     yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False, part="fit")
@@ -84,7 +85,7 @@ def listed(host: planner.Host) -> Iterator[Udf]:
 def _planners(host: planner.Host) -> tuple[Callable[..., str], ...]:
     def plan(name: Any, given: Any) -> Any:
         try:
-            return _query(_declared[name].call(given).text, host)
+            return _query(_Given(name, repr(given), given), host)
         except DuckclustError as error:
             return planner.refusal(f"{name}: {error}")
 
@@ -183,7 +184,7 @@ def sink(ticket: Any, rows: Any) -> Any:
 
 def fit(last_row: Any, count: Any) -> Any:
     """Returns what went wrong, if anything, for SQL to raise. An empty source has no last row."""
-    if last_row is None:
+    if not count:
         return None
     running = jobs.holding(last_row)
     try:
@@ -231,9 +232,18 @@ def _call(text: str) -> Call:
     return _declared[name].call(given)
 
 
+@dataclass(frozen=True)
+class _Given:
+    """A macro's arguments, known by their `repr`, which tells 1 from 1.0 and from true."""
+
+    function: str
+    spelled: str
+    arguments: dict[str, Any] = field(compare=False)
+
+
 @functools.lru_cache(256)
-def _query(text: str, host: planner.Host) -> str:
-    return planner.query(_call(text), host)
+def _query(given: _Given, host: planner.Host) -> str:
+    return planner.query(_call(_declared[given.function].call(given.arguments).text), host)
 
 
 @functools.lru_cache(64)

@@ -16,6 +16,8 @@ from duckclust.sqltext import identifier
 
 GROUP = "(group)"  # The field that lists a row's values of `per`.
 
+_TEXT = pa.large_string()
+
 
 def text_field(column: Column) -> str:
     """A key takes two fields, side by side: DuckDB 1.5 misreads a slice of a nested struct."""
@@ -50,18 +52,19 @@ def _fields(columns: Sequence[Column], arrays: list[pa.Array]) -> dict[str, pa.A
         if not column.type.key:
             fields[column.name] = array
         elif pa.types.is_signed_integer(array.type):  # Much quicker to cast back than text.
-            fields |= {column.name: array.cast(pa.int64()), text_field(column): pa.nulls(len(array), pa.large_string())}
+            fields |= {column.name: arrow.typed(array, pa.int64()), text_field(column): pa.nulls(len(array), _TEXT)}
         else:
-            fields |= {column.name: pa.nulls(len(array), pa.int64()), text_field(column): array.cast(pa.string())}
+            fields |= {column.name: pa.nulls(len(array), pa.int64()), text_field(column): arrow.typed(array, _TEXT)}
     return fields
 
 
 def _lists(keys: list[pa.Array], n: int) -> pa.Array:
     if not keys:
-        return pa.nulls(n, pa.list_(pa.string()))
-    by_row = np.arange(n * len(keys)).reshape(len(keys), n).T.ravel()
-    texts = pa.concat_arrays([key.cast(pa.string()) for key in keys]).take(arrow.from_numpy(by_row))
-    return pa.ListArray.from_arrays(arrow.from_numpy(np.arange(0, len(texts) + 1, len(keys), dtype=np.int32)), texts)
+        return pa.nulls(n, pa.large_list(_TEXT))
+    texts = arrow.joined([arrow.typed(key, _TEXT) for key in keys])
+    if len(keys) > 1:
+        texts = texts.take(arrow.from_numpy(np.arange(len(texts)).reshape(len(keys), n).T.ravel()))
+    return pa.LargeListArray.from_arrays(arrow.from_numpy(np.arange(0, len(texts) + 1, len(keys))), texts)
 
 
 def _struct(fields: dict[str, pa.Array]) -> pa.StructArray:

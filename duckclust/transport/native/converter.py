@@ -55,9 +55,8 @@ class ResultType:
     def chunk(self, values: pa.Array | pa.ChunkedArray) -> Chunk:
         """Numbers are not copied: the chunk, and any vector that refers to it, keeps them alive."""
         exported, chunk = _Array(), c_void_p()
-        pa.StructArray.from_arrays([arrow.whole(values).cast(self.arrow)], [""])._export_to_c(
-            ctypes.addressof(exported)
-        )
+        column = arrow.typed(arrow.whole(values), self.arrow)
+        pa.StructArray.from_arrays([column], [""])._export_to_c(ctypes.addressof(exported))
         _check(api.data_chunk_from_arrow(_connection(), exported, self._converted, byref(chunk)))
         return Chunk(chunk.value or 0)
 

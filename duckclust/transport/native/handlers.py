@@ -11,7 +11,7 @@ import pyarrow as pa
 from duckclust.core.kernels.jit import Callback
 from duckclust.design import arrow
 from duckclust.errors import DuckclustError
-from duckclust.transport import jobs, settings, udfs
+from duckclust.transport import interrupts, jobs, settings, udfs
 from duckclust.transport.native import api, converter, copying, passing
 from duckclust.transport.native.callbacks import Cell
 from duckclust.transport.native.pieces import Lane, Pieces, Stack
@@ -50,9 +50,7 @@ class Plain:
             api.scalar_function_set_error(info, message.encode(errors="replace"))
 
     def handle(self, info: int, chunk: int, out: int) -> None:
-        self.apply(converter.columns(chunk), out)
-
-    def apply(self, columns: list[pa.Array], out: int) -> None:
+        columns = converter.columns(chunk)
         if self.udf.arrow:
             self.returns.write(self.udf.function(*columns), out)
             return
@@ -122,13 +120,20 @@ class Sink(Plain):
             raise DuckclustError("DuckDB could not convert a column to Arrow.")
 
 
+class Listen(Plain):
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        _numbers(out, api.data_chunk_get_size(chunk))[:] = interrupts.listen()
+
+
 class Fit(Plain):
-    def apply(self, columns: list[pa.Array], out: int) -> None:
-        for row in columns[0].drop_null().to_pylist():
-            running = jobs.holding(row)
-            with udfs.speaking_as(running.job.call.function):
-                running.hosted.finish(running)
-        super().apply(columns, out)
+    def handle(self, info: int, chunk: int, out: int) -> None:
+        counts = _numbers(api.data_chunk_get_vector(chunk, 1), api.data_chunk_get_size(chunk))
+        for i, (last_row, count) in enumerate(zip(_first_argument(chunk).tolist(), counts.tolist(), strict=True)):
+            if count:
+                running = jobs.holding(last_row)
+                with udfs.speaking_as(running.job.call.function):
+                    running.hosted.finish(running)
+            _put(out, i, udfs.fit(last_row, count))
 
 
 class Fetch(Plain):
@@ -198,6 +203,7 @@ class Score(Plain):
 
 BY_ROLE: dict[udfs.Part, type[Plain]] = {
     "plain": Plain,
+    "listen": Listen,
     "open": Open,
     "sink": Sink,
     "fit": Fit,
@@ -233,6 +239,8 @@ def _first_argument(chunk: int) -> np.ndarray:
 def _sent_type(chunk: int, time_zone: str) -> pa.StructType:
     """Timestamps are shown in the time zone of the user's connection."""
     fields = converter.arrow_type(chunk).field(1).type
+    if not any(pa.types.is_timestamp(own.type) for own in fields):
+        return fields
     return pa.struct(
         own.with_type(pa.timestamp(own.type.unit, time_zone)) if getattr(own.type, "tz", None) else own
         for own in fields

@@ -32,9 +32,7 @@ _PART = np.dtype(Part)
 @inline
 def recall(memo: Memo, rows: int, out: Floats, n: int) -> bool:
     """Fill n columns of `out` from the struct vector `rows`. False if some row is not known."""
-    _attach(memo, rows)
-    keys, slots = array(memo.keys, memo.keys_room, np.int64), array(memo.slots, 1 << SLOT_BITS, np.int32)
-    values = array(memo.values, (memo.room, len(out)), np.float64)
+    keys, slots, values = _attach(memo, rows, len(out))
     for i in range(n):
         length = _spell(memo, keys, i)
         place = slots[_probe(slots, keys, memo.keys_end + 1, length)] if length else 0
@@ -48,9 +46,7 @@ def recall(memo: Memo, rows: int, out: Floats, n: int) -> bool:
 @inline
 def learn(memo: Memo, rows: int, given: Floats, n: int) -> None:
     """Enter the rows that are new, while there is room."""
-    _attach(memo, rows)
-    keys, slots = array(memo.keys, memo.keys_room, np.int64), array(memo.slots, 1 << SLOT_BITS, np.int32)
-    values = array(memo.values, (memo.room, len(given)), np.float64)
+    keys, slots, values = _attach(memo, rows, len(given))
     for i in range(n):
         if memo.n == memo.room or memo.keys_end + 2 * (LONGEST_KEY + 1) > memo.keys_room:
             return
@@ -65,10 +61,13 @@ def learn(memo: Memo, rows: int, given: Floats, n: int) -> None:
 
 
 @inline
-def _attach(memo: Memo, rows: int) -> None:
+def _attach(memo: Memo, rows: int, width: int) -> tuple[Ints, Ints, Floats]:
+    """Point the parts at this vector. Returns the keys, the slots and the values."""
     for part in array(memo.parts, memo.n_parts, _PART):
         vector = api.struct_vector_get_child(rows, part.field)
         part.values, part.validity = api.vector_get_data(vector), api.vector_get_validity(vector)
+    keys, slots = array(memo.keys, memo.keys_room, np.int64), array(memo.slots, 1 << SLOT_BITS, np.int32)
+    return keys, slots, array(memo.values, (memo.room, width), np.float64)
 
 
 @inline

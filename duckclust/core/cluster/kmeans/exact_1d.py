@@ -23,8 +23,8 @@ def optimal_cuts(x: Floats, w: Floats, k: int) -> Ints:
     cuts = np.array([0, len(x)])
     for _ in range(k - 1):
         threads.checkpoint()
-        low = np.r_[0, np.maximum(cuts[:-1], 1), len(x)]
-        high = np.r_[0, np.minimum(cuts[1:], len(x) - 1), len(x)]
+        low = np.concatenate([[0], np.maximum(cuts[:-1], 1), [len(x)]])
+        high = np.concatenate([[0], np.minimum(cuts[1:], len(x) - 1), [len(x)]])
         _tighten(x, sums, low, 1)
         _tighten(x, sums, high, -1)
         cuts = _best_cuts(sums, low, np.maximum(low, high))

@@ -3,6 +3,7 @@
 import contextlib
 import re
 
+from duckclust.design import number_grammar as grammar
 from duckclust.design import text_numbers
 from duckclust.design.text_numbers import Spelling
 from duckclust.errors import DuckclustError
@@ -10,12 +11,13 @@ from duckclust.files import dates, levels, marks
 from duckclust.files.census import NUMBERS, Shape
 from duckclust.files.look import Cells, Look, trimmed
 from duckclust.files.request import Need, Others, Request
-from duckclust.sqltext import identifier
+from duckclust.sqltext import identifier, literal
 
 _BATCH_CELLS = 2**19
 _MOST_ENUM_LEVELS = 1_000
 _FEW_NUMBERS = 20  # Fewer, such as `2.400` alone, may not show how a batch is spelled.
 _CODE = re.compile(r"\d+([eE]\d+)?")  # As `10E1` is, more often than it is 100.
+_NOT_FINITE = re.compile("(?i)nan|inf")
 _TIDY = Shape.WORDS | Shape.YES_NO | Shape.TRUE_FALSE
 _LOSSLESS = {
     "BIGINT": Shape.WHOLE,
@@ -93,7 +95,7 @@ class Columns:
             return f"TRY_CAST({trimmed(name)} AS BIGINT)"
         if need < Need.ANY and all(map(_CODE.fullmatch, seen.numbers)):  # It may only be passing through.
             return identifier(name)
-        return text_numbers.sql(identifier(name), marks.choose(self.look, self.cells, name, seen, self.request))
+        return _as_numbers(identifier(name), seen, marks.choose(self.look, self.cells, name, seen, self.request))
 
     def _is_for_the_engine(self, name: str, seen: Spelling) -> bool:
         """Whether numbers stay text, so that a model stores their decimal comma, or reads them by the one it stored."""
@@ -179,3 +181,15 @@ class Columns:
         if self._is_within(name, _TIDY):
             return need >= Need.ANY and Shape.WORDS in shapes
         return need > Need.NONE and bool(shapes & (Shape.OTHER | Shape.DECIMAL_COMMA | Shape.WORDS))
+
+
+def _as_numbers(column: str, seen: Spelling, mark: str) -> str:
+    """Every value is a number or missing. Most need only a cast without their unit and separators, which is quick."""
+    in_full, bare = text_numbers.sql(column, mark), column
+    if any(map(_NOT_FINITE.search, seen.markers)):  # A cast would take them for numbers.
+        return in_full
+    spacers = set("".join(seen.numbers)) & set(grammar.SPACERS)  # One that is missed here only fails the cast.
+    for sign in ["," if mark == "." else ".", *sorted(spacers), *sorted(seen.units - {""})]:
+        bare = f"replace({bare}, {literal(sign)}, '')"
+    pointed = bare if mark == "." else f"replace({bare}, {literal(mark)}, '.')"
+    return f"coalesce(TRY_CAST({pointed} AS DOUBLE), {in_full})"

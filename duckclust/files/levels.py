@@ -7,18 +7,18 @@ from collections.abc import Collection
 from duckclust.errors import DuckclustError
 from duckclust.files.look import trimmed
 from duckclust.files.request import Cures
-from duckclust.sqltext import literal
+from duckclust.sqltext import identifier, literal
 
 _BLANKS = {"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "\\N"}
+_TIDY = "[!-~]([ -~]*[!-~])?"  # ASCII without padding. Matching it is several times quicker than trimming.
 _PLACE = re.compile(r"[A-Z]{2,5}|(?i:asia.*|europe.*|africa|oceania|(latin|south) america|middle east)")
 
 
 def tidy(name: str, levels: Collection[str]) -> str:
     """SQL for the column without padding, in one Unicode form, and with NULL for a missing value."""
-    text = trimmed(name)
-    return (
-        f"CASE WHEN {text} NOT IN ({', '.join(map(literal, sorted(_blanks(levels))))}) THEN nfc_normalize({text}) END"
-    )
+    column, blanks = identifier(name), ", ".join(map(literal, sorted(_blanks(levels))))
+    text = f"if(regexp_full_match({column}, {literal(_TIDY)}), {column}, nfc_normalize({trimmed(name)}))"
+    return f"CASE WHEN {text} NOT IN ({blanks}) THEN {text} END"
 
 
 def refuse_near_twins(name: str, levels: Collection[str], cures: Cures) -> None:

@@ -27,6 +27,15 @@ def test_a_late_value_is_exact(con, late, value):
     assert rows(con, query) == [(value, late.strip('"'))]
 
 
+@pytest.mark.parametrize(
+    ("late", "value"), [("9.400 €", 9400), ("9 400,5 €", 9400.5), ("(9,5 €)", -9.5), ("n.a.", None), ("inf", None)]
+)
+def test_a_late_spelling_among_many_decimal_commas_is_read(con, late, value):
+    Path("f.csv").write_text("i;x\n" + "".join(f"{i};1{i % 9},{i:04d} €\n" for i in range(2000)) + f"0;{late}\n")
+    found = column(con, "SELECT x FROM pca('f.csv', 1, ['x', 'i'])")
+    assert found == [float(f"1{i % 9}.{i:04d}") for i in range(2000)] + [value]
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_awkward_text_arrives_as_pythons_csv_wrote_it(con, seed):
     rng = random.Random(seed)

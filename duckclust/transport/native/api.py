@@ -17,13 +17,13 @@ from duckclust.errors import DuckclustError
 VECTOR_SIZE = 2048
 
 # Of `duckdb_type`.
-INTEGER, BIGINT, FLOAT, DOUBLE, VARCHAR, DECIMAL, ENUM, ANY_TYPE = 4, 5, 10, 11, 17, 19, 23, 34
+INTEGER, BIGINT, FLOAT, DOUBLE, HUGEINT, VARCHAR, DECIMAL, ENUM, ANY_TYPE = 4, 5, 10, 11, 16, 17, 19, 23, 34
 SIZES = {  # The bytes that a value takes in a vector.
     **dict.fromkeys([1, 2, 6], 1),  # BOOLEAN and the tiny integers.
     **dict.fromkeys([3, 7], 2),
     **dict.fromkeys([INTEGER, 8, FLOAT, 13], 4),  # UINTEGER and DATE.
     **dict.fromkeys([BIGINT, 9, DOUBLE, 12, 14, 20, 21, 22, 31], 8),  # UBIGINT, TIME and the timestamps.
-    **dict.fromkeys([16, VARCHAR, 27, 32], 16),  # The huge integers and UUID.
+    **dict.fromkeys([HUGEINT, VARCHAR, 27, 32], 16),  # The huge integers and UUID.
 }
 
 

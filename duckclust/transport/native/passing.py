@@ -11,7 +11,7 @@ from duckclust.transport.native.copying import argument, is_null
 from duckclust.transport.native.memory import array, callback, record, struct
 
 BLANK, DOUBLE, ORDINAL, LIST = range(4)  # The kinds of result column.
-READ_AS_NUMBERS = api.DOUBLE, api.FLOAT, api.BIGINT, api.INTEGER
+READ_AS_NUMBERS = api.DOUBLE, api.FLOAT, api.BIGINT, api.INTEGER, api.HUGEINT
 
 
 _FIELDS = (
@@ -86,6 +86,10 @@ def _read_numbers(vector: int, kind: int, divisor: int, out: Floats, n: int) -> 
         _convert(array(address, n, np.float32), out)
     elif kind == api.BIGINT:
         _convert(array(address, n, np.int64), out)
+    elif kind == api.HUGEINT:
+        words = array(address, (n, 2), np.int64)
+        for i in range(n):  # As `arrow.numbers` does, to the last bit.
+            out[i] = words[i, 0] + (np.float64(words[i, 1]) + (words[i, 0] < 0)) * 2.0**64
     else:
         _convert(array(address, n, np.int32), out)
     for i in range(n if divisor != 1 else 0):  # A decimal.

@@ -17,6 +17,7 @@ from duckclust.transport.native.memory import records
 
 _KINDS = {columns.DOUBLE: passing.DOUBLE, columns.ORDINAL: passing.ORDINAL, columns.DOUBLES: passing.LIST}
 _MOST_ENTRIES = 1 << (memo.SLOT_BITS - 1)
+_MOST_DECIMALS = 18  # The divisor is a machine word.
 _MOST_WORDS = 1 << 19  # Of a memo's keys, and of its values.
 
 
@@ -68,7 +69,7 @@ class Compiled:
     def _input(self, term: Term, rows: slice) -> passing.Input:
         field, width = self._sent.get_field_index(term.columns[0]), rows.stop - rows.start
         kind, scale = self._stored_as(field), getattr(self._sent[field].type, "scale", 0)
-        if isinstance(term, Numeric) and kind in passing.READ_AS_NUMBERS:
+        if isinstance(term, Numeric) and kind in passing.READ_AS_NUMBERS and scale <= _MOST_DECIMALS:
             return passing.Input(rows.start, width, kind, field, 10**scale)
         return passing.Input(rows.start, width, memo=self._memo(term.columns, width))
 

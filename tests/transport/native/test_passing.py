@@ -46,6 +46,12 @@ def test_thousands_of_groups_and_more_values_than_a_memo_holds(hosts, monkeypatc
     assert_same(hosts, f"WITH m AS (FROM {fit}) FROM predict('t', 'm')")
 
 
+@pytest.mark.parametrize("kind", ["DECIMAL(38, 0)", "DECIMAL(38, 9)", "DECIMAL(38, 20)", "HUGEINT"])
+def test_wide_decimals_give_the_same_bits(hosts, kind):
+    fill(hosts, f"((i % 1001 - 500) * 7.3 ** (i % 17))::{kind}")
+    assert_same(hosts, "WITH m AS (FROM pca('t', 1, ['v'], output := 'model')) FROM project('t', 'm', 1)")
+
+
 @pytest.fixture
 def line(hosts):
     """The model m doubles x, and adds 10 for the level b."""
@@ -73,7 +79,7 @@ def test_python_sees_only_the_first_vectors_and_only_the_models_columns(line, mo
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_later_row_cannot_change_the_meaning_of_an_earlier_one(line, compiled, monkeypatch):
     if not compiled:
-        monkeypatch.setattr(Passing, "stack", None)
+        monkeypatch.setattr(Passing, "stacked", None)
 
     def query(early, late):
         source = f"SELECT if(range < 9000, '{early}', '{late}') AS x, 'a' AS c FROM range(9999)"

@@ -1,4 +1,4 @@
-"""Times the functions beside their peers: python -m benchmarks [PATTERN] [--seed N] [--data FILE]."""
+"""Times the functions beside their peers: python -m benchmarks [PATTERN] [--seed N] [--data FILE] [--save FILE]."""
 
 import argparse
 import importlib
@@ -8,12 +8,11 @@ import re
 import sys
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 from benchmarks import cases, tables
-from benchmarks.harness import Case, Result, measure
-
-HEADER = """| Job | Data | Peer | Ours, ms | Peer, ms | Ratio | Target | Fit alone | Peak MB, ours / peer | Quality |
-|---|---|---|--:|--:|--:|--:|--:|--:|---|"""
+from benchmarks.harness import Case, measure
+from benchmarks.results import line, table
 
 
 def all_cases() -> list[Case]:
@@ -30,27 +29,12 @@ def on_file(path: str, every: list[Case]) -> list[Case]:
     return [replace(c, data=replace(c.data, kind=path, n=min(n, c.data.n), d=d), target=2) for c in largest.values()]
 
 
-def line(result: Result) -> str:
-    case, ours, peer = result.case, result.ours, result.peer
-    cells = [
-        case.job,
-        str(case.data),
-        case.peer_name,
-        *(f"{side.seconds * 1000:,.{1 if side.seconds < 0.1 else 0}f}" for side in (ours, peer)),
-        f"{result.ratio:.1f}" + (" (miss)" if result.ratio < case.target else ""),
-        f"{case.target:g}",
-        f"{peer.core / ours.core:.1f}" if ours.core else "",
-        f"{ours.peak_mb:,.0f} / {peer.peak_mb:,.0f}",
-        result.quality,
-    ]
-    return f"| {' | '.join(cells)} |"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="run the cases whose 'job, data' this matches")
     parser.add_argument("--seed", type=int, default=0, help="the seed of the tables")
     parser.add_argument("--data", metavar="FILE", help="take the features from this CSV or Parquet file")
+    parser.add_argument("--save", metavar="FILE", type=Path, help="add each result to this file, for benchmarks.page")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)  # One peer turns on the chatter of another.
@@ -58,8 +42,10 @@ def main() -> None:
     for case in on_file(args.data, all_cases()) if args.data else all_cases():
         if re.search(args.pattern, f"{case.job}, {case.data}"):
             results.append(measure(case, args.seed))
-            print(line(results[-1]), file=sys.stderr)
-    print(HEADER, *map(line, sorted(results, key=lambda r: r.ratio / r.case.target)), sep="\n")
+            print(line(list(results[-1].cells.values())), file=sys.stderr)
+            if args.save:
+                results[-1].save(args.save)
+    print(table(sorted(results, key=lambda own: own.ratio / own.target)))
 
 
 main()

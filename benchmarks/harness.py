@@ -6,7 +6,7 @@ import gc
 import re
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import pyarrow as pa
 
 import duckclust
 from benchmarks import tables
+from benchmarks.results import Result, Timing
 from duckclust.engine.job import Job
 from duckclust.transport.native import handlers
 
@@ -90,25 +91,6 @@ class Case:
         return self.call.replace("{features}", str(self.data.features))
 
 
-@dataclass
-class Timing:
-    seconds: float = np.inf
-    core: float = np.inf
-    peak_mb: float = 0.0
-
-
-@dataclass
-class Result:
-    case: Case
-    ours: Timing = field(default_factory=Timing)
-    peer: Timing = field(default_factory=Timing)
-    quality: str = ""
-
-    @property
-    def ratio(self) -> float:
-        return self.peer.seconds / self.ours.seconds
-
-
 def consuming(source: str) -> str:
     """A query that reads every column of every row."""
     return f"SELECT max(COLUMNS(*)) FROM {source}"
@@ -132,10 +114,10 @@ def measure(case: Case, seed: int, patience: float = 1.0) -> Result:
         return pipeline.core, pipeline.excused
 
     con.execute(consuming(case.sql)).fetchall()  # Compiles, so that the peak below is the query's own.
-    result = Result(case, best_of(ours, patience), best_of(peer, patience))
-    result.quality = case.quality(con.sql(f"FROM {case.sql}"), theirs[0])
+    timings = best_of(ours, patience), best_of(peer, patience)
+    quality = case.quality(con.sql(f"FROM {case.sql}"), theirs[0])
     con.close()
-    return result
+    return Result(case.job, str(data), data.n, case.peer_name, case.target, *timings, quality)
 
 
 def best_of(run: Callable[[], tuple[float, float]], patience: float) -> Timing:

@@ -16,6 +16,7 @@ CALLS = [
     "kmeans({}, 3, scale := 'robust', per := 'regular', output := 'centers'",
     "lda({}, 'wage', ['education', 'tenure', 'industry'], bins := 3, output := 'model'",
     "regress({}, 'wage', ['education', 'industry'], per := 'sex', se := 'hc3'",
+    "regress({}, 'wage', ['education', 'sex'], per := ['tenure', 'industry']",
     "regress({}, 'wage', ['education'], weights := 'weight', se_cluster := 'firm_size'",
     "regress({}, 'wage', ['education', 'sex'], weights := 'weight', absorb := ['firm_size', 'industry']",
     "regress({}, 'wage', ['education'], absorb := ['firm_size', 'sex'], se_cluster := 'industry'",

@@ -112,25 +112,29 @@ class Em:
         return np.concatenate([gate, self.family.m_step(self.own(theta), expected.moments)], axis=-1)
 
     def iterate(self, table: Table, theta: Floats, most: int, gain: float = -np.inf, still: float = 0.0) -> Run:
-        """Up to `most` steps. It ends sooner when in every mixture a cycle of three adds less than `gain` to the
+        """Up to `most` steps. A mixture stops sooner when a cycle of three adds less than `gain` to its
         log-likelihood, or a step moves no parameter by `still`.
 
         A cycle takes two steps, extrapolates along them, and takes a third from there unless that point is worse
         (Varadhan and Roland, 2008, scheme 3).
         """
-        longest, before, steps = np.full(len(theta), 4.0), np.full(len(theta), -np.inf), 0
+        last, log_likelihood, rows = theta.copy(), np.full(len(theta), -np.inf), np.empty(theta.shape[:2])
+        going, longest, steps = np.arange(len(theta)), np.full(len(theta), 4.0), 0
+        before = log_likelihood.copy()
         while True:
             found = self.e_step(table, theta)
+            last[going], log_likelihood[going], rows[going] = theta, found.log_likelihood, found.moments[..., 0, 0]
             first = self.m_step(theta, found)
             moved = (np.abs(first - theta) / (1 + np.abs(theta))).max(axis=(1, 2))
-            converged = bool(((moved < still) | (found.log_likelihood - before < gain)).all())
-            if converged or steps >= most:
-                return Run(theta, found.log_likelihood, found.moments[..., 0, 0], steps, converged)
+            unsettled = ~((moved < still) | (found.log_likelihood - before[going] < gain))
+            if not unsettled.any() or steps >= most:
+                return Run(last, log_likelihood, rows, steps, converged=not unsettled.any())
+            going, theta, first, longest = (own[unsettled] for own in (going, theta, first, longest))
             if steps + 3 > most:
                 theta, steps = first, steps + 1
                 continue
             theta, longest = self._accelerate(table, theta, first, longest)
-            before, steps = found.log_likelihood, steps + 3
+            before, steps = log_likelihood.copy(), steps + 3
 
     def _accelerate(self, table: Table, theta: Floats, first: Floats, longest: Floats) -> tuple[Floats, Floats]:
         """The end of a cycle, and the next one's limit on the length of its leap."""

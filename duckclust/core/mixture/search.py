@@ -18,6 +18,8 @@ from duckclust.errors import NotEstimable, count
 
 _SAMPLE_ROWS = 5_000
 _STARTS = 24
+_FIRST_STARTS, _AGREEING = 8, 3  # So many are tried first, and so many of those must agree.
+_CLEAR_LEAD = 0.02  # In the log-likelihood of one row.
 _PARAMETERS_AT_ONCE = 50_000
 _RIVALS = 3
 _ROUNDS = (9, 8), (21, _RIVALS), (90, _RIVALS)  # The steps of each round, and how many mixtures go on from it.
@@ -89,16 +91,40 @@ class Search:
 
     def rough(self, k: int) -> Mixture:
         """The best mixture that the search finds, near enough to its optimum to be compared."""
-        starts = 1 if k == 1 else self.settings.starts or self._afforded(k, _STARTS)
-        theta = self.em.joined(*self.em.family.starts(self.sample.first, k, starts, self.settings.seed))
-        found = self._race(theta)
+        found = self._undisputed(k) or self._thorough(k)
+        return found[0] if self.sample is self.table else self._on_more_rows(found)
+
+    def _undisputed(self, k: int) -> list[Mixture]:
+        """The mixture that several of a few starts reach, unless another start or a move comes near it."""
+        if k == 1 or self.settings.starts or self._afforded(k, _STARTS) < _STARTS:
+            return []
+        tried = self._first_round(self._starts(k, _FIRST_STARTS))
+        [best] = _ranked(tried, 1)
+        if best.has_empty or sum(_alike(best, own) for own in tried) < _AGREEING:
+            return []
+        tried += self._first_round(self._changes(best, 0))
+        least = best.credited - _CLEAR_LEAD * best.rows.sum()
+        close = _ranked([own for own in tried if own.credited > least], len(tried))
+        found = self._race(np.array([own.theta for own in close]), _ROUNDS[1:])
+        return found if len(found) == 1 and found[0].credited < best.credited + _TRIFLE else []
+
+    def _first_round(self, theta: Floats) -> list[Mixture]:
+        return self._mixtures(self.em.iterate(self.sample, theta, min(_ROUNDS[0][0], self.settings.max_iter), _SETTLED))
+
+    def _thorough(self, k: int) -> list[Mixture]:
+        found = self._race(self._starts(k, 1 if k == 1 else self.settings.starts or self._afforded(k, _STARTS)))
         for turn in range(0 if k == 1 or self.settings.starts else _MOST_MOVE_ROUNDS):
             best = found[0]
-            theta = np.concatenate([self._moves(best, turn), *self._arrivals(best, turn)])
-            found = _ranked(found + self._race(theta), _RIVALS)
+            found = _ranked(found + self._race(self._changes(best, turn)), _RIVALS)
             if found[0].credited < best.credited + _TRIFLE:
                 break
-        return found[0] if self.sample is self.table else self._on_more_rows(found)
+        return found
+
+    def _starts(self, k: int, count: int) -> Floats:
+        return self.em.joined(*self.em.family.starts(self.sample.first, k, count, self.settings.seed))
+
+    def _changes(self, best: Mixture, turn: int) -> Floats:
+        return np.concatenate([self._moves(best, turn), *self._arrivals(best, turn)])
 
     def _on_more_rows(self, found: list[Mixture]) -> Mixture:
         """Close rivals meet on a larger sample. For BIC, the winner then needs its likelihood on all rows."""
@@ -121,9 +147,9 @@ class Search:
         """Fewer for a mixture with very many parameters."""
         return int(np.clip(_PARAMETERS_AT_ONCE // self.em.parameters(k), 4, starts))
 
-    def _race(self, theta: Floats) -> list[Mixture]:
+    def _race(self, theta: Floats, rounds: tuple[tuple[int, int], ...] = _ROUNDS) -> list[Mixture]:
         """Successive halving on the sample."""
-        for steps, survivors in _ROUNDS:
+        for steps, survivors in rounds:
             found = _ranked(self._run(self.sample, theta, min(steps, self.settings.max_iter), _SETTLED), survivors)
             theta = np.array([own.theta for own in found])
         return found

@@ -69,3 +69,12 @@ def test_lda(con, staff):
 def test_lda_refuses_levels_that_tell_a_class_apart(con, staff):
     con.execute("CREATE VIEW nested AS SELECT * REPLACE (if(job > 'j30', 9, band) AS band) FROM t")
     refused(con, f"FROM lda('nested', 'band', {CODED}, weights := 'w')", "'job=j44' separates the classes")
+
+
+@pytest.mark.parametrize("options", ["", ", weights := 'w', unit := 'firm'", ", membership := ['side']"])
+def test_regress_mixture(con, staff, options):
+    call = f"2, starts := 1, max_iter := 6, tol := 0{options})"
+    coded = frame(con, f"FROM regress_mixture('t', 'y', {CODED}, {call}")
+    spelt = frame(con, f"FROM regress_mixture('spelt', 'y', {staff[1]}, {call}")
+    figures = ["estimate", "share", "sigma"]
+    np.testing.assert_allclose(coded[figures], spelt[figures], rtol=1e-4)

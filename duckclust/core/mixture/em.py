@@ -4,7 +4,6 @@ Parameters are an array (mixtures, classes, width) that may take any values. A c
 coefficients in the class equation, which is just its log share if that has no terms. The rest are its family's.
 """
 
-import functools
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -103,9 +102,7 @@ class Em:
     def e_step(self, table: Table, theta: Floats) -> Expected:
         own = self.own(theta)
         given = theta[..., : self.gates], self.family.densities(own), self.family.centers(own), self.family.diagonal
-        log_likelihood, sums, *by_unit = table.sum(_expected, *given)
-        moments = _unfolded(sums, given[2].shape[-1], self.family.diagonal)
-        return Expected(log_likelihood, moments, *(_unfolded(own, self.gates, False) for own in by_unit))
+        return Expected(*table.sum(_expected, *given))
 
     def m_step(self, theta: Floats, expected: Expected) -> Floats:
         gate = _gate_step(theta[..., : self.gates], expected.posterior_z, expected.prior_z)
@@ -193,7 +190,10 @@ def normalize(logs: Floats) -> Floats:
 
 def moments(batch: Batch, shares: Floats, centers: Floats, diagonal: bool) -> Floats:
     """The cross-products of a batch's columns, from the shares of its rows."""
-    return _unfolded(_products(batch.x, batch.row_w, shares, centers, diagonal), len(batch.x), diagonal)
+    if batch.coding is None:
+        return _products(batch.x, batch.row_w, shares, centers, diagonal)
+    sums = batch.coding.products(batch.coded, batch.row_w, _by_class(shares), _by_class(centers))
+    return sums.reshape(*centers.shape, -1)
 
 
 def _expected(batch: Batch, gate: Floats, densities: Densities, centers: Floats, diagonal: bool) -> tuple[Floats, ...]:
@@ -206,33 +206,21 @@ def _expected(batch: Batch, gate: Floats, densities: Densities, centers: Floats,
 def _sums(batch: Batch, gate: Floats, densities: Densities, centers: Floats, diagonal: bool) -> tuple[Floats, ...]:
     prior, log_prior = priors(batch, gate)
     shares, log_likelihood = posteriors(batch, log_prior, densities)
-    sums = _products(batch.x, batch.row_w, batch.by_row(shares), centers, diagonal)
+    sums = moments(batch, batch.by_row(shares), centers, diagonal)
     if gate.shape[-1] == 1:
-        units = sums[..., :1, :] if batch.sizes is None else np.repeat((shares @ batch.w)[..., None, None], 4, -1)
+        units = sums[..., :1, :1].copy() if batch.sizes is None else (shares @ batch.w)[..., None, None]
         return log_likelihood @ batch.w, sums, units, units
     by_unit = (_products(batch.z, batch.w, own, np.zeros(gate.shape), False) for own in (shares, prior))
     return log_likelihood @ batch.w, sums, *by_unit
 
 
 def _products(x: Floats, w: Floats, shares: Floats, centers: Floats, diagonal: bool) -> Floats:
-    sums = kernels.cross_products(
-        x, w, shares.reshape(-1, len(w)), centers.reshape(-1, len(x)), _quads(len(x), diagonal)
-    )
-    return sums.reshape(*shares.shape[:2], -1, 4)
+    return kernels.cross_products(x, w, _by_class(shares), _by_class(centers), diagonal).reshape(*centers.shape, -1)
 
 
-@functools.lru_cache(16)
-def _quads(m: int, diagonal: bool) -> Ints:
-    """Each column with four others: all those up to it or, if `diagonal`, the first and itself."""
-    if diagonal:
-        return np.array([[a, 0, a, a, a] for a in range(m)])
-    return np.array([[a, *np.minimum(range(b, b + 4), a)] for a in range(m) for b in range(0, a + 1, 4)])
-
-
-def _unfolded(sums: Floats, m: int, diagonal: bool) -> Floats:
-    quads, out = _quads(m, diagonal), np.zeros((*sums.shape[:2], m, m))
-    out[..., quads[:, :1], quads[:, 1:]] = out[..., quads[:, 1:], quads[:, :1]] = sums
-    return out
+def _by_class(values: Floats) -> Floats:
+    """With the axes of the mixtures and their classes as one."""
+    return values.reshape(-1, values.shape[-1])
 
 
 def _gate_step(gate: Floats, posterior: Floats, prior: Floats) -> Floats:

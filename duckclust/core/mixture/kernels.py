@@ -5,6 +5,7 @@ its sufficient statistics are weighted cross-products. So these kernels serve th
 column by column, with room for whole strides of rows.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -94,15 +95,28 @@ def softmax(logs: Floats, tops: Floats, sums: Floats) -> None:
             store(sums, (s, i), whole)
 
 
-def cross_products(x: Floats, w: Floats, shares: Floats, centers: Floats, quads: Ints) -> Floats:
-    """For each class c and each q: the summed products of column quads[q, 0] with the four columns quads[q, 1:].
+def cross_products(x: Floats, w: Floats, shares: Floats, centers: Floats, diagonal: bool) -> Floats:
+    """For each class c, the summed products of the columns. If `diagonal`, only each one's with the first and itself.
 
     Columns are taken about centers[c], so that a tight class far from zero keeps its digits, and rows have the
     weight w * shares[c].
     """
-    sums = np.zeros((len(shares), len(quads), 4))
+    quads, places = _quads(len(x), diagonal)
+    sums = np.zeros((len(shares), len(quads) + 1, 4))  # The last stay zero.
     _add_products(x, w, shares, centers, quads, aligned(len(x) + 1, _TILE + LANES), sums)
-    return sums
+    return sums.reshape(len(shares), -1).take(places, axis=1)
+
+
+@functools.lru_cache(16)
+def _quads(m: int, diagonal: bool) -> tuple[Ints, Ints]:
+    """Rows of a column and four others to multiply it by; and where each entry of the matrix is among the products."""
+    if diagonal:
+        quads = np.array([[a, 0, a, a, a] for a in range(m)])
+    else:
+        quads = np.array([[a, *np.minimum(range(b, b + 4), a)] for a in range(m) for b in range(0, a + 1, 4)])
+    places, numbers = np.full((m, m), -1), np.arange(4 * len(quads)).reshape(-1, 4)
+    places[quads[:, :1], quads[:, 1:]] = places[quads[:, 1:], quads[:, :1]] = numbers
+    return quads, places
 
 
 @kernel

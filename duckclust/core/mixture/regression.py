@@ -1,7 +1,6 @@
 """Fits a mixture of regressions, and maps it from the working columns back to the user's terms."""
 
 import functools
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from duckclust.core.data.block import Block
 from duckclust.core.lazy import lazy
 from duckclust.core.mixture import em, search, ties
 from duckclust.core.mixture.em import Em
+from duckclust.core.mixture.levels import Coding
 from duckclust.core.mixture.lines import Lines
 from duckclust.core.mixture.scoring import Regimes
 from duckclust.core.mixture.search import Search, Settings
@@ -18,6 +18,7 @@ from duckclust.core.mixture.selection import Found, best
 from duckclust.core.mixture.table import Batch, arrange
 from duckclust.core.regression.ols import Ols
 from duckclust.core.stats.linear import Linear
+from duckclust.core.stats.quadratic import is_mostly_levels
 from duckclust.errors import NotEstimable
 
 _LEAST_SIGMA = 1e-9  # Of the pooled one, which a code such as 99999999 can make that much greater.
@@ -112,8 +113,11 @@ def fit(pooled: Ols, gate: Ols | None, in_units: bool, settings: Settings) -> Re
     x, z = Basis(pooled), Basis(gate) if gate and gate.rank > 1 else None
     deviation, gated = np.sqrt(pooled.rss / pooled.weight), z.fit.rank if z else 0
     unit = float(deviation * pooled.bread.outcome_unit)
-    step = functools.partial(_working, x=x, z=z, residual=pooled.residual, deviation=deviation)
-    table = arrange(pooled.rows.view(step, pooled.rank + 1 + gated), pooled.weight, gated, in_units)
+    layout = pooled.rows.layout
+    coding = Coding.of(x.columns, layout) if layout and is_mostly_levels(layout, pooled.rank) else None
+    step = functools.partial(_working, x=x, z=z, coding=coding, deviation=deviation)
+    rows = pooled.rows.view(step, pooled.rank + 1 + gated + (coding.width if coding else 0))
+    table = arrange(rows, pooled.weight, gated, in_units, coding)
     sample = search.sample_of(table, (settings.k or settings.max_k) * (pooled.rank + 1 + gated), settings.seed)
     slopes = (pooled.coef[1:] * pooled.bread.unit / unit)[pooled.kept[1:]]
     coef = np.linalg.solve(x.rows[:, pooled.kept].T, np.append(0.0, slopes))
@@ -123,8 +127,14 @@ def fit(pooled: Ols, gate: Ols | None, in_units: bool, settings: Settings) -> Re
     return replace(found, mixture=found.mixture.ordered(np.argsort(-np.round(found.shares, 9), kind="stable")))
 
 
-def _working(block: Block, x: Basis, z: Basis | None, residual: Callable[[Block], Floats], deviation: float) -> Block:
-    return block.replace(np.vstack([x.columns(block), residual(block) / deviation, *([z.columns(block)] if z else [])]))
+def _working(block: Block, x: Basis, z: Basis | None, coding: Coding | None, deviation: float) -> Block:
+    outcome = x.fit.residual(block) / deviation
+    columns = [x.columns(block), outcome]
+    if z:
+        columns.append(z.columns(block))
+    if coding:
+        columns.append(coding.columns(block, outcome))
+    return block.replace(np.vstack(columns))
 
 
 def _least_sigma(sample: Batch, pooled: Floats) -> float:

@@ -25,6 +25,7 @@ from duckclust.core.kernels.rng import mix
 from duckclust.core.kernels.simd import bits, item
 from duckclust.core.lazy import lazy
 from duckclust.core.mixture.kernels import widened
+from duckclust.core.mixture.levels import Coding
 from duckclust.core.regression.variance.gather import CLUSTER, buckets
 from duckclust.errors import NotEstimable
 
@@ -41,9 +42,11 @@ class Batch:
 
     x: Floats  # (columns, rows). The first column is 1.
     z: Floats  # (columns, units): the terms of the class equation, if it has more than a constant.
+    coded: Floats  # (columns, rows): those of `coding`, if there is one.
     w: Floats  # By unit.
     n: int
     sizes: Ints | None = None
+    coding: Coding | None = None
 
     @property
     def units(self) -> int:
@@ -51,7 +54,7 @@ class Batch:
 
     @property
     def nbytes(self) -> int:
-        return self.x.nbytes + self.z.nbytes + 4 * self.w.nbytes
+        return self.x.nbytes + self.z.nbytes + self.coded.nbytes + 4 * self.w.nbytes
 
     @lazy
     def row_w(self) -> Floats:
@@ -134,8 +137,8 @@ class Table:
         return Table(LocalParts.of([drawn]), drawn.n)
 
 
-def arrange(rows: Rows, weight: float, gated: int = 0, in_units: bool = False) -> Table:
-    """From working columns, of which the last `gated` are the class equation's, and the rows' total weight.
+def arrange(rows: Rows, weight: float, gated: int = 0, in_units: bool = False, coding: Coding | None = None) -> Table:
+    """From the rows' total weight, and their columns: the family's, `gated` of the class equation, and the coding's.
 
     Weights are scaled to a mean of 1, and a unit has the mean of its rows'.
     """
@@ -145,7 +148,7 @@ def arrange(rows: Rows, weight: float, gated: int = 0, in_units: bool = False) -
 
     def keep(bucket: Rows) -> list[Kept[Batch]]:
         blocks = _blocks(bucket, bucket.n if in_units else most)
-        return [spill_file.keep(_batch(block, rows.n / weight, gated, in_units)) for block in blocks]
+        return [spill_file.keep(_batch(block, rows.n / weight, gated, in_units, coding)) for block in blocks]
 
     kept: list[Kept[Batch]] = []
     waiting = buckets(dealt, most)
@@ -187,19 +190,21 @@ def _blocks(bucket: Rows, most: int) -> Iterator[Block]:
         yield row.take(np.zeros(min(most, bucket.n - start), np.int64))
 
 
-def _batch(block: Block, scale: float, gated: int, in_units: bool) -> Batch:
+def _batch(block: Block, scale: float, gated: int, in_units: bool, coding: Coding | None) -> Batch:
     keys = [block.tags[UNIT]] if in_units else []
     order = ascending(np.ascontiguousarray(np.vstack([*keys, block.x[1:], block.w]).T))
     columns, w = block.x.take(order, axis=1), block.w[order] * scale
-    x, z = np.split(columns, [len(columns) - gated])
+    plain = len(columns) - (coding.width if coding else 0)
+    x, z, coded = np.split(columns, [plain - gated, plain])
     if not in_units:
-        return Batch(widened(x), widened(z), widened(w), block.n)
+        return Batch(widened(x), widened(z), widened(coded), widened(w), block.n, None, coding)
     _, first, sizes = np.unique(block.tags[UNIT][order], return_index=True, return_counts=True)
     if (np.repeat(z[:, first], sizes, axis=1) != z).any():
         raise NotEstimable(
             "a term of membership varies within a unit, whose rows share one class. Use its first value or its mean."
         )
-    return Batch(widened(x), widened(z[:, first]), widened(np.add.reduceat(w, first) / sizes), block.n, sizes)
+    unit_w = np.add.reduceat(w, first) / sizes
+    return Batch(widened(x), widened(z[:, first]), widened(coded), widened(unit_w), block.n, sizes, coding)
 
 
 def _reach(batch: Batch) -> Floats:
@@ -212,11 +217,14 @@ def _drawn(batch: Batch, chances: Floats, offset: float) -> Batch:
     units = np.flatnonzero(chosen)
     rows = units if batch.sizes is None else np.flatnonzero(np.repeat(chosen, batch.sizes))
     sizes = None if batch.sizes is None else batch.sizes[units]
-    return Batch(batch.x[:, rows], batch.z[:, units], batch.w[units] / chances[units], len(rows), sizes)
+    w = batch.w[units] / chances[units]
+    return Batch(batch.x[:, rows], batch.z[:, units], batch.coded[:, rows], w, len(rows), sizes, batch.coding)
 
 
 def _joined(pieces: list[Batch]) -> Batch:
-    x, z, w = (widened(np.concatenate([getattr(own, name) for own in pieces], axis=-1)) for name in "xzw")
+    arrays = zip(*((own.x, own.z, own.coded, own.w) for own in pieces), strict=True)
+    x, z, coded, w = (widened(np.concatenate(own, axis=-1)) for own in arrays)
     sizes = [own.sizes for own in pieces if own.sizes is not None]
-    joined = Batch(x, z, w, sum(own.n for own in pieces), np.concatenate(sizes) if sizes else None)
+    n, coding = sum(own.n for own in pieces), pieces[0].coding
+    joined = Batch(x, z, coded, w, n, np.concatenate(sizes) if sizes else None, coding)
     return replace(joined, w=w * (joined.n / joined.row_w.sum()))

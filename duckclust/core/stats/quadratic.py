@@ -10,6 +10,8 @@ from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, fma, load, store
 from duckclust.core.stats.linear import TILE, Linear, Tiled, codes_of, fill_tile, map_tile
 
+MANY_LEVELS = 24
+
 _FEW_LEVELS = 16  # Up to here, setting the levels apart costs more than it saves.
 
 
@@ -40,6 +42,11 @@ class Quadratic:
         if self.pairs is not None and block.codes is not None:
             _add_pairs(found, block.codes, self.pairs)
         return found
+
+
+def is_mostly_levels(layout: Layout, rank: int) -> bool:
+    """Whether the cross-products of so many mixed columns are quicker by way of `levels_apart`."""
+    return rank > 2 * len(layout.dense) + MANY_LEVELS
 
 
 def levels_apart(q: Linear, layout: Layout) -> tuple[Floats, Linear, Floats]:

@@ -71,7 +71,7 @@ class Columns:
 
     @classmethod
     def of(cls, fit: Fit) -> "Columns":
-        layout = fit.rows.reduce(lambda block: block.layout, merge=lambda a, _: a)
+        layout = fit.rows.layout
         dense, categories = (layout.dense, len(layout.categories)) if layout else (np.arange(fit.rows.d), 0)
         leverage = Quadratic.of(fit.bread.orthonormal, None, layout)
         return cls(fit.bread, fit.kept, fit.rows.outcome.extent.origin[0], dense, 1 + len(dense) + categories, leverage)

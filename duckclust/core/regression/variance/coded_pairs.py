@@ -17,16 +17,13 @@ from duckclust.core.regression.variance.hat import Hat
 from duckclust.core.regression.variance.satterthwaite import SLIGHT_RESIDUAL, between
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.linear import Linear
-from duckclust.core.stats.quadratic import levels_apart
-
-FEW_LEVELS = 24  # Beyond one for each dense column. Up to here, the products of q itself are as quick.
+from duckclust.core.stats.quadratic import is_mostly_levels, levels_apart
 
 _LEFT = "left"  # The tag that holds the variance of each row's residual.
 
 
 def suits(hat: Hat) -> bool:
-    layout = hat.q.layout
-    return layout is not None and hat.rank > 2 * len(layout.dense) + FEW_LEVELS
+    return hat.q.layout is not None and is_mostly_levels(hat.q.layout, hat.rank)
 
 
 def pairs(hat: Hat, directions: Floats, remaining: Callable[[Block], Floats]) -> Floats:

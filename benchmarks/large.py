@@ -35,8 +35,18 @@ def make(folder: Path, n: int) -> str:
 
 
 def cluster(folder: Path, n: int) -> str:
+    return labelled(connect(folder), folder, f"kmeans('{folder}/rows.parquet', 8)")
+
+
+def fit_then_assign(folder: Path, n: int) -> str:
+    """It reads the file twice, so DuckDB need not hold its rows."""
     con = connect(folder)
-    con.execute(f"COPY (FROM kmeans('{folder}/rows.parquet', 8)) TO '{folder}/labelled.parquet'")
+    con.execute(f"CREATE TABLE fit AS FROM kmeans('{folder}/rows.parquet', 8, output := 'model')")
+    return labelled(con, folder, f"assign('{folder}/rows.parquet', 'fit')")
+
+
+def labelled(con, folder: Path, call: str) -> str:
+    con.execute(f"COPY (FROM {call}) TO '{folder}/labelled.parquet'")
     [(inertia,)] = con.execute(f"SELECT avg(cluster_distance ** 2) FROM '{folder}/labelled.parquet'").fetchall()
     return f"inertia {inertia:.5f} a row"
 
@@ -87,8 +97,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000, 100_000_000])
     args = parser.parse_args()
-    steps = {"": make, "`kmeans`, labelled to Parquet": cluster, "`regress` per cluster": regress}
-    steps["MiniBatchKMeans, labelled to Parquet"] = mini_batch
+    steps = {
+        "": make,
+        "`kmeans`, labelled to Parquet": cluster,
+        "`kmeans` to a model, then `assign` to Parquet": fit_then_assign,
+        "`regress` per cluster": regress,
+        "MiniBatchKMeans, labelled to Parquet": mini_batch,
+    }
     print("| Rows | Step | Seconds | Peak MB | Quality |\n|--:|---|--:|--:|---|")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for n in args.rows:

@@ -26,9 +26,8 @@ def main() -> None:
     for section in get_args(Function.__annotations__["section"]):
         names = [function.name for function in FUNCTIONS if function.section == section]
         by_function = ([own for own in large if own.function == name] for name in names)
-        print(
-            f"\n### {section}\n\n{table([own for some in by_function if some for own in few(some)], _FOR_DEVELOPERS)}"
-        )
+        chosen = [own for some in by_function if some for own in few(some)]
+        print(f"\n### {section}\n\n{table(chosen, _FOR_DEVELOPERS)}")
     lost = sorted((own for own in results if own.ratio < 1), key=lambda own: (own.rows <= SMALL, own.ratio))
     print(f"\n## Where a peer wins\n\n{table(lost, _BRIEF)}")
 

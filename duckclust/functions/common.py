@@ -60,7 +60,7 @@ FEATURES = Param(
 )
 SCALE = Param("scale", Choice(SCALES), "How numeric features are scaled.", "zscore")
 METRIC_SCALE = SCALE.replace(
-    default=None, doc="How numeric features are scaled. Left out: `zscore`, or `none` for `cosine` and `haversine`."
+    default=None, doc="How numeric features are scaled. Left out: `zscore`, or `none` if the metric is an angle."
 )
 METRIC = Param(
     "metric",

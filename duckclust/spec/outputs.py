@@ -162,6 +162,7 @@ class Applied(Output):
     """The same from stored models of one family: `run(model, args)` returns the `Scorer`."""
 
     family: type[Model] | tuple[type[Model], ...]
+    cure: str = "assign takes clusterings, project takes axes and predict takes regressions."  # For another family.
 
     adds_to_rows = True
     reads_models = True
@@ -187,8 +188,7 @@ class Applied(Output):
     def accept(self, model: Model) -> None:
         if not isinstance(model, self.family):
             raise DuckclustError(
-                f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. "
-                "assign takes clusterings, project takes axes and predict takes regressions."
+                f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. {self.cure}"
             )
 
 

@@ -74,7 +74,7 @@ def test_axes_are_named_for_their_model(wages):
 def test_mismatches_are_refused(wages):
     wages.execute("CREATE TABLE fit AS FROM kmeans('wages', 2, ['wage', 'sex'], output := 'model')")
     refused(wages, "FROM predict('wages', 'fit')", "predict", "from kmeans", "'regress'")
-    refused(wages, "FROM assign('wages', 'fit', output := 'memberships')", "'fuzzy_cmeans'")
+    refused(wages, "FROM assign('wages', 'fit', output := 'memberships')", "'fuzzy_cmeans'", "leave output out")
     refused(wages, "DESCRIBE FROM assign('wages', 'wages')", "has no column 'model'")
     refused(
         wages,

@@ -103,10 +103,11 @@ def _whitening(
     used, residual = found.kept[1:], found.l_inverse[1:, 1:] * within.unit[:, None] / within.unit
     # A column with no spread of its own inside the classes is redundant, unless it differs between them.
     leftover = np.abs(apart @ residual.T).max(axis=0)
-    for j in np.flatnonzero(wanted & ~used & (leftover > 100 * COLLINEAR * span) & ~rows.extent.constant):
+    separating = wanted & ~used & (leftover > 100 * COLLINEAR * span) & ~rows.extent.constant
+    if separating.any():
         raise NotEstimable(
-            f"{names[j]!r} separates the classes with no spread inside them (alone or with earlier features), "
-            f"so the axes are not defined on these {count(rows.n, 'row')}. Leave it out."
+            f"{names[separating.argmax()]!r} separates the classes with no spread inside them (alone or with "
+            f"earlier features), so the axes are not defined on these {count(rows.n, 'row')}. Leave it out."
         )
     return residual[used] / (np.sqrt(found.d[1:] / weight) * within.unit)[used, None], sd, used
 

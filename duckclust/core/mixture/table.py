@@ -26,7 +26,7 @@ from duckclust.core.kernels.simd import bits, item
 from duckclust.core.lazy import lazy
 from duckclust.core.mixture.kernels import widened
 from duckclust.core.mixture.levels import Coding
-from duckclust.core.regression.variance.gather import CLUSTER, buckets
+from duckclust.core.regression.variance.gather import CLUSTER, map_buckets
 from duckclust.errors import NotEstimable
 
 UNIT = "unit"  # The tag that holds the codes of the units, if rows come in any.
@@ -150,10 +150,7 @@ def arrange(rows: Rows, weight: float, gated: int = 0, in_units: bool = False, c
         blocks = _blocks(bucket, bucket.n if in_units else most)
         return [spill_file.keep(_batch(block, rows.n / weight, gated, in_units, coding)) for block in blocks]
 
-    kept: list[Kept[Batch]] = []
-    waiting = buckets(dealt, most)
-    while wave := list(itertools.islice(waiting, threads.current().threads)):
-        kept += itertools.chain.from_iterable(threads.run(keep, wave))
+    kept = list(itertools.chain.from_iterable(map_buckets(keep, dealt, most)))
     return Table(LocalParts(kept, spill_file.budget), rows.n)
 
 

@@ -48,20 +48,22 @@ class _Order(NamedTuple):
 
     categories: list[int]
     columns: Ints  # The design's, in this order.
-    numbers: np.ndarray  # The place of each of the design's among those.
+    numbers: np.ndarray | None  # The place of each of the design's among those, unless it stays.
     crossed: int  # The levels of all other categories.
 
     @staticmethod
     @functools.lru_cache(8)
     def of(layout: Layout) -> "_Order":
         spans = [np.arange(span.start, span.stop) for span in layout.categories]
+        if len(spans) == 1:
+            return _Order([0], np.arange(layout.width), None, 0)
         categories = sorted(range(len(spans)), key=lambda c: len(spans[c]))
         levels = np.concatenate([spans[c] for c in categories])
         columns = np.append(levels, np.delete(np.arange(layout.width), levels))
         return _Order(categories, columns, np.argsort(columns).astype(np.int32), len(levels) - max(map(len, spans)))
 
     def renumbered(self, codes: np.ndarray) -> np.ndarray:
-        return self.numbers.take(codes[self.categories])
+        return codes if self.numbers is None else self.numbers.take(codes[self.categories])
 
 
 class _Sums(NamedTuple):

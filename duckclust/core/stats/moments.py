@@ -54,6 +54,11 @@ def effective_rows(rows: Rows) -> float:
     return float(weights.weight / weights.mean[0])
 
 
+def design_effect(rows: Rows, weight: float) -> float:
+    """The factor by which unequal weights, with this total, raise the variance of a mean."""
+    return 1.0 if weight == rows.n * rows.extent.heaviest else rows.n / effective_rows(rows)
+
+
 def by_class(rows: Rows, role: str, k: int) -> Classes:
     """For labels 0 to k - 1 in the tag `role`."""
     origin = rows.extent.origin

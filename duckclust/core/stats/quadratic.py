@@ -10,9 +10,8 @@ from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES, fma, load, store
 from duckclust.core.stats.linear import TILE, Linear, Tiled, codes_of, fill_tile, map_tile
 
-MANY_LEVELS = 24
-
-_FEW_LEVELS = 16  # Up to here, setting the levels apart costs more than it saves.
+# Up to here, setting the levels apart costs more than it saves: in a quadratic form, and in cross-products.
+_FEW_LEVELS, _FEW_CROSSED = 16, 24
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Quadratic:
 
 def is_mostly_levels(layout: Layout, rank: int) -> bool:
     """Whether the cross-products of so many mixed columns are quicker by way of `levels_apart`."""
-    return rank > 2 * len(layout.dense) + MANY_LEVELS
+    return rank > 2 * len(layout.dense) + _FEW_CROSSED
 
 
 def levels_apart(q: Linear, layout: Layout) -> tuple[Floats, Linear, Floats]:
@@ -54,8 +53,8 @@ def levels_apart(q: Linear, layout: Layout) -> tuple[Floats, Linear, Floats]:
 
     The columns themselves would be simpler than `dense`, but a form in them would square their condition.
     """
-    offset = q.offset - np.delete(q.weights * q.center, layout.dense, axis=1).sum(axis=1)
-    span = np.linalg.qr(np.column_stack([offset, q.weights[:, layout.dense]]))[0]
+    tiled = q.tiled(layout)
+    span = np.linalg.qr(np.column_stack([tiled.offset, tiled.weights]))[0]
     dense = _turned(q, span.T)
     rest = q.weights - span @ dense.weights
     rest[:, layout.dense] = 0.0

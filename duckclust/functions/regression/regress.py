@@ -5,7 +5,7 @@ from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.diagnostics import Diagnostics
 from duckclust.core.stats.ldl import MOST_COLUMNS
-from duckclust.errors import DuckclustError, listing
+from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.regression import bundled, diagnostics, effects, equation, term_notes
 from duckclust.models.linear import Regress
@@ -40,14 +40,14 @@ def _fit(group: Group, args: Args) -> equation.Equation[ols.Ols]:
 
 def _model(group: Group, args: Args) -> Values:
     found = _fit(group, args)
-    fit, dropped = found.fit, found.names[found.shown & ~found.fit.kept]
+    fit = found.fit
     unstored = args.absorb and effects.too_many_to_store(group.design, args)
     return {
         "r_squared": fit.r_squared,
         "adj_r_squared": fit.adj_r_squared,
         "rmse": fit.rmse,
         "df_residual": fit.df_residual,
-        "note": term_notes.join_notes(len(dropped) and f"not estimated: {listing(dropped)}", unstored),
+        "note": term_notes.join_notes(found.on_dropped, unstored),
         "model": None if unstored else _stored(group, fit).json,
         "within_r_squared": fit.within_r_squared if isinstance(fit, Within) else None,
     }

@@ -8,7 +8,6 @@ from duckclust.core.mixture.regression import Basis, Regression
 from duckclust.core.mixture.sandwich import Sandwich
 from duckclust.core.mixture.table import UNIT
 from duckclust.core.regression.ols import Ols
-from duckclust.errors import listing
 from duckclust.functions import common, mixtures
 from duckclust.functions.regression import equation, regimes
 from duckclust.functions.regression.equation import Equation
@@ -74,14 +73,14 @@ def _p_equal_slopes(found: Regression) -> tuple[float | None, str | None]:
 def _model(group: Group, args: Args) -> Values:
     x, _, found = _fit(group, args)
     p_value, untested = _p_equal_slopes(found)
-    dropped, outcome = x.names[x.shown & ~x.fit.kept], group.design.outcome
+    outcome = group.design.outcome
     assert outcome
     unit = group.design.keys[UNIT].column if args.unit else None
     fields = RegressMixture.regime_fields(found.regimes)
     return {
         **mixtures.statistics(found),
         "p_equal_slopes": p_value,
-        "note": join_notes(_note(found), len(dropped) and f"not estimated: {listing(dropped)}", untested),
+        "note": join_notes(_note(found), x.on_dropped, untested),
         "model": group.store(RegressMixture, **fields, y=outcome.label, outcome=outcome, unit=unit).json,
     }
 

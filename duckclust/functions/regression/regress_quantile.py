@@ -8,7 +8,7 @@ from duckclust.core.regression import ols
 from duckclust.core.regression.quantile.errors import errors
 from duckclust.core.regression.quantile.fit import QuantileFit
 from duckclust.core.regression.quantile.planes import Planes
-from duckclust.errors import DuckclustError, NotEstimable, listing
+from duckclust.errors import DuckclustError, NotEstimable
 from duckclust.functions import common
 from duckclust.functions.regression import equation, regress, term_notes
 from duckclust.models.linear import RegressQuantile
@@ -36,7 +36,6 @@ MOST_COLUMNS = 500
 MOST_QUANTILES = 999
 
 QUANTILE = Column("quantile", DOUBLE, "The quantile.")
-_RESIDUAL = Column("{name_}residual", DOUBLE, "`y` less that.")
 _TESTS = "std_error", "statistic", "p_value", "conf_low", "conf_high", "df"
 
 Base = equation.Equation[ols.Ols]  # Least squares settles which terms can be estimated.
@@ -74,7 +73,7 @@ def _terms(base: Base, args: Args) -> Iterator[Values]:
 
 
 def _models(base: Base, args: Args) -> Iterator[Values]:
-    group, dropped = base.group, base.names[base.shown & ~base.fit.kept]
+    group = base.group
     assert group.design.outcome
     flat = Planes(ols.fit(group.rows.view(_no_regressors, 1), np.zeros(1, np.bool_)))
     for fit in _fits(base, args):
@@ -85,7 +84,7 @@ def _models(base: Base, args: Args) -> Iterator[Values]:
             "loss": loss,
             "pseudo_r_squared": max(1 - loss / flat_loss, 0.0) if flat_loss else np.nan,
             "df_residual": base.fit.df_residual,
-            "note": f"not estimated: {listing(dropped)}" if len(dropped) else None,
+            "note": base.on_dropped,
             "model": group.store(RegressQuantile, **fields).json,
         }
 
@@ -100,7 +99,7 @@ def _scorer(group: Group, args: Args) -> Scorer:
 
     def score(block: Block) -> Values:
         [fitted] = predictor(block)
-        return {regress.FITTED.name: fitted, _RESIDUAL.name: block.y - fitted}
+        return {regress.FITTED.name: fitted, regress.RESIDUAL.name: block.y - fitted}
 
     return score
 
@@ -158,7 +157,7 @@ REGRESS_QUANTILE = Function(
             ),
             _models,
         ),
-        "rows": Scored("For one quantile.", (regress.FITTED, _RESIDUAL), _scorer),
+        "rows": Scored("For one quantile.", (regress.FITTED, regress.RESIDUAL), _scorer),
     },
     check=_check,
     most_features=MOST_COLUMNS,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.distinct import ascending
@@ -50,10 +50,6 @@ class Streamed:
     lengths: Floats  # Its classical error for a residual deviation of one outcome unit.
 
     @lazy
-    def layout(self) -> Layout | None:
-        return units.layout(self.fit)
-
-    @lazy
     def leverage(self) -> Leverage:
         q, absorbed = self.fit.bread.orthonormal, self.fit.absorbed.leverage
         anchors = exact.grid(1.5, self.fit.rows.n)
@@ -81,13 +77,13 @@ class Streamed:
         def weigh(block: Block) -> Block:
             return block.replace(w=(block.w * residual(block)) ** 2 / (1 - block.tags["own_leverage"]))
 
-        meat, df = units.meat(fit, self.layout, self._levered.view(weigh).once()), self._effective_rows()
+        meat, df = units.meat(fit, self._levered.view(weigh).once()), self._effective_rows()
         return Variance(self.directions @ meat @ self.directions.T, self.lengths, df, df < 1, df, fit.rows.n)
 
     def scores(self, null: Null) -> Scores:
-        fit, layout = self.fit, self.layout
+        fit = self.fit
         residual, unit = adjusted_residual(fit), fit.bread.outcome_unit / fit.sigma
-        leverage, absorbed = units.form(fit, layout, null.projection), fit.absorbed.leverage
+        leverage, absorbed = units.form(fit, null.projection), fit.absorbed.leverage
         shift, anchors = fit.bread.combination(null.misfit[None] @ fit.bread.basis), exact.grid(1.5, fit.rows.n)
 
         def weigh(block: Block) -> Block:
@@ -96,15 +92,15 @@ class Streamed:
             return block.replace(w=(block.w * scores) ** 2)
 
         def diagonal(first: Floats, second: Floats) -> Floats:
-            forms = units.form(fit, layout, first), units.form(fit, layout, second)
+            forms = units.form(fit, first), units.form(fit, second)
             return exact.value(rows.reduce(_diagonal, *forms, anchors), anchors)
 
         rows = fit.rows.view(weigh).once()
-        return Scores(units.meat(fit, layout, rows), diagonal)
+        return Scores(units.meat(fit, rows), diagonal)
 
     @lazy
     def _levered(self) -> Rows:
-        leverage = units.form(self.fit, self.layout)
+        leverage = units.form(self.fit)
         return self.fit.rows.view(lambda block: block.replace(own_leverage=leverage(block))).once()
 
     def _effective_rows(self) -> Floats:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.kernels import exact
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.compare import units
 from duckclust.core.regression.compare.by_row import Held, Streamed
 from duckclust.core.regression.ols import Ols
 from duckclust.core.regression.variance import SMALL_SAMPLE, Variance, cluster_influences, dense, variance
+from duckclust.core.regression.variance.estimators import Contrasts
+from duckclust.core.stats import moments
 from duckclust.core.stats.gram import gram
 from duckclust.core.stats.ldl import COLLINEAR
 
@@ -68,15 +69,7 @@ class Side:
     @lazy
     def weight_effect(self) -> float:
         """Kish's: about what unequal weights make of a robust variance over the classical one, under equal errors."""
-        rows, mean = self.fit.rows, self.fit.weight / self.fit.rows.n
-        if mean == rows.extent.heaviest:
-            return 1.0
-        anchors = exact.grid(1.5 * rows.extent.heaviest**2, rows.n)
-        return (
-            float(exact.value(rows.reduce(lambda block: exact.dot(block.w, block.w, anchors)), anchors))
-            / rows.n
-            / mean**2
-        )
+        return moments.design_effect(self.fit.rows, self.fit.weight)
 
     @lazy
     def errors(self) -> Variance:
@@ -95,11 +88,8 @@ class Side:
     @lazy
     def terms(self) -> tuple[Floats, Floats]:
         """Each coefficient as a unit row over Q, and its classical error, which is zero if it is not kept."""
-        bread = self.fit.bread
-        rows = bread.to_terms(bread.basis.T) * (self.fit.sigma / bread.outcome_unit)
-        length = np.hypot.reduce(rows, axis=1, initial=0.0)
-        rows[length == 0, 0] = 1.0  # Any direction will do.
-        return rows / np.where(length > 0, length, 1.0)[:, None], length
+        directions, length = Contrasts.of(self.fit, None)
+        return directions, length * (self.fit.sigma / self.fit.bread.outcome_unit)
 
     @property
     def errorless(self) -> Flags:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.variance.hat import NEARLY_VOID, NO_RESIDUAL, Regressors
@@ -24,32 +24,27 @@ class Leverage:
     by_cluster: Floats | None = None
 
 
-def layout(fit: Fit) -> Layout | None:
-    return fit.rows.reduce(lambda block: block.layout, merge=lambda a, b: a)
-
-
-def form(fit: Fit, layout: Layout | None, matrix: Floats | None = None) -> Callable[[Block], Floats]:
+def form(fit: Fit, matrix: Floats | None = None) -> Callable[[Block], Floats]:
     """w q' matrix q for each row. With no matrix, that is its leverage."""
-    quadratic = Quadratic.of(fit.bread.orthonormal, matrix, layout)
+    quadratic = Quadratic.of(fit.bread.orthonormal, matrix, fit.rows.layout)
     return lambda block: block.w * quadratic(block)
 
 
-def meat(fit: Fit, layout: Layout | None, rows: Rows) -> Floats:
+def meat(fit: Fit, rows: Rows) -> Floats:
     """sum(w q q') over some of the fit's rows, which may have other weights."""
     heaviest, extent = rows.reduce(lambda block: block.w.max(), merge=max), fit.rows.extent
-    root = Regressors(fit.bread, extent, layout).root(rows, lambda block: block.w, heaviest)
+    root = Regressors(fit.bread, extent, fit.rows.layout).root(rows, lambda block: block.w, heaviest)
     return root @ root.T / extent.heaviest
 
 
 def of_clusters(fit: Fit, tag: str, codes: Ints, finds_lone: bool) -> Leverage:
-    columns = layout(fit)
-    leverage, most = form(fit, columns), 1 - (NEARLY_VOID if fit.absorbed.stretch else NO_RESIDUAL)
+    leverage, most = form(fit), 1 - (NEARLY_VOID if fit.absorbed.stretch else NO_RESIDUAL)
     stretched = fit.rows.view(fit.absorbed.stretch[tag]) if tag in fit.absorbed.stretch else fit.rows
     totals = cluster_sums(stretched, tag, codes, lambda block: leverage(block)[None], 1)[:, 0]
     lone, suspects = [np.empty((0, fit.rank))], codes[totals > most]
     if finds_lone and len(suspects) and (rows := stretched.where(lambda block: np.isin(block.tags[tag], suspects))):
         for cluster in rows.split(tag).values():
-            shares, directions = np.linalg.eigh(meat(fit, columns, cluster))
+            shares, directions = np.linalg.eigh(meat(fit, cluster))
             lone.append(directions.T[shares > most])
     return Leverage(float(totals @ totals), totals.max(), np.vstack(lone), totals)
 

@@ -168,7 +168,8 @@ class _Sandwich:
     def linear(self) -> Fit:
         """The least squares fit that stands in for the quantile's, with the deviation of psi for psi."""
         rows, deviation = self.base.rows, self.deviation
-        noise = _LEAST_GAP * np.sqrt(_typical_weight(self.base) / (2 * self.h))
+        typical_weight = self.base.weight / rows.n * moments.design_effect(rows, self.base.weight)
+        noise = _LEAST_GAP * np.sqrt(typical_weight / (2 * self.h))
         gaps = _Gaps(self.columns, self.columns.fitted(self.gap / self.mean_gap), noise)
         heaviest = rows.view(gaps).reduce(lambda block: block.w.max(), merge=max)
         found = ols.fit(rows.view(gaps, extent=Extent(rows.extent.low, rows.extent.high, heaviest)), self.base.kept[1:])
@@ -204,13 +205,6 @@ def _share_beyond(fit: QuantileFit) -> float:
 
 def _ratio(a: Floats, b: Floats) -> Floats:
     return a / np.where(b > 0, b, np.inf)
-
-
-def _typical_weight(base: ols.Ols) -> float:
-    """sum(w^2) / sum(w)."""
-    if base.weight == base.rows.n * base.rows.extent.heaviest:
-        return base.rows.extent.heaviest
-    return float(moments.spread(base.rows.view(lambda block: block.replace(block.w[None]), 1)).mean[0])
 
 
 def _untested(base: Fit, thin: bool) -> Errors:

@@ -25,10 +25,9 @@ class Table(NamedTuple):
         outputs, width = linear.weights.shape
         dense = layout.dense if layout else np.arange(width)
         weights = np.zeros((width + 1, -(-outputs // LANES) * LANES))
-        weights[:-1, :outputs], weights[-1, :outputs] = linear.weights.T, linear.offset
-        if layout:
-            weights[-1] -= np.delete(linear.center, dense) @ np.delete(weights[:-1], dense, axis=0)
-        return cls(weights, dense, linear.center[dense])
+        tiled = linear.tiled(layout)
+        weights[:-1, :outputs], weights[-1, :outputs] = tiled.levels.T, tiled.offset
+        return cls(weights, dense, tiled.center)
 
     def reach(self, extent: Extent, layout: Layout | None) -> tuple[Floats, Floats]:
         """Two parts of a bound on the size of each output: the levels', and the dense columns'."""

@@ -69,12 +69,12 @@ class Variance:
         return self.scaled * (unit[..., None] * unit[..., None, :])
 
 
-class _Contrasts(NamedTuple):
+class Contrasts(NamedTuple):
     directions: Floats  # Unit rows over Q.
     length: Floats  # The classical error of each, for a residual deviation of one outcome unit.
 
     @classmethod
-    def of(cls, fit: Fit | Solution, contrasts: Floats | None) -> "_Contrasts":
+    def of(cls, fit: Fit | Solution, contrasts: Floats | None) -> "Contrasts":
         rows = fit.bread.to_terms(fit.bread.basis.mT)
         rows = rows if contrasts is None else contrasts @ rows
         largest = exact.power_above(np.abs(rows).sum(axis=-1))[..., None]  # Squares could overflow.
@@ -104,7 +104,7 @@ def variance(
     A caller that `needs` only 'tests' may get a lower bound for an `effective` that is not `thin`. One that needs only
     'df' may get NaN for the covariance.
     """
-    own = _Contrasts.of(fit, contrasts)
+    own = Contrasts.of(fit, contrasts)
     if fit.df_residual == 0:
         return _unknown(own, fit.rows.n)
     if kind == "classical":
@@ -119,7 +119,7 @@ def variance(
 
 def variance_of_each(found: Solution, bundle: Bundle, kind: str | None, weighted: bool) -> Variance:
     """The same for each group of a bundle, with no clusters."""
-    own = _Contrasts.of(found, None)
+    own = Contrasts.of(found, None)
     if kind == "classical":
         return _classical(found, own)
     errors = _dense_by_row(found, own, kind, dense.Dense.of_each(found, bundle, own.directions, weighted))
@@ -146,7 +146,7 @@ def cluster_influences(
 
     Without `adjusted`, A_g is the identity, and it is a root of CR0.
     """
-    hat, own = Hat(fit, clustered=True), _Contrasts.of(fit, contrasts)
+    hat, own = Hat(fit, clustered=True), Contrasts.of(fit, contrasts)
     rows = _tagged(hat, (tag,), adjusted)
     codes = rows.codes(CLUSTER)
     if len(codes) * len(own.length) > MOST_INFLUENCES:
@@ -173,12 +173,12 @@ def _plain(scaled: Floats, unit: Floats, df: Any, units: Any) -> Variance:
     return Variance(scaled, unit, zeros + _by_group(df), zeros > 0, zeros + _by_group(units), units)
 
 
-def _classical(fit: Fit | Solution, own: _Contrasts) -> Variance:
+def _classical(fit: Fit | Solution, own: Contrasts) -> Variance:
     unit = own.length * _by_group(fit.sigma / fit.bread.outcome_unit)
     return _plain(own.directions @ own.directions.mT, unit, fit.df_residual, fit.n)
 
 
-def _unknown(own: _Contrasts, units: int) -> Variance:
+def _unknown(own: Contrasts, units: int) -> Variance:
     return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, units)
 
 
@@ -192,7 +192,7 @@ def _finished(fit: Fit | Solution, found: Robust, unit: Floats, kind: str | None
     return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.n, found.allowance)
 
 
-def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
+def _dense(fit: Fit, own: Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
     rows = dense.Dense.of(fit, own.directions, tags)
     if not tags:
         return _dense_by_row(fit, own, kind, rows)
@@ -202,16 +202,16 @@ def _dense(fit: Fit, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -
     return _finished(fit, found, own.unit(fit, rows.residual_unit), kind, clusters)
 
 
-def _dense_by_row(fit: Fit | Solution, own: _Contrasts, kind: str | None, rows: dense.Dense) -> Variance:
+def _dense_by_row(fit: Fit | Solution, own: Contrasts, kind: str | None, rows: dense.Dense) -> Variance:
     found = rows.bell_mccaffrey() if kind in SMALL_SAMPLE else rows.textbook(_LEVERAGE_POWER[kind])
     return _finished(fit, found, own.unit(fit, rows.residual_unit), kind)
 
 
-def _patterns(fit: Fit, own: _Contrasts, kind: str | None) -> tuple[Floats, ...]:
+def _patterns(fit: Fit, own: Contrasts, kind: str | None) -> tuple[Floats, ...]:
     return () if kind else shocks.patterns(fit, own.directions)
 
 
-def _by_row(hat: Hat, own: _Contrasts, kind: str | None, needs: Needs) -> Variance:
+def _by_row(hat: Hat, own: Contrasts, kind: str | None, needs: Needs) -> Variance:
     if kind in SMALL_SAMPLE:
         found = by_row.bell_mccaffrey(hat, own.directions, df_only=needs == "df")
     else:
@@ -221,7 +221,7 @@ def _by_row(hat: Hat, own: _Contrasts, kind: str | None, needs: Needs) -> Varian
     return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind)
 
 
-def _one_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
+def _one_way(hat: Hat, own: Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
     rows = _tagged(hat, tags, kind in SMALL_SAMPLE)
     codes = rows.codes(CLUSTER)
     if len(codes) < 2:
@@ -235,7 +235,7 @@ def _one_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...])
     return _finished(hat.fit, found, own.unit(hat.fit, hat.residual_unit), kind, len(codes))
 
 
-def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int, patterns: tuple[Floats, ...]) -> Robust:
+def _cr2(hat: Hat, own: Contrasts, rows: Rows, clusters: int, patterns: tuple[Floats, ...]) -> Robust:
     width, few = hat.width, clusters <= hat.width
     work = width * (min(hat.n, clusters * width) + clusters * min(clusters, width))
     plan = Plan(len(own.length), clusters, work, width * (clusters if few else 4 * width))  # Partial sums are copies.
@@ -250,7 +250,7 @@ def _cr2(hat: Hat, own: _Contrasts, rows: Rows, clusters: int, patterns: tuple[F
     return shocks.allowed_for(found, first.exposures, own.directions, hat.core if hat.weighted else None, hat.n)
 
 
-def _two_way(hat: Hat, own: _Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
+def _two_way(hat: Hat, own: Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
     """The sum of the two one-way variances, less that of their intersections (Cameron, Gelbach and Miller, 2011).
 
     By default no variance is less than either one-way variance, and the degrees of freedom are the fewer.

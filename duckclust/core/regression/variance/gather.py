@@ -70,12 +70,17 @@ def each_bucket(
             return function(iter([Large(bucket.codes(CLUSTER), bucket)]))
         return function(_batches(concatenate(bucket.map(Block.replace)), bucket.d, limits))
 
-    waiting = buckets(rows, most_rows)
+    return map_buckets(run, rows, most_rows)
+
+
+def map_buckets(function: Callable[[Rows], R], rows: Rows, most_rows: int) -> Iterator[R]:
+    """In a fixed order, with only as many buckets in memory as there are threads."""
+    waiting = _buckets(rows, most_rows)
     while wave := list(itertools.islice(waiting, threads.current().threads)):
-        yield from threads.run(run, wave)
+        yield from threads.run(function, wave)
 
 
-def buckets(rows: Rows, most_rows: int, depth: int = 0) -> Iterator[Rows]:
+def _buckets(rows: Rows, most_rows: int, depth: int = 0) -> Iterator[Rows]:
     """Whole clusters, in a fixed order. A bucket with more than `most_rows` is one cluster."""
     if rows.n <= most_rows or _is_one_cluster(rows):
         yield rows
@@ -83,7 +88,7 @@ def buckets(rows: Rows, most_rows: int, depth: int = 0) -> Iterator[Rows]:
     rows, ways = _coalesced(rows) if depth else rows, min(2 * rows.n // most_rows + 1, _MOST_WAYS)
     dealt = rows.view(lambda block: block.replace(**{_BUCKET: _deal(block.tags[CLUSTER], depth, ways)})).split(_BUCKET)
     for way in list(dealt):
-        yield from buckets(dealt.pop(way), most_rows, depth + 1)
+        yield from _buckets(dealt.pop(way), most_rows, depth + 1)
 
 
 class _Run(NamedTuple):

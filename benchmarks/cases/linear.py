@@ -85,6 +85,19 @@ def regress(data: Data, options: str, target: float, x: str = "{features}") -> C
     return Case(job, data, f"regress('t', 'y', {x}{options})", "pyfixest", pyfixest_regress, same_errors, target)
 
 
+def many_levels(title: str, level: str) -> Case:
+    return Case(
+        f"regress, {title}",
+        Data("wages", 1_000_000, 2, 8, ("y", "g")),
+        "regress('t', 'y', ['x0', 'x1', 'g'], categorical := ['g'])",
+        "pyfixest, absorbing them",
+        pyfixest_absorbing,
+        lambda ours, theirs: same_errors(ours.filter("term IN ('x0', 'x1')"), theirs),
+        1,
+        f"UPDATE t SET g = {level}",
+    )
+
+
 HC1 = ", se := 'hc1'"  # What the peers give. Our default does more, and its errors differ a little.
 SIZES = ((1_000, 1), (100_000, 2), (1_000_000, 2))
 CASES = [
@@ -97,16 +110,8 @@ CASES = [
     ),
     regress(Data("wages", 100_000, 32, 8, ("y",)), HC1, 2),
     regress(Data("wages", 1_000_000, 2, 8, ("y", "w", "job")), f", weights := 'w'{HC1}", 2, "['x0', 'x1', 'job']"),
-    Case(
-        "regress, 500 levels",
-        Data("wages", 1_000_000, 2, 8, ("y", "g")),
-        "regress('t', 'y', ['x0', 'x1', 'g'], categorical := ['g'])",
-        "pyfixest, absorbing them",
-        pyfixest_absorbing,
-        lambda ours, theirs: same_errors(ours.filter("term IN ('x0', 'x1')"), theirs),
-        1,
-        "UPDATE t SET g = rowid % 500",
-    ),
+    many_levels("500 levels", "rowid % 500"),
+    many_levels("400 unequal levels", "floor(401 ** (hash(rowid) / 2 ** 64))"),
     *(
         Case(
             "regress",

@@ -28,13 +28,14 @@ def quantiles(rows: Rows, shares: Floats) -> Floats:
     # For each feature and share: the range's two ends, the next value above it, and the answer.
     state = np.empty((rows.d, len(shares), 4))
     state[:] = np.stack([extent.low, extent.high, extent.high, np.full(rows.d, np.nan)], axis=1)[:, None]
-    below, total = np.zeros((rows.d, len(shares), 2), np.int64), np.zeros(2, np.int64)
-    while np.isnan(state[..., 3]).any():
-        weights, ends = rows.reduce(_histogram, state, anchors, bins, merge=_merge)
-        if not total.any():
-            total = weights[0, 0].sum(axis=0)
+    whole = rows.reduce(_histogram, state[:, :1].copy(), anchors, bins, merge=_merge)  # It serves every share.
+    weights, ends = (np.repeat(own, len(shares), axis=1) for own in whole)
+    below, total = np.zeros((rows.d, len(shares), 2), np.int64), weights[0, 0].sum(axis=0)
+    while True:
         _narrow(state, below, weights, ends, shares, total, lightest, anchors)
-    return np.ascontiguousarray(state[..., 3].T)
+        if not np.isnan(state[..., 3]).any():
+            return np.ascontiguousarray(state[..., 3].T)
+        weights, ends = rows.reduce(_histogram, state, anchors, bins, merge=_merge)
 
 
 def _histogram(block: Block, state: Floats, anchors: Floats, bins: int) -> tuple[Ints, Floats]:

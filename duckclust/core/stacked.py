@@ -7,10 +7,11 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.cluster.levels import level_rdists, nearest_by_code
-from duckclust.core.data.block import Layout
+from duckclust.core.data.block import Block, Layout, pad
+from duckclust.core.data.bundle import MEMBER
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.simd import LANES
-from duckclust.core.stats.linear import Linear, Tiled, map_rows
+from duckclust.core.stats.linear import Linear, Tiled, codes_of, map_rows
 from duckclust.core.stats.scaling import shift_and_divide
 
 LINEAR, EUCLIDEAN, MANHATTAN = range(3)
@@ -32,36 +33,37 @@ class StackedFits(NamedTuple):
     unseen: Flags  # For each fit: its dense columns, then every column of the design.
 
     @classmethod
-    def of(cls, fits: list[Linear | Centers], unseen: Flags, layout: Layout) -> "StackedFits | None":
-        """None if these fits need more than a linear map or a plain sum of differences."""
-        rows = [row for fit in fits if (row := _row(fit, layout))]
-        if len(rows) < len(fits) or len({row.kind for row in rows}) > 1:
+    def of(cls, fits: Linear | Centers, unseen: Flags, layout: Layout) -> "StackedFits | None":
+        """From fits with a leading axis. None if they need more than a linear map or a plain sum of differences."""
+        found = _of_maps(fits, layout) if isinstance(fits, Linear) else _of_centers(fits, layout)
+        if found is None:
             return None
-        table = np.array([np.concatenate([part.ravel() for part in row.parts]) for row in rows])
-        shape = Shape(rows[0].kind, len(layout.dense), len(layout.categories), layout.width, len(rows[0].parts[-1]))
-        return cls(shape, table, np.hstack([unseen[:, layout.dense], unseen]))
+        kind, parts = found
+        shape = Shape(kind, len(layout.dense), len(layout.categories), layout.width, parts[-1].shape[1])
+        table = np.hstack([part.reshape(len(unseen), -1) for part in parts])
+        return cls(
+            shape, np.ascontiguousarray(table), np.ascontiguousarray(np.hstack([unseen[:, layout.dense], unseen]))
+        )
+
+    def __call__(self, block: Block) -> Floats:
+        """What `score` gives, for rows that each have a `MEMBER`."""
+        codes = codes_of(block).reshape(self.shape.categories, block.n)
+        x = pad(np.vstack([block.dense[:, : block.n], codes, block.tags[MEMBER]]))
+        return score(x, block.n, self.shape, self.table, self.unseen, np.full(len(self.table), -1))[:, : block.n]
 
 
-class _Row(NamedTuple):
-    kind: int
-    parts: tuple[Floats, Floats, Floats, Floats]
+def _of_maps(fits: Linear, layout: Layout) -> tuple[int, list[Floats]]:
+    tiled = fits.tiled(layout)
+    return LINEAR, [tiled.center, tiled.offset, tiled.weights, tiled.levels]
 
 
-def _row(fit: Linear | Centers, layout: Layout) -> _Row | None:
-    if isinstance(fit, Linear):
-        tiled = fit.tiled(layout)
-        return _Row(LINEAR, (tiled.center, tiled.offset, tiled.weights, tiled.levels))
-    scaling, metric, dense = fit.scaling, fit.scaling.metric, layout.dense
+def _of_centers(fits: Centers, layout: Layout) -> tuple[int, list[Floats]] | None:
+    scaling, metric, centers, dense = fits.scaling, fits.scaling.metric, fits.centers, layout.dense
     scaled = scaling.layout_of(layout) if layout.categories else layout
     if not scaled or metric.width(layout.width) != layout.width:
         return None
-    parts = (
-        scaling.shift[dense],
-        scaling.divisor[dense],
-        fit.centers[:, dense],
-        level_rdists(fit.centers, scaled, metric.l1),
-    )
-    return _Row(MANHATTAN if metric.l1 else EUCLIDEAN, parts)
+    parts = [own.take(dense, axis=-1) for own in (scaling.shift, scaling.divisor, centers)]
+    return MANHATTAN if metric.l1 else EUCLIDEAN, [*parts, level_rdists(centers, scaled, metric.l1)]
 
 
 @kernel

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal, InvalidOperation
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -64,13 +64,17 @@ class Domain(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def index(self, known: Sequence[str]) -> Callable[[Sequence[str | None]], Ints]:
         """A function that says where each text's value is among the known ones, or -1."""
-        return functools.partial(self._places, {self.value(text): i for i, text in enumerate(known)} | {None: -1})
+        values = {text: self.value(text) for text in known}
+        by_value = {values[text]: i for i, text in enumerate(known)} | {None: -1}
+        by_text = {text: by_value[value] for text, value in values.items()}  # So that few texts need parsing.
+        return functools.partial(self._places, by_text | {None: -1}, by_value)
 
     def places(self, texts: Sequence[str | None], known: Sequence[str]) -> Ints:
         return self.index(known)(texts)
 
-    def _places(self, place: dict[Hashable, int], texts: Sequence[str | None]) -> Ints:
-        return np.array([-1 if text is None else place.get(self.value(text), -1) for text in texts], np.int64)
+    def _places(self, by_text: dict[Any, int], by_value: dict[Hashable, int], texts: Sequence[Any]) -> Ints:
+        found = [by_text[text] if text in by_text else by_value.get(self.value(text), -1) for text in texts]
+        return np.array(found, np.int64)
 
     def column_sql(self, column: str) -> str:
         if self.values == "number":

@@ -80,14 +80,15 @@ class Reading:
     def pieces(self, chosen: Flags | None, batch_of: Ints | None = None) -> Iterator[tuple[int, Piece]]:
         """The chosen rows by group, or by their group's batch, a block's worth at a time."""
         n, size = self.shard.n, block_rows(self.design.width)
-        if self.groups is None and chosen is None:
-            yield from ((0, slice(i, min(i + size, n))) for i in range(0, n, size))
+        if chosen is not None and not chosen.any():
+            return
+        codes = self.groups if self.groups is None or batch_of is None else batch_of.take(self.groups)
+        if chosen is None and (codes is None or (n and codes.min() == codes.max())):
+            code = 0 if codes is None else int(codes[0])
+            yield from ((code, slice(i, min(i + size, n))) for i in range(0, n, size))
             return
         rows = np.arange(n) if chosen is None else np.flatnonzero(chosen)
-        runs: Iterator[tuple[int, Ints]] = iter([(0, rows)])
-        if self.groups is not None:
-            codes = self.groups.take(rows)
-            runs = by_code(rows, codes if batch_of is None else batch_of.take(codes))
+        runs = [(0, rows)] if codes is None else by_code(rows, codes if chosen is None else codes.take(rows))
         for code, own in runs:
             yield from ((code, own[i : i + size]) for i in range(0, len(own), size))
 

@@ -5,37 +5,43 @@ Each term uses all the rows that have it. Weights only decide which rows count: 
 """
 
 import functools
-import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias, cast
 
 import msgspec
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
+from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import MEMBER
 from duckclust.core.data.parts import Parts
-from duckclust.core.data.rows import Extent, add_each
-from duckclust.core.stats.runs import Grid, Runs
+from duckclust.core.data.rows import Rows, add_each
+from duckclust.core.stats.grouped import Moments
 from duckclust.design.design import Design
-from duckclust.design.reading import Shard
-from duckclust.design.terms import Base, Categorical, Term, all_of
+from duckclust.design.reading import Reading, Shard
+from duckclust.design.terms import Base, Categorical, Term
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 
-class TermSummary(msgspec.Struct, frozen=True, omit_defaults=True):
+class TermSummary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     n: Count  # The rows that have it.
     mean: tuple[float, ...] = ()  # Of each column, unless it is a category.
     sd: tuple[Annotated[float, msgspec.Meta(ge=0)], ...] = ()
     levels: tuple[Count, ...] = ()  # The rows of each level, if it is one.
 
-    def suits(self, term: Base) -> bool:
-        lengths = (0, 0, term.width) if term.coded else (term.width, term.width, 0)
-        return (len(self.mean), len(self.sd), len(self.levels)) == lengths and sum(self.levels) <= self.n
+    @staticmethod
+    def lengths(term: Base) -> tuple[int, int, int]:
+        """Those of `mean`, `sd` and `levels`."""
+        return (0, 0, term.width) if term.coded else (term.width, term.width, 0)
+
+    def suits(self, lengths: tuple[int, int, int], rows: int) -> bool:
+        shaped = (len(self.mean), len(self.sd), len(self.levels)) == lengths
+        return shaped and 0 < self.n <= rows and sum(self.levels) <= self.n
 
 
-class Summary(msgspec.Struct, frozen=True, omit_defaults=True):
+class Summary(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Of one group. The fields are part of the stored format."""
 
     n: Count
@@ -51,14 +57,21 @@ class Summaries:
     levels: dict[Base, Ints]  # By group: the rows that are NULL, of no known level, and then of each level.
     moments: dict[Base, tuple[Ints, Floats, Floats]]
 
-    def of(self, group: int) -> Summary:
-        total, terms = int(self.n[group]), {}
-        for term, (n, mean, sd) in self.moments.items():
-            terms[term.label] = TermSummary(int(n[group]), tuple(mean[group].tolist()), tuple(sd[group].tolist()))
-        for term, table in self.levels.items():
-            null, _, *levels = table[group].tolist()
-            terms[term.label] = TermSummary(total - null, levels=tuple(levels))
-        return Summary(total, terms)
+    def of(self, groups: Ints, terms: Iterable[Base], clusters: tuple[int, ...] = ()) -> Iterator[Summary]:
+        """With those of the terms that it has. One at a time, since many live objects keep the collector busy."""
+        found = {
+            term.label: self._of_term(groups, term) for term in terms if term in self.levels or term in self.moments
+        }
+        rows = zip(self.n[groups].tolist(), *found.values(), strict=True)
+        return (Summary(n, dict(zip(found, own, strict=True)), clusters) for n, *own in rows)
+
+    def _of_term(self, groups: Ints, term: Base) -> Iterable[TermSummary]:
+        if term in self.moments:
+            n, mean, sd = (own[groups] for own in self.moments[term])
+            return map(TermSummary, n.tolist(), _tuples(mean), _tuples(sd))
+        table = self.levels[term][groups]
+        rows = zip((self.n[groups] - table[:, 0]).tolist(), _tuples(table[:, 2:]), strict=True)
+        return (TermSummary(n, levels=levels) for n, levels in rows)
 
 
 def factors(terms: Iterable[Term]) -> list[Base]:
@@ -66,69 +79,51 @@ def factors(terms: Iterable[Term]) -> list[Base]:
 
 
 def summarize(shards: Parts[Shard], design: Design) -> Summaries:
-    """In two passes, since the ranges fix the grid of the exact sums."""
     categories = [factor.coded for factor in factors(design.terms) if factor.coded]
-    numbers = [factor for factor in factors(design.terms) if not factor.coded]
-    first = functools.partial(_count, design=design, categories=categories, numbers=numbers)
-    (n, *tables), extents = shards.reduce(first, _merge)
-    grids = {term: Grid.of(extent, int(n.sum())) for term, extent in zip(numbers, extents, strict=True)}
-    sums = shards.reduce(functools.partial(_sum, design=design, grids=grids), add_each) if numbers else ()
-    moments = {
-        term: (rows, *grids[term].moments(limbs, rows))
-        for term, rows, limbs in zip(numbers, tables[len(categories) :], sums, strict=True)
-    }
-    return Summaries(n, dict(zip(categories, tables, strict=False)), moments)
+    numbers = cast(list[Term], [factor for factor in factors(design.terms) if not factor.coded])
+    counted = Design([], weights=design.weights, groups=design.groups)
+    n, *tables = shards.reduce(functools.partial(_count, design=counted, categories=categories), add_each)
+    by_term: dict[Base, tuple[Ints, Floats, Floats]] = {}
+    if numbers:
+        dense = Design(numbers, weights=design.weights, groups=design.groups, keeps_gaps=True)
+        found = moments(shards, dense, int(n.max(initial=0)), weighted=False)
+        for term, span in zip(numbers, dense.spans, strict=True):
+            by_term[term] = found.n[:, span.start].copy(), found.spread.mean[:, span], found.spread.sd[:, span]
+    return Summaries(n, dict(zip(categories, tables, strict=True)), by_term)
 
 
-class _Sorted:
-    """The rows of a shard that count, in order of their groups."""
+def moments(shards: Parts[Shard], design: Design, n: int, weighted: bool = True) -> Moments:
+    """Of each group of up to n rows, for a design with no category. Each pass reads the shards again."""
+    read: Any = functools.partial(_block, design=design, weighted=weighted)
+    return Moments(Rows(cast(Any, shards), n, design.width, (read,)), design.groups.size, n)
 
-    def __init__(self, shard: Shard, design: Design) -> None:
-        self.shard, self.size = shard, design.groups.size
-        groups = design.groups.read(shard.columns) if design.groups.keys else None
-        weights, finite = design.weights.read(shard) if design.weights else (None, None)
-        counted = all_of([finite, None if weights is None else weights > 0, None if groups is None else groups >= 0])
-        self.rows: slice | Ints = slice(None) if counted is None else np.flatnonzero(counted)
-        if groups is None:
-            self.bounds = np.array([0, shard.n if counted is None else np.count_nonzero(counted)])
-            return
-        codes = groups[self.rows].astype(np.min_scalar_type(self.size))  # NumPy sorts small integers by counting.
-        self.rows = np.arange(shard.n)[self.rows][np.argsort(codes, kind="stable")]
-        self.bounds = np.append(0, np.cumsum(np.bincount(codes, minlength=self.size)))
 
-    def runs(self, term: Base) -> Runs:
-        values, usable = term.read(self.shard)
-        values, bounds = values[self.rows], self.bounds
-        if usable is not None and not usable.all():
-            kept = np.flatnonzero(usable[self.rows])
-            values, bounds = values.take(kept, axis=0), np.searchsorted(kept, bounds)
-        return Runs(np.require(term.dense(values), np.float64, ["C", "W"]), bounds)
+def _members(reading: Reading) -> Ints:
+    """Each row's group, or -1 if it does not count."""
+    groups = np.zeros(reading.shard.n, np.int64) if reading.groups is None else reading.groups
+    return groups if reading.fitted is None else np.where(reading.fitted, groups, -1)
 
-    def levels(self, category: Categorical) -> Ints:
-        codes, usable = category.read(self.shard)
+
+def _block(shard: Shard, design: Design, weighted: bool) -> Block:
+    reading, rows = Reading(shard, design), slice(0, shard.n)
+    block = reading.fit_block(rows, positions=False) if weighted else reading.block(rows)
+    block.tags[MEMBER] = _members(reading)
+    return block
+
+
+def _count(shard: Shard, design: Design, categories: list[Categorical]) -> tuple[Ints, ...]:
+    """The rows of each group, and then a table for each category."""
+    places, size = _members(Reading(shard, design)) + 1, design.groups.size + 1  # The first is for no group.
+    tables = [np.bincount(places, minlength=size)[1:]]
+    for category in categories:
+        codes, usable = category.read(shard)
         cells, width = codes + 2, category.width + 2
         if usable is not None:
-            cells[category.is_null(self.shard)] = 0
-        cells = cells[self.rows] + np.repeat(np.arange(self.size) * width, np.diff(self.bounds))
-        return np.bincount(cells, minlength=self.size * width).reshape(self.size, width)
+            cells[category.is_null(shard)] = 0
+        tables.append(np.bincount(places * width + cells, minlength=size * width).reshape(size, width)[1:])
+    return tuple(tables)
 
 
-_Counted: TypeAlias = tuple[tuple[Ints, ...], list[Extent]]
-
-
-def _count(shard: Shard, design: Design, categories: list[Categorical], numbers: list[Base]) -> _Counted:
-    rows = _Sorted(shard, design)
-    tables, extents = [np.diff(rows.bounds), *map(rows.levels, categories)], []
-    for runs in map(rows.runs, numbers):
-        tables.append(np.diff(runs.bounds))
-        extents.append(runs.extent())
-    return tuple(tables), extents
-
-
-def _merge(a: _Counted, b: _Counted) -> _Counted:
-    return add_each(a[0], b[0]), list(map(operator.or_, a[1], b[1]))
-
-
-def _sum(shard: Shard, design: Design, grids: dict[Base, Grid]) -> tuple[Ints, ...]:
-    rows = _Sorted(shard, design)
-    return tuple(grid.sums(rows.runs(term)) for term, grid in grids.items())
+def _tuples(matrix: np.ndarray) -> Iterator[tuple[Any, ...]]:
+    items, width = matrix.ravel().tolist(), matrix.shape[1]
+    return (tuple(items[i * width : (i + 1) * width]) for i in range(len(matrix)))

@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Ints
-from duckclust.core.data.parts import LocalParts, Parts
+from duckclust.core.data.parts import LocalParts, Parts, Tally
 from duckclust.core.data.spill import Budget
 from duckclust.core.kernels import blas, threads
 from duckclust.design import infer
@@ -84,8 +83,8 @@ class DaskParts(Parts[T]):
     def reduce(self, function: Callable[[T], U], merge: Callable[[U, U], U]) -> U:
         return functools.reduce(merge, self.gathered(lambda local: local.reduce(function, merge)))
 
-    def accumulate(self, shape: tuple[int, ...], function: Callable[[T], U], add: Callable[[Ints, U], Any]) -> Ints:
-        return functools.reduce(np.add, self.gathered(lambda local: local.accumulate(shape, function, add)))
+    def accumulate(self, tally: Tally, function: Callable[[T], U], add: Callable[[Any, U], Any]) -> np.ndarray:
+        return functools.reduce(tally.merge, self.gathered(lambda local: local.accumulate(tally, function, add)))
 
     def replace(self, function: Callable[[T], U]) -> "DaskParts[U]":
         replaced = self.each(lambda local: LocalParts(local.kept, local.budget).replace(function))

@@ -75,7 +75,7 @@ class Gathered:
             parts = waiting.pop(code, None) or self.batches.pop(code, None)
             yield Group(design, code, n, total - n, parts, self.gaps, census.gaps > 0, source_rows=census.rows)
 
-    def bundles(self, batch: int) -> Iterator[tuple[Members, Bundle]]:
+    def bundles(self, batch: int, ordered: bool) -> Iterator[tuple[Members, Bundle]]:
         """Those of one of the batches that `groups` has left."""
         block, census = concatenate(self.batches.pop(batch).map(Block.replace)), self.census
         codes = self._by_size(np.flatnonzero(self.batch_of == batch))
@@ -83,7 +83,7 @@ class Gathered:
         place_of[codes] = np.arange(len(codes))
         rows, starts = np.argsort(place_of[block.tags.pop(_GROUP)], kind="stable"), np.append(0, np.cumsum(n))
         for start, stop in _cuts(bundle.room(n), _BUNDLE_CELLS // (self.design.width + 2) ** 2):
-            own, found = codes[start:stop], Bundle.of(block.take(rows[starts[start] : starts[stop]]), n[start:stop])
+            own, found = codes[start:stop], Bundle.of(block, rows[starts[start] : starts[stop]], n[start:stop], ordered)
             yield Members.of(self.design, own, census.total[own] - found.n, found), found
 
     def _by_size(self, codes: Ints) -> Ints:

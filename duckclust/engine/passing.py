@@ -21,7 +21,7 @@ from duckclust.engine import scoring
 from duckclust.engine.ingest import Ingest
 from duckclust.models.base import Model
 from duckclust.spec.function import Call
-from duckclust.spec.outputs import Applied, Direct
+from duckclust.spec.outputs import Applied, GroupScorer
 
 
 class Passing:
@@ -30,8 +30,8 @@ class Passing:
     def __init__(self, call: Call, models: list[Model], ingest: Ingest, first: pa.StructArray) -> None:
         """`ingest` has seen the `first` batch."""
         assert isinstance(call.output, Applied)
-        self.call, self.models, self.ingest = call, models, ingest
-        self.scorers = call.output.scorers(dict(enumerate(models)), call.args)
+        self.call, self.output, self.models, self.ingest = call, call.output, models, ingest
+        self.output.scorers({0: models[0]}, call.args)  # It may refuse the options.
         self._spellings: dict[str, Spelling] = {}  # Of the numbers that are text, so far.
         self._lock = threading.Lock()
         source = self._source(ingest.shard([first]))
@@ -43,9 +43,11 @@ class Passing:
     @lazy
     def stacked(self) -> StackedFits | None:
         """The models as compiled code takes them, if it can."""
-        fits = [own.score.fit for own in self.scorers.values() if isinstance(own.score, Direct)]
-        unseen = np.array([model.unseen_flags for model in self.models])
-        return StackedFits.of(fits, unseen, self.design.layout) if len(fits) == len(self.models) else None
+        return self.output.stacked(self.models, self.call.args)
+
+    @lazy
+    def scorers(self) -> dict[int, GroupScorer]:
+        return self.output.scorers(dict(enumerate(self.models)), self.call.args)
 
     def score(self, rows: pa.StructArray) -> pa.StructArray:
         shard = self.ingest.shard([rows])

@@ -24,7 +24,7 @@ from duckclust.models.drift import Survey
 from duckclust.spec.columns import Keys, Sheet, Values, check
 from duckclust.spec.function import Call
 from duckclust.spec.group import Group, Members
-from duckclust.spec.outputs import BundleFit, GroupScorer, Outcome, Piece, attempt
+from duckclust.spec.outputs import AnyOrder, BundleFit, GroupScorer, Outcome, Piece, Pooled, Together, attempt
 from duckclust.spec.roles import Role
 
 _PIECES_AT_ONCE = 1024  # As Python objects, the results of many small groups would outweigh their rows.
@@ -43,9 +43,7 @@ class Run:
         self.table: pa.Table | None = None
         self.part: Callable[[int], pa.StructArray] | None = None
 
-    def fit_each(
-        self, fit: Callable[[Group], Any], bundled: Callable[[Design], BundleFit | None]
-    ) -> Iterator[tuple[Any, Any]]:
+    def fit_each(self, fit: Callable[[Group], Any], bundled: Callable[[Design], Together]) -> Iterator[tuple[Any, Any]]:
         function, shards = self.call.function, self.source.shards
         if self.models:
             design, starts = restart.design(self.source, self.formula, self.models)
@@ -57,17 +55,22 @@ class Run:
                 f"{function.most_features:,}. Use fewer columns, or merge rare levels."
             )
         gathered = grouping.Gathered(shards, design)
-        self.design, fit_bundle = gathered.design, bundled(gathered.design) if design.groups.keys else None
-        if fit_bundle:
+        self.design, census = gathered.design, gathered.census
+        together = bundled(self.design) if design.groups.keys and census.fitted.any() else None
+        if isinstance(together, Pooled):
+            found = summary.moments(shards, self.design, int(census.fitted.max()))
+            members = Members.pooled(self.design, census.fitted, census.total - census.fitted, found.extent)
+            return iter([(members, together.scorer(found))])
+        if together:
             gathered.bundle_small_groups()
         gathered.read(shards, positions=not function.streams)
         groups = gathered.groups()
-        if self.models or self.call.output.stores_models:
-            summaries = summary.summarize(shards, self.design) if self.call.output.stores_models else None
+        summaries = summary.summarize(shards, self.design) if self.call.output.stores_models else None
+        if self.models or summaries:
             groups = (dataclasses.replace(own, summaries=summaries, start=starts.get(own.code)) for own in groups)
         if not self.call.output.rereads_rows and isinstance(shards, LocalParts):
             shards.kept.clear()  # The groups have their own copy.
-        return itertools.chain(self._outcomes(groups, fit), _bundled(gathered, fit_bundle) if fit_bundle else ())
+        return itertools.chain(self._outcomes(groups, fit), _bundled(gathered, together, summaries) if together else ())
 
     def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
         check(self.models[0])
@@ -155,14 +158,18 @@ class Run:
         return batch
 
 
-def _bundled(gathered: grouping.Gathered, fit: BundleFit) -> Iterator[tuple[Members, Any]]:
+def _bundled(
+    gathered: grouping.Gathered, together: BundleFit | AnyOrder, summaries: summary.Summaries | None
+) -> Iterator[tuple[Members, Any]]:
     """On all threads, since little of the work is Python's."""
+    fit, ordered = (together.fit, False) if isinstance(together, AnyOrder) else (together, True)
 
     def fit_batch(batch: int) -> list[tuple[Members, Any]]:
         found = []
-        for members, bundle in gathered.bundles(batch):
+        for members, bundle in gathered.bundles(batch, ordered):
             threads.checkpoint(1 - len(gathered.batches) / total)
-            found += [(members.take(places), result) for places, result in fit(members, bundle) if len(places)]
+            results = fit(dataclasses.replace(members, summaries=summaries), bundle)
+            found += [(members.take(places), result) for places, result in results if len(places)]
         return found
 
     total, threads.current().stage = len(gathered.batches), (0, 1)

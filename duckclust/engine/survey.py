@@ -31,8 +31,8 @@ def survey(source: infer.Source, models: list[Model]) -> Survey:
     unseen = dict(_unseen_levels(source, design, matched, found))
     labels = {own.label: stored.label for own, stored in _pairs(design, models[0])}
     compared = []
-    for code, model in matched.items():
-        own = found.of(code)
+    summaries = found.of(np.array(list(matched), np.int64), summary.factors(design.terms))
+    for (code, model), own in zip(matched.items(), summaries, strict=True):
         terms = {labels[label]: term for label, term in own.terms.items()}
         levels = {label: by_group.get(code, {}) for label, by_group in unseen.items()}
         compared.append(Compared(model, summary.Summary(own.n, terms, clusters.get(code, ())), levels))

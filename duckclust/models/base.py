@@ -3,7 +3,10 @@
 A kind is a subclass marked with `@kind`. Its fields are its part of the stored format (docs/models.md).
 """
 
-from collections.abc import Callable, Hashable
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -14,7 +17,7 @@ from duckclust.core.data.block import Block
 from duckclust.core.lazy import lazy
 from duckclust.design.design import Design
 from duckclust.design.keys import Domain
-from duckclust.design.summary import Summary, factors
+from duckclust.design.summary import Summary, TermSummary, factors
 from duckclust.design.terms import Base, Term
 from duckclust.models.expressions import Expressions
 from duckclust.sqltext import fold
@@ -27,7 +30,7 @@ KINDS: dict[str, type["Model"]] = {}
 M = TypeVar("M", bound="Model")
 
 
-class GroupValue(msgspec.Struct, frozen=True):
+class GroupValue(msgspec.Struct, frozen=True, gc=False):
     column: str
     value: str
     domain: Domain
@@ -44,6 +47,27 @@ class Observed(NamedTuple):
         return [*(self.outcome.columns if self.outcome else ()), *filter(None, [self.unit])]
 
 
+class _Features:
+    """What follows from a model's terms alone. The models of many groups share it."""
+
+    def __init__(self, terms: tuple[Term, ...]) -> None:
+        need(0 < len({fold(term.label) for term in terms}) == len(terms), "its features must differ")
+        for category in filter(None, (factor.coded for factor in factors(terms))):
+            values = set(map(category.domain.value, category.levels)) - {None}
+            need(
+                0 < len(values) == category.width, f"the levels of {category.column!r} must differ, and be of its type"
+            )
+        self.terms, self.design = terms, Design(list(terms))
+        self.lengths = [(term.label, TermSummary.lengths(term)) for term in factors(terms)]
+
+    def are_summarized_by(self, rows: Summary) -> bool:
+        terms, n = rows.terms, rows.n
+        return all(terms[label].suits(own, n) for label, own in self.lengths if label in terms)
+
+
+_features = functools.lru_cache(4)(_Features)
+
+
 class _Head(msgspec.Struct, frozen=True, dict=True):
     format: str
     version: int
@@ -58,35 +82,48 @@ class Model(_Head, frozen=True, kw_only=True):
 
     has_clusters: ClassVar[bool] = False  # If so, `label` gives them.
 
-    def __post_init__(self) -> None:
+    def verify(self) -> None:
         """Kernels trust shapes, so these checks are what keeps a damaged model from reading out of bounds."""
-        need(0 < len({fold(term.label) for term in self.features}) == len(self.features), "its features must differ")
-        self.check(self.design.width)
-        need(all(0 <= j < self.design.width for j in self.unseen), "'unseen' must list columns of its features")
+        features, rows = self._features, self.training
+        msgspec.structs.force_setattr(self, "features", features.terms)  # One copy serves all groups.
+        width = features.design.width
+        self.check(width)
+        need(
+            not self.unseen or 0 <= min(self.unseen) <= max(self.unseen) < width,
+            "'unseen' must list columns of its features",
+        )
         for group in self.per:
-            need(group.domain.value(group.value) is not None, f"its group {group.value!r} is not of its type")
-        for category in filter(None, (factor.coded for term in self.features for factor in term.factors)):
-            values = set(map(category.domain.value, category.levels)) - {None}
-            need(
-                0 < len(values) == category.width, f"the levels of {category.column!r} must differ, and be of its type"
-            )
-        need(not self.training or self._is_summarized_by(self.training), "'training' does not suit its features")
-
-    def _is_summarized_by(self, rows: Summary) -> bool:
-        terms = [(rows.terms[term.label], term) for term in factors(self.features) if term.label in rows.terms]
-        clusters = not rows.clusters or (len(rows.clusters) == self.size and any(rows.clusters))
-        return clusters and all(0 < own.n <= rows.n and own.suits(term) for own, term in terms)
+            if group.domain.value(group.value) is None:
+                raise ValueError(f"its group {group.value!r} is not of its type")
+        if rows:
+            clusters = not rows.clusters or (len(rows.clusters) == self.size and any(rows.clusters))
+            need(clusters and features.are_summarized_by(rows), "'training' does not suit its features")
 
     @classmethod
     def fitted(cls: type[M], design: Design, group: int, unseen: Flags, **fields: Any) -> M:
-        values = zip(design.groups.keys, design.groups.texts(group), strict=True)
-        per = tuple(GroupValue(key.column, text, key.domain) for key, text in values)
+        return next(cls.each_fitted(design, np.array([group]), unseen[None], [fields]))
+
+    @classmethod
+    def each_fitted(
+        cls: type[M], design: Design, groups: Ints, unseen: Flags, fields: Iterable[dict[str, Any]]
+    ) -> Iterator[M]:
+        """The flags and the fields have an item for each of the groups."""
         [name] = (name for name, own in KINDS.items() if own is cls)
-        return cls(FORMAT, VERSION, name, per, tuple(design.terms), tuple(np.flatnonzero(unseen).tolist()), **fields)
+        terms, keys = tuple(design.terms), zip(design.groups.keys, design.groups.key_codes(groups), strict=True)
+        values = [[GroupValue(key.column, key.texts[i], key.domain) for i in codes.tolist()] for key, codes in keys]
+        pers = zip(*values, strict=True) if values else [()]
+        absent, ends = np.nonzero(unseen)[1].tolist(), np.cumsum(unseen.sum(axis=1)).tolist()
+        columns = (tuple(absent[start:stop]) for start, stop in itertools.pairwise([0, *ends]))
+        for per, missing, own in zip(pers, columns, fields, strict=True):
+            yield cls(FORMAT, VERSION, name, per, terms, missing, **own)
 
     @lazy
+    def _features(self) -> _Features:
+        return _features(self.features)
+
+    @property
     def design(self) -> Design:
-        return Design(list(self.features))
+        return self._features.design
 
     @property
     def columns(self) -> list[str]:
@@ -97,7 +134,8 @@ class Model(_Head, frozen=True, kw_only=True):
     @lazy
     def unseen_flags(self) -> Flags:
         flags = np.zeros(self.design.width, np.bool_)
-        flags[list(self.unseen)] = True
+        if self.unseen:
+            flags[list(self.unseen)] = True
         return flags
 
     def unseen_levels(self, category: Base) -> Flags:
@@ -159,13 +197,21 @@ def kinds_of(family: type[M] | tuple[type[M], ...]) -> dict[str, type[M]]:
     return {name: cls for name, cls in KINDS.items() if issubclass(cls, family)}
 
 
+def need_shape(key: str, values: Any, *shape: int) -> None:
+    """-1 is any size. A field's numbers are finite, since JSON has no others."""
+    if shape[0] not in (len(values), -1) or (len(shape) > 1 and set(map(len, values)) != {shape[1]}):
+        raise ValueError(f"{key!r} has the wrong shape for its features")
+
+
 def array(key: str, values: Any, *shape: int) -> Floats:
-    """A field as an array of this shape, where -1 is any size."""
-    lengths = {len(row) for row in values} if len(shape) > 1 else {len(values)}
-    need(lengths == {shape[-1]} and shape[0] in (len(values), -1), f"{key!r} has the wrong shape for its features")
-    found = np.array(values, np.float64)
-    need(np.isfinite(found).all(), f"{key!r} must hold finite numbers")
-    return found
+    """A field as an array of this shape."""
+    need_shape(key, values, *shape)
+    return np.array(values, np.float64)
+
+
+def stacked(models: Sequence[Model], key: str) -> Floats:
+    """A field of all these models, with a leading axis."""
+    return np.array(list(map(operator.attrgetter(key), models)), np.float64)
 
 
 def need(holds: Any, problem: str) -> None:

@@ -1,5 +1,6 @@
 """Models that give a row the nearest of their centres."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from duckclust.core.lazy import lazy
 from duckclust.core.stats.scaling import Scaling
 from duckclust.design.design import Design
 from duckclust.errors import listing
-from duckclust.models.base import Model, array, kind, need
+from duckclust.models.base import Model, kind, need, need_shape, stacked
 from duckclust.models.expressions import Expressions, chain, least_of, less, number
 
 
@@ -41,14 +42,24 @@ class Clustering(Model, frozen=True):
 
     @lazy
     def fit(self) -> Centers:
-        d = self.design.width
-        scaling = Scaling(array("shift", self.shift, d), array("divisor", self.divisor, d), METRICS[self.metric])
-        return Centers(scaling, array("centers", self.centers, -1, scaling.metric.width(d)))
+        shift, divisor, centers = (np.array(own, np.float64) for own in (self.shift, self.divisor, self.centers))
+        return Centers(Scaling(shift, divisor, METRICS[self.metric]), centers)
+
+    @staticmethod
+    def fits(models: Sequence["Clustering"]) -> Centers | None:
+        """Those of all these models, with a leading axis, if they have one metric."""
+        if len({own.metric for own in models}) > 1:
+            return None
+        scaling = Scaling(stacked(models, "shift"), stacked(models, "divisor"), METRICS[models[0].metric])
+        return Centers(scaling, stacked(models, "centers"))
 
     def check(self, d: int) -> None:
-        need(self.metric in METRICS, f"'metric' must be one of {listing(METRICS)}")
+        if self.metric not in METRICS:
+            raise ValueError(f"'metric' must be one of {listing(METRICS)}")
         need(self.metric != "haversine" or (d == 2 and not self.design.categories), "a place is two numbers")
-        need(self.fit, "it has no centres")
+        need_shape("shift", self.shift, d)
+        need_shape("divisor", self.divisor, d)
+        need_shape("centers", self.centers, -1, METRICS[self.metric].width(d))
 
     def label(self, block: Block) -> Ints:
         return self.fit.assign(block)[0]

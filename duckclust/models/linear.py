@@ -1,6 +1,6 @@
 """Models that are a linear map of the features: axes and regressions."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, ClassVar
 
 import msgspec
@@ -11,7 +11,7 @@ from duckclust.core.data.block import Block
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.absorb.effects import UNDETERMINED
 from duckclust.core.stats.linear import Linear
-from duckclust.models.base import Model, array, kind, kinds_of, need
+from duckclust.models.base import Model, array, kind, kinds_of, need, need_shape, stacked
 from duckclust.models.expressions import Expressions, double, less, number
 
 
@@ -30,12 +30,17 @@ class LinearModel(Model, frozen=True):
 
     @lazy
     def fit(self) -> Linear:
-        d = self.design.width
-        weights = array("weights", self.weights, -1, d)
-        return Linear(array("center", self.center, d), weights, array("offset", self.offset, len(weights)))
+        return Linear(*(np.array(own, np.float64) for own in (self.center, self.weights, self.offset)))
+
+    @staticmethod
+    def fits(models: Sequence["LinearModel"]) -> Linear:
+        """Those of all these models, with a leading axis."""
+        return Linear(stacked(models, "center"), stacked(models, "weights"), stacked(models, "offset"))
 
     def check(self, d: int) -> None:
-        need(self.fit, "it has no weights")
+        need_shape("weights", self.weights, -1, d)
+        need_shape("center", self.center, d)
+        need_shape("offset", self.offset, len(self.weights))
 
 
 def linear_sql(linear: Linear, x: Expressions, output: int = 0) -> str:

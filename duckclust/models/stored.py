@@ -45,10 +45,12 @@ def load(text: str) -> Model:
         need(header.format == FORMAT, f"its format is not {FORMAT!r}")
         need(header.version >= 1, "its version is not a whole number from 1")
         if header.version <= VERSION:
-            need(header.kind in KINDS, f"'kind' must be one of {listing(KINDS)}")
-            return msgspec.json.decode(
-                version_1.migrate(text) if header.version == 1 else text, type=KINDS[header.kind]
-            )
+            if header.kind not in KINDS:
+                raise ValueError(f"'kind' must be one of {listing(KINDS)}")
+            current = version_1.migrate(text) if header.version == 1 else text
+            model = msgspec.json.decode(current, type=KINDS[header.kind])
+            model.verify()
+            return model
     except (ValueError, msgspec.MsgspecError, RecursionError) as error:
         raise DuckclustError(f"the model that starts {text[:30]!r} is not a valid duckclust model: {error}.") from None
     raise DuckclustError(

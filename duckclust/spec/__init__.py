@@ -29,17 +29,18 @@ from duckclust.spec.outputs import (
     GROUP_NOTE,
     N_SKIPPED,
     NOTE,
+    AnyOrder,
     Applied,
     Args,
     Assigned,
-    BundleFit,
     Company,
-    Direct,
+    EachOwn,
     Generated,
     Labelled,
     N,
     Outcome,
     Output,
+    Pooled,
     Raw,
     Replaced,
     Scored,
@@ -47,6 +48,7 @@ from duckclust.spec.outputs import (
     Summary,
     Surveyed,
     Table,
+    Together,
 )
 from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Reals, Texts, Value
 from duckclust.spec.roles import Role, key_tag

@@ -16,11 +16,13 @@ from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels.distance import METRICS
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import scaling
+from duckclust.core.stats.linear import Linear
 from duckclust.design import contrasts, places
 from duckclust.design.design import Design
-from duckclust.design.summary import Summaries, Summary, factors
+from duckclust.design.summary import Summaries, factors
 from duckclust.errors import DuckclustError, NotEstimable, count
 from duckclust.models.base import Model
+from duckclust.models.linear import LinearModel
 
 M = TypeVar("M", bound=Model)
 
@@ -107,10 +109,9 @@ class Group:
         """The model with its record of these rows, for `drift`."""
         if not self.summaries:
             return model
-        rows, stored = self.summaries.of(self.code), set(factors(model.features))
-        terms = {term.label: rows.terms[term.label] for term in factors(self.design.terms) if term in stored}
         clusters = () if cluster_sizes is None else tuple(cluster_sizes.tolist())
-        return msgspec.structs.replace(model, training=Summary(rows.n, terms, clusters))
+        [training] = self.summaries.of(np.array([self.code]), factors(model.features), clusters)
+        return msgspec.structs.replace(model, training=training)
 
     def _all_rows(self) -> Rows:
         if self.parts is None:
@@ -127,16 +128,32 @@ class Members:
     n: Ints
     n_skipped: Ints
     unseen: Flags
+    summaries: Summaries | None = None
     n_set_aside = 0
 
     def take(self, places: Ints) -> "Members":
-        return Members(self.design, self.code[places], self.n[places], self.n_skipped[places], self.unseen[places])
+        code, n, n_skipped = self.code[places], self.n[places], self.n_skipped[places]
+        return Members(self.design, code, n, n_skipped, self.unseen[places], self.summaries)
+
+    def store(self, kind: type[LinearModel], fits: Linear, **shared: Any) -> np.ndarray:
+        """The JSON of each one's model."""
+        assert self.summaries
+        training = self.summaries.of(self.code, factors(self.design.terms))
+        each = zip(map(Linear, fits.center, fits.weights, fits.offset), training, strict=True)
+        fields = (kind.fields(fit) | shared | {"training": rows} for fit, rows in each)
+        return np.array([own.json for own in kind.each_fitted(self.design, self.code, self.unseen, fields)], object)
 
     @classmethod
     def of(cls, design: Design, code: Ints, n_skipped: Ints, bundle: Bundle) -> "Members":
         _require_limits(bundle.extent, design.names)
         _require_limits(bundle.outcome_extent, design.outcome.names if design.outcome else [])
         return cls(design, code, bundle.n, n_skipped, _unseen(design, bundle.extent) & (not design.keeps_gaps))
+
+    @classmethod
+    def pooled(cls, design: Design, n: Ints, n_skipped: Ints, extent: Extent) -> "Members":
+        """All the groups of a design with no category."""
+        _require_limits(extent, design.names)
+        return cls(design, np.arange(len(n)), n, n_skipped, np.zeros(extent.low.shape, np.bool_))
 
 
 def _unseen(design: Design, extent: Extent) -> Flags:

@@ -1,5 +1,6 @@
 """The kinds of result. Each says what it reads, and makes its result with the engine's few operations."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -8,17 +9,19 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Flags, Ints
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.block import Block
-from duckclust.core.data.bundle import Bundle
+from duckclust.core.data.bundle import Bundle, joined
 from duckclust.core.data.rows import Rows
+from duckclust.core.stacked import StackedFits
+from duckclust.core.stats.grouped import Moments
 from duckclust.core.stats.linear import Linear
 from duckclust.design.design import ROW, Design
 from duckclust.errors import DuckclustError, NotEstimable, listing
 from duckclust.models.base import Model, kinds_of
 from duckclust.models.drift import Survey
-from duckclust.spec.columns import BIGINT, TEXT, TEXT_LIST, Column, Keys, Values, check
+from duckclust.spec.columns import BIGINT, DOUBLE, DOUBLES, ORDINAL, TEXT, TEXT_LIST, Column, Keys, Values, check
 from duckclust.spec.group import Group, Members
 
 Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
@@ -27,8 +30,37 @@ Outcome: TypeAlias = tuple[Group, Any]  # A group with its result or, under `per
 Piece: TypeAlias = tuple[int | Ints, int, Values]  # Part of a table: its group or each row's, its length, its values.
 
 # What `run` does for a group, for all those of a bundle. Each result comes with the places in the bundle that it is
-# for: those of a table's rows, those of a scorer's `MEMBER`s, or those that share a `NotEstimable`.
+# for: those of a table's rows, those of an `EachOwn`, or those that share a `NotEstimable`.
 BundleFit: TypeAlias = Callable[[Members, Bundle], Iterable[tuple[Ints, Any]]]
+
+_FEWEST_STACKED = 256  # Stored models. Fewer do not repay a compilation.
+_MOST_POOLED = 1 << 20  # Groups times columns.
+
+
+class EachOwn(NamedTuple):
+    """The scorer of many groups: `score(fit, block)`, where a row's `MEMBER` is its place on the fit's leading axis."""
+
+    fit: Any
+    score: Callable[[Any, Block], Values]
+
+
+class AnyOrder(NamedTuple):
+    """A `BundleFit` whose sums are all exact, so that a group's rows need no sorting."""
+
+    fit: BundleFit
+
+
+class Pooled(NamedTuple):
+    """One scorer for all the groups, from their moments. Rows then need not be parted by group at all."""
+
+    scorer: Callable[[Moments], EachOwn]
+
+    @staticmethod
+    def takes(design: Design) -> bool:
+        return not design.categories and design.groups.size * design.width <= _MOST_POOLED
+
+
+Together: TypeAlias = BundleFit | AnyOrder | Pooled | None  # How many groups are fitted at once, if they can be.
 
 N = Column("n", BIGINT, "Rows used.", of_group=lambda group: group.n)
 N_SKIPPED = Column(
@@ -53,23 +85,10 @@ class GroupScorer(NamedTuple):
     members: Ints | None = None  # If it serves several groups: their codes. `unseen` then has a row for each.
 
 
-@dataclass(frozen=True)
-class Direct:
-    """A scorer whose columns of numbers are just what `fit` gives, in order. A host may run it as compiled code."""
-
-    fit: Linear | Centers
-    score: Scorer
-
-    def __call__(self, block: Block) -> Values:
-        return self.score(block)
-
-
 class Engine(Protocol):
     """What an output can ask for, once the source has been read. One of the last three gives the result."""
 
-    def fit_each(
-        self, fit: Callable[[Group], Any], bundled: Callable[[Design], BundleFit | None]
-    ) -> Iterator[tuple[Any, Any]]:
+    def fit_each(self, fit: Callable[[Group], Any], bundled: Callable[[Design], Together]) -> Iterator[tuple[Any, Any]]:
         """Each `Group` with its result, in order. If there are many small ones, they come last, as `Members`."""
 
     def match_models(self, check: Callable[[Model], object]) -> dict[int, Model]:
@@ -97,7 +116,7 @@ class Output:
     doc: str
     columns: tuple[Column, ...]
     run: Callable[..., Any]
-    bundled: Callable[[Design, Args], BundleFit | None] = field(default=lambda design, args: None, kw_only=True)
+    bundled: Callable[[Design, Args], Together] = field(default=lambda design, args: None, kw_only=True)
 
     adds_to_rows: ClassVar[bool] = False  # Whether the result is the source's rows, and not a table of its own.
     replaces: ClassVar[bool] = False  # Whether those rows' features give way to the columns of the one `MATRIX`.
@@ -144,13 +163,19 @@ class Scored(Output):
     rereads_rows = True
 
     def produce(self, engine: Engine, args: Args) -> None:
-        engine.score(dict(_keyed(group, found) for group, found in self._results(engine, args)))
+        scorers, shared = {}, []
+        for group, found in self._results(engine, args):
+            if isinstance(group, Group):
+                scorers[group.code] = GroupScorer(found, group.unseen)
+            else:
+                shared.append((group, found))
+        engine.score(scorers | _one_for_all(*zip(*shared, strict=True)) if shared else scorers)
 
 
-def _keyed(group: Group | Members, score: Scorer) -> tuple[int, GroupScorer]:
-    if isinstance(group, Group):
-        return group.code, GroupScorer(score, group.unseen)
-    return int(group.code[0]), GroupScorer(score, group.unseen, group.code)
+def _one_for_all(members: Sequence[Members], found: Sequence[EachOwn]) -> dict[int, GroupScorer]:
+    """So that a shard's rows need not be parted by bundle."""
+    everyone, score = joined(members), functools.partial(found[0].score, joined([own.fit for own in found]))
+    return {int(everyone.code[0]): GroupScorer(score, everyone.unseen, everyone.code)}
 
 
 class Replaced(Scored):
@@ -163,12 +188,20 @@ class Applied(Output):
 
     family: type[Model] | tuple[type[Model], ...]
     cure: str = "assign takes clusterings, project takes axes and predict takes regressions."  # For another family.
+    # If the columns of numbers are just what the models' fits give, in order: those fits, with a leading axis.
+    direct: Callable[[Sequence[Any], Args], Linear | Centers | None] = field(
+        default=lambda models, args: None, kw_only=True
+    )
 
     adds_to_rows = True
     reads_models = True
 
     def produce(self, engine: Engine, args: Args) -> None:
         models = engine.match_models(lambda model: self.scorers({0: model}, args))
+        if len(models) >= _FEWEST_STACKED and (fits := self.stacked(list(models.values()), args)):
+            score, codes = functools.partial(_stacked_values, fits, self.columns), np.array(list(models))
+            engine.score({int(codes[0]): GroupScorer(score, np.zeros(0, np.bool_), codes)})
+            return
         in_units = self.reads_outcome and any(own.observed.unit for own in models.values())
         engine.score(self.scorers(models, args, engine.scorable_rows(models) if in_units else None))
 
@@ -177,6 +210,17 @@ class Applied(Output):
     ) -> dict[int, GroupScorer]:
         """By group. `rows` are given if the models' rows come in units."""
         return {code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()}
+
+    def stacked(self, models: Sequence[Model], args: Args) -> StackedFits | None:
+        """The models as compiled code takes them, if it can. It gives the same bits as their scorers."""
+        fits, design = self.direct(models, args), models[0].design
+        if fits is None:
+            return None
+        unseen = np.zeros((len(models), design.width), np.bool_)
+        for i, model in enumerate(models):
+            for j in model.unseen:
+                unseen[i, j] = True
+        return StackedFits.of(fits, unseen, design.layout)
 
     def takes_gaps(self, args: Args) -> bool:
         return bool(getattr(args, "partial", False))
@@ -190,6 +234,18 @@ class Applied(Output):
             raise DuckclustError(
                 f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. {self.cure}"
             )
+
+
+def _stacked_values(fits: StackedFits, columns: Sequence[Column], block: Block) -> Values:
+    results = fits(block)
+    return {column.name: _of_type(column, results[j:]) for j, column in enumerate(columns)}
+
+
+def _of_type(column: Column, results: Floats) -> np.ndarray | None:
+    """From the first row of the results, or for a list from all of them."""
+    if column.type is ORDINAL:
+        return np.nan_to_num(results[0], nan=-1).astype(np.int64)
+    return results[0] if column.type is DOUBLE else results.T if column.type is DOUBLES else None
 
 
 class Company(NamedTuple):

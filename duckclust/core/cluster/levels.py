@@ -24,8 +24,8 @@ def level_rdists(centers: Floats, layout: Layout, l1: bool) -> Floats:
     """For each centre and level: that category's part of the rdist. It is exactly zero at a centre of one level."""
     table, size = np.zeros(centers.shape), np.abs if l1 else np.square
     for span in layout.categories:
-        absent = size(centers[:, span])
-        table[:, span] = (absent.sum(axis=1, keepdims=True) - absent) + size(layout.level - centers[:, span])
+        absent = size(centers[..., span])
+        table[..., span] = (absent.sum(axis=-1, keepdims=True) - absent) + size(layout.level - centers[..., span])
     return table
 
 

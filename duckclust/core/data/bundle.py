@@ -1,10 +1,13 @@
 """Many small groups side by side, so that one array operation serves them all.
 
-Each group's rows are in an order of their own values, and its padding follows from its own size. So a plain sum along
-the last axis depends on neither the order of the source nor the other groups.
+Each group's padding follows from its own size. So once its rows are in an order of their own values, a plain sum along
+the last axis depends on neither the order of the source nor the other groups. Exact sums need no such order.
 """
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,9 +15,13 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Extent
 from duckclust.core.kernels.distinct import ascending
-from duckclust.core.kernels.simd import LANES
+from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.prefetch import look_ahead
+from duckclust.core.kernels.simd import LANES, fused, greater, greatest, item, least, lesser, load, splat
 from duckclust.core.lazy import lazy
 from duckclust.core.stats.linear import Linear
+
+T = TypeVar("T")
 
 MOST_ROWS = 2048  # In a group.
 MOST_COLUMNS = 100  # Indicators are written out.
@@ -38,20 +45,28 @@ class Bundle:
     tags: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, block: Block, n: Ints) -> "Bundle":
-        """From a block that holds the rows of one group after another."""
-        x, y = block.x, block.x[:0] if block.padded_y is None else block.y[None]
-        keys = np.vstack([np.repeat(np.arange(len(n)), n), y, x, block.w, *block.tags.values()])
-        order = ascending(np.fmin(keys.T, np.inf, order="C"))  # A gap sorts last.
+    def of(cls, block: Block, rows: Ints, n: Ints, ordered: bool) -> "Bundle":
+        """From those `rows` of a block that are of one group after another."""
+        if ordered:
+            block = block.take(rows)
+            keys = np.vstack([np.repeat(np.arange(len(n)), n), _outcome(block), block.x, block.w, *block.tags.values()])
+            rows = ascending(np.fmin(keys.T, np.inf, order="C"))  # A gap sorts last.
         places = np.arange(room(n[:1])[0])
-        rows = order[(np.cumsum(n) - n)[:, None] + np.minimum(places, n[:, None] - 1)]
-        x, y = (np.ascontiguousarray(own.take(rows, axis=1).swapaxes(0, 1)) for own in (x, y))
-        tags = {role: tag.take(rows) for role, tag in block.tags.items()}
-        return cls(x, y, block.w.take(rows) * (places < n[:, None]), n, tags)
+        rows = rows.take((np.cumsum(n) - n)[:, None] + np.minimum(places, n[:, None] - 1))
+        own = block.take(rows.ravel())
+        x, y = (values.reshape(len(values), *rows.shape).swapaxes(0, 1) for values in (own.x, _outcome(own)))
+        tags = {role: tag.reshape(rows.shape) for role, tag in own.tags.items()}
+        w = own.w.reshape(rows.shape) * (places < n[:, None])
+        return cls(np.ascontiguousarray(x) if ordered else x, np.ascontiguousarray(y), w, n, tags)
 
     @property
     def is_row(self) -> Flags:
         return self.w > 0
+
+    @lazy
+    def members(self) -> Ints:
+        """The place of each row's group, flat."""
+        return np.repeat(np.arange(len(self.n)), self.w.shape[1])
 
     @lazy
     def extent(self) -> Extent:
@@ -65,16 +80,70 @@ class Bundle:
         tags = {role: tag[members] for role, tag in self.tags.items()}
         return Bundle(self.x[members], self.y[members], self.w[members], self.n[members], tags)
 
+    def ascending(self, x: Floats) -> tuple[Floats, Floats]:
+        """Each of these columns in its own order, and its weights. Gaps and padding come last, as infinity."""
+        x = np.fmin(x, np.inf, order="C")
+        np.copyto(x, np.inf, where=~self.is_row[:, None])
+        if (self.w == self.is_row).all():  # Sorting values is several times quicker than finding their order.
+            x.sort()
+            return x, (x < np.inf).astype(np.float64)
+        order = np.argsort(x)
+        x = np.take_along_axis(x, order, axis=-1)
+        return x, np.take_along_axis(self.w[:, None], order, axis=-1) * (x < np.inf)
+
+
+def joined(fits: Sequence[T]) -> T:
+    """One dataclass with the arrays of them all, along a leading axis. Its other fields are the first one's."""
+    first: Any = fits[0]
+    names = [name for name, own in vars(first).items() if isinstance(own, np.ndarray)]
+    whole: T = dataclasses.replace(
+        first, **{name: np.concatenate([getattr(fit, name) for fit in fits]) for name in names}
+    )
+    return whole
+
 
 def each_own(maps: Linear, block: Block) -> Floats:
     """A linear map with a leading axis of groups, of rows that each have a `MEMBER`. A row for each output."""
-    members = block.tags[MEMBER]
-    centred = block.x.T - maps.center[members]
-    found: Floats = np.vecdot(maps.weights[members], np.ascontiguousarray(centred)[:, None]) + maps.offset[members]
-    return found.T
+    center, weights, offset = map(np.ascontiguousarray, (maps.center, maps.weights, maps.offset))
+    return _map_each(center, weights, offset, block.padded_x, block.tags[MEMBER])
+
+
+def _outcome(block: Block) -> Floats:
+    return block.dense[:0, : block.n] if block.padded_y is None else block.y[None]
 
 
 def _ends(values: Floats) -> tuple[Floats, Floats]:
-    """The least and greatest along the last axis, without gaps. NumPy is slow to reduce a short axis that is last."""
-    turned = np.ascontiguousarray(np.moveaxis(values, -1, 0))
-    return np.fmin.reduce(turned), np.fmax.reduce(turned)
+    """The least and greatest along the last axis, without gaps, or NaN. NumPy is slow to reduce a short axis."""
+    if values.ndim == 3 and not values.flags.c_contiguous:
+        low, high = _ends(np.ascontiguousarray(values.swapaxes(0, 1)))
+        return np.ascontiguousarray(low.T), np.ascontiguousarray(high.T)
+    low, high = _ranges(values.reshape(-1, values.shape[-1])).reshape(2, *values.shape[:-1])
+    return low, high
+
+
+@kernel
+def _ranges(values: Floats) -> Floats:
+    out = np.empty((2, len(values)))
+    for r in range(len(values)):
+        low, high = splat(np.inf), splat(-np.inf)
+        for i in range(0, values.shape[1], LANES):
+            own = load(values, (r, i))
+            low, high = lesser(own, low), greater(own, high)  # Each gives the second for a NaN.
+        lowest, highest = least(low) + 0.0, greatest(high) + 0.0
+        out[0, r], out[1, r] = (lowest, highest) if lowest <= highest else (np.nan, np.nan)
+    return out
+
+
+@kernel
+def _map_each(center: Floats, weights: Floats, offset: Floats, x: Floats, members: Ints) -> Floats:
+    out = np.empty((offset.shape[1], len(members)))
+    for i in range(len(members)):
+        look_ahead(center, members, i)
+        look_ahead(weights, members, i)
+        g = members[i]
+        for o in range(len(out)):
+            total = item(offset, (g, o))
+            for c in range(len(x)):
+                total = fused(item(x, (c, i)) - item(center, (g, c)), item(weights, (g, o, c)), total)
+            out[o, i] = total
+    return out

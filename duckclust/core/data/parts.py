@@ -8,17 +8,27 @@ import functools
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from duckclust.core.arrays import Ints
 from duckclust.core.data.spill import Budget, Kept, Spilled, SpillFile
 from duckclust.core.kernels import threads
 
 T = TypeVar("T")
 U = TypeVar("U")
 T_co = TypeVar("T_co", covariant=True)
+
+
+class Tally(NamedTuple):
+    """A table that parts enter themselves in: what it starts as, and how two such tables become one."""
+
+    shape: tuple[int, ...]
+    blank: float
+    merge: np.ufunc
+
+    def new(self) -> np.ndarray:
+        return np.full(self.shape, self.blank) if self.blank else np.zeros(self.shape, np.int64)
 
 
 class Parts(Protocol[T_co]):
@@ -34,8 +44,8 @@ class Parts(Protocol[T_co]):
     def reduce(self, function: Callable[[T_co], U], merge: Callable[[U, U], U]) -> U:
         """The parts' results, merged in no particular order."""
 
-    def accumulate(self, shape: tuple[int, ...], function: Callable[[T_co], U], add: Callable[[Ints, U], Any]) -> Ints:
-        """One table of integers, to which `add` adds each part's result. For a table too large to make for each."""
+    def accumulate(self, tally: Tally, function: Callable[[T_co], U], add: Callable[[Any, U], Any]) -> np.ndarray:
+        """One table, to which `add` adds each part's result. For a table too large to make for each."""
 
     def replace(self, function: Callable[[T_co], U]) -> "Parts[U]":
         """A collection of the results. This one is used up, to free its memory on the way."""
@@ -73,8 +83,8 @@ class LocalParts(Parts[T]):
 
         return functools.reduce(merge, (result for own in threads.share(consume, self.kept) for result in own))
 
-    def accumulate(self, shape: tuple[int, ...], function: Callable[[T], U], add: Callable[[Ints, U], Any]) -> Ints:
-        table, lock = np.zeros(shape, np.int64), threading.Lock()
+    def accumulate(self, tally: Tally, function: Callable[[T], U], add: Callable[[Any, U], Any]) -> np.ndarray:
+        table, lock = tally.new(), threading.Lock()
 
         def enter(part: T) -> None:
             result = function(part)

@@ -12,7 +12,7 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block, Layout, block_rows, concatenate
-from duckclust.core.data.parts import LocalParts, Parts
+from duckclust.core.data.parts import LocalParts, Parts, Tally
 from duckclust.core.data.spill import Kept, SpillFile
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import kernel
@@ -98,11 +98,14 @@ class Rows:
         """`function(block, *args)` over all blocks, merged."""
         return self.parts.reduce(functools.partial(_apply, self.steps, function, args), merge)
 
-    def accumulate(self, shape: tuple[int, ...], add: Callable[[Ints, Block], Any]) -> Ints:
-        """A table of integers, to which `add` adds each block. Blocks take turns at one that is large."""
+    def accumulate(
+        self, shape: tuple[int, ...], add: Callable[[Any, Block], Any], blank: float = 0, merge: np.ufunc = np.add
+    ) -> np.ndarray:
+        """A table of integers, or of `blank`, to which `add` adds each block. Blocks take turns at a large one."""
+        tally = Tally(shape, blank, merge)
         if math.prod(shape) <= _SMALL_TABLE:
-            return self.reduce(_own_table, shape, add)
-        return self.parts.accumulate(shape, functools.partial(_apply, self.steps, Block.replace, ()), add)
+            return self.reduce(_own_table, tally, add, merge=merge)
+        return self.parts.accumulate(tally, functools.partial(_apply, self.steps, Block.replace, ()), add)
 
     def view(self, step: Callable[[Block], Block], d: int | None = None, extent: Extent | None = None) -> "Rows":
         """These rows changed by `step`, which runs again in every pass. `extent` may be loose."""
@@ -219,8 +222,8 @@ def _join_codes(a: list[Ints], b: list[Ints]) -> list[Ints]:
     return [present(np.concatenate(both))] if sum(map(len, both)) > 2 * len(both[0]) + (1 << 20) else both
 
 
-def _own_table(block: Block, shape: tuple[int, ...], add: Callable[[Ints, Block], Any]) -> Ints:
-    table = np.zeros(shape, np.int64)
+def _own_table(block: Block, tally: Tally, add: Callable[[Any, Block], Any]) -> np.ndarray:
+    table = tally.new()
     add(table, block)
     return table
 

@@ -13,6 +13,8 @@ from duckclust.core.stats.linear import Linear
 
 @dataclass(frozen=True)
 class Axes:
+    """For a bundle, every array has a leading axis of groups."""
+
     project: Linear  # From features in their own units.
     std_loading: Floats  # (axes, features): comparable across features.
     strength: Floats  # Each axis's eigenvalue.
@@ -26,8 +28,8 @@ class Axes:
 def leading_signs(loadings: Floats) -> Floats:
     """For each axis, the sign that makes its largest loading (the first, on a near tie) positive."""
     size = np.abs(loadings)
-    leading = np.argmax(size >= size.max(axis=1, keepdims=True) * (1 - 1e-9), axis=1)
-    return np.where(loadings[np.arange(len(loadings)), leading] < 0, -1.0, 1.0)
+    leading = np.argmax(size >= size.max(axis=-1, keepdims=True) * (1 - 1e-9), axis=-1, keepdims=True)
+    return np.where(np.take_along_axis(loadings, leading, axis=-1)[..., 0] < 0, -1.0, 1.0)
 
 
 @kernel

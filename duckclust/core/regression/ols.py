@@ -32,18 +32,29 @@ class Ols(Fit):
 
     @property
     def r_squared(self) -> float:
-        return self.ess / (self.ess + self.rss) if self.ess + self.rss > 0 else np.nan
+        return float(r_squared(self.ess, self.rss))
 
     @property
     def adj_r_squared(self) -> float:
-        """Theil's: 1 - (1 - R^2) (n - 1) / (n - p), with n for n - 1 where there is no intercept."""
-        df_total = self.rows.n - 1 if self.intercept else self.rows.n
-        return 1 - (1 - self.r_squared) * df_total / (self.df_residual or np.nan)
+        return float(adjusted(self.r_squared, self.rows.n, self.df_residual, self.intercept))
 
     @property
     def rmse(self) -> float:
-        """The residual standard error, with weights scaled to a mean of one."""
-        return self.sigma * float(np.sqrt(self.rows.n / self.weight))
+        return float(rmse(self.sigma, self.rows.n, self.weight))
+
+
+def r_squared(ess: Any, rss: Any) -> Any:
+    return ess / np.where(ess + rss > 0, ess + rss, np.nan)
+
+
+def adjusted(r_squared: Any, n: Any, df_residual: Any, intercept: bool) -> Any:
+    """Theil's: 1 - (1 - R^2) (n - 1) / (n - p), with n for n - 1 where there is no intercept."""
+    return 1 - (1 - r_squared) * (n - 1 if intercept else n) / np.where(df_residual > 0, df_residual, np.nan)
+
+
+def rmse(sigma: Any, n: Any, weight: Any) -> Any:
+    """The residual standard error, with weights scaled to a mean of one."""
+    return sigma * np.sqrt(n / weight)
 
 
 class Solution:

@@ -95,7 +95,8 @@ def grams(bundle: Bundle, extent: Extent) -> Gram:
     """One for each group. The `extent` is that of the columns and the outcome."""
     grid = Grid.of(extent, MOST_ROWS)
     out = np.empty((2, len(bundle.n), *(grid.unit.shape[1] + 1,) * 2))
-    _each_group(out, bundle.x, bundle.y, bundle.w, grid.origin, 1 / grid.unit, 1 / grid.weight_unit, grid.anchors)
+    x = np.ascontiguousarray(bundle.x)
+    _each_group(out, x, bundle.y, bundle.w, grid.origin, 1 / grid.unit, 1 / grid.weight_unit, grid.anchors)
     out *= grid.weight_unit[:, None, None]
     return Gram(out[0], out[1], grid.origin, grid.unit)
 

@@ -1,20 +1,64 @@
 """Indices of inequality of one positive column, for the population that the weights stand for (Cowell, 2011)."""
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
+from duckclust.core.kernels.distinct import collapse
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.stats import moments, ordered
-from duckclust.core.stats.quantiles import quantiles
+from duckclust.core.stats.grouped import Moments
+from duckclust.core.stats.quantiles import of_ascending, quantiles
 
 _OUTER_DECILES = np.array([0.1, 0.9])
 _TINY = np.finfo(np.float64).tiny
+
+
+class Indices(NamedTuple):
+    """One of each for each group. The caller sets aside those that `least` and `mean` leave undefined."""
+
+    least: Floats
+    mean: Floats
+    half_difference: Floats
+    theil: Floats
+    mld: Floats
+    between: Floats  # The part of `theil`, or NaN with no classes.
+    tenth: Floats
+    ninetieth: Floats
+
+
+def indices(rows: Rows, tag: str | None) -> Indices:
+    """`tag` holds the classes."""
+    spread, least = moments.spread(rows), rows.extent.low[0]
+    mean = float(spread.mean[0])
+    has_entropy = least >= 0 and mean > 0
+    theil, mld = entropies(rows, mean, spread.weight) if has_entropy else (np.nan, np.nan)
+    between = theil_between(rows, tag, mean) if has_entropy and tag else np.nan
+    area, deciles = dispersion(rows, spread.weight)
+    return Indices(*np.array([least, mean, area, theil, mld, between, *deciles])[:, None])
+
+
+def indices_of_each(bundle: Bundle, tag: str | None) -> Indices:
+    """The same for the outcome in each group."""
+    spread, (y, w) = Moments.within(bundle, bundle.y).spread, bundle.ascending(bundle.y)
+    mean, anchors = spread.mean[:, 0], exact.grid(bundle.extent.heaviest, y.shape[-1])
+
+    def mean_entropies(amounts: Floats) -> Floats:
+        terms = np.array(_entropy(amounts / spread.mean)).swapaxes(0, 1)
+        return np.maximum(Moments.within(bundle, terms).spread.mean.T, 0.0)
+
+    theil, mld = mean_entropies(bundle.y[:, 0])
+    between = mean_entropies(_class_means(bundle, tag))[0] if tag else np.full(len(mean), np.nan)
+    area = _areas(y[:, 0], w[:, 0], bundle.n, spread.weight.ravel(), anchors)
+    least = bundle.outcome_extent.low[:, 0]
+    return Indices(least, mean, area, theil, mld, between, *of_ascending(y, w, _OUTER_DECILES)[..., 0])
 
 
 def dispersion(rows: Rows, weight: float) -> tuple[float, Floats]:
@@ -40,6 +84,14 @@ def theil_between(rows: Rows, tag: str, mean: float) -> float:
     classes = moments.by_code(rows, tag, rows.codes(tag))
     parts = classes.weight * _entropy(classes.mean[:, 0] / mean)[0]
     return float(np.sort(parts).sum() / np.sort(classes.weight).sum())  # Sorted, so that the labels do not matter.
+
+
+def _class_means(bundle: Bundle, tag: str) -> Floats:
+    """For each row, that of its class in its group."""
+    labels = bundle.tags[tag].ravel()
+    first, classes = collapse(np.stack([bundle.members, labels], axis=1, dtype=np.float64))
+    found = Moments.of(bundle.y.reshape(1, -1), bundle.w.ravel(), classes, len(first))
+    return found.spread.mean.take(classes).reshape(bundle.w.shape)
 
 
 def _entropy(ratio: Floats) -> tuple[Floats, Floats]:
@@ -110,3 +162,11 @@ def _area(y: Floats, w: Floats, below: Ints, low: float, high: float, weight: fl
             more = split(w[i], 1.0, anchors[0], anchors[1])
             coarse, fine = coarse + more[0], fine + more[1]
     return area
+
+
+@kernel
+def _areas(y: Floats, w: Floats, n: Ints, weight: Floats, anchors: Floats) -> Floats:
+    out, none = np.empty(len(n)), np.zeros(2, np.int64)
+    for g in range(len(n)):
+        out[g] = _area(y[g, : n[g]], w[g, : n[g]], none, y[g, 0], y[g, n[g] - 1], weight[g], anchors[g])
+    return out

@@ -50,10 +50,10 @@ class Linear:
         if layout is None:
             return Tiled(center, weights, offset, weights)
         levels_center = center.copy()
-        levels_center[layout.dense] = 0.0
+        levels_center[..., layout.dense] = 0.0
         if levels_center.any():
-            offset = offset - (weights * levels_center).sum(axis=1)
-        return Tiled(center[layout.dense], weights.take(layout.dense, axis=1), offset, weights)
+            offset = offset - (weights * levels_center[..., None, :]).sum(axis=-1)
+        return Tiled(center.take(layout.dense, axis=-1), weights.take(layout.dense, axis=-1), offset, weights)
 
 
 def codes_of(block: Block) -> np.ndarray:

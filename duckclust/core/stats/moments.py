@@ -1,6 +1,7 @@
 """Weighted means and deviations, from exact sums."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
-from duckclust.core.kernels.double_double import less_product, quotient
+from duckclust.core.kernels.double_double import DoubleDouble, less_product, quotient
 from duckclust.core.kernels.exact import join, split
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.prefetch import look_ahead
@@ -20,10 +21,17 @@ _MANY_CLASSES = 4_096  # Past this, their sums leave the cache.
 
 @dataclass(frozen=True)
 class Spread:
-    weight: float
+    weight: Any  # For many groups: like the others, one for each group and column.
     mean: Floats
     sd: Floats  # The population's.
     remainder: Floats  # What rounding took from the mean, which matters under a large offset.
+
+    @classmethod
+    def of(cls, grid: Grid, weight: Any, mean: Floats, variance: Floats) -> "Spread":
+        """From moments in the grid's units."""
+        offset = mean * grid.unit
+        rounded = grid.origin + offset
+        return cls(weight * grid.weight_unit, rounded, np.sqrt(variance) * grid.unit, offset - (rounded - grid.origin))
 
     def less(self, other: "Spread") -> Floats:
         """The difference of the means."""
@@ -42,10 +50,7 @@ class Classes:
 
 def spread(rows: Rows) -> Spread:
     grid = Grid.of(rows.extent, rows.n)
-    weight, mean, variance = _central(rows.reduce(sums_and_squares, grid), grid.anchors)
-    offset = mean * grid.unit
-    rounded = grid.origin + offset
-    return Spread(weight * grid.weight_unit, rounded, np.sqrt(variance) * grid.unit, offset - (rounded - grid.origin))
+    return Spread.of(grid, *_central(rows.reduce(sums_and_squares, grid), grid.anchors))
 
 
 def effective_rows(rows: Rows) -> float:
@@ -141,14 +146,21 @@ def _class_means(sums: Ints, anchors: Floats) -> tuple[Floats, Floats]:
     return weight, mean
 
 
+@inline
+def mean_and_variance(weight: DoubleDouble, total: DoubleDouble, squares: DoubleDouble) -> tuple[float, float]:
+    """The extra precision absorbs the cancellation."""
+    first, second = quotient(total, weight), quotient(squares, weight)
+    return first[0], max(less_product(second, first, first)[0], 0.0)
+
+
 @kernel
 def _central(sums: Ints, anchors: Floats) -> tuple[float, Floats, Floats]:
-    """Total weight, means and variances. The extra precision absorbs the cancellation."""
+    """Total weight, means and variances."""
     coarse, fine = anchors[0], anchors[1]
     mean, variance = np.empty(len(sums) - 1), np.empty(len(sums) - 1)
     weight = join(sums[0, 0, 0], sums[0, 0, 1], coarse, fine)
     for c in range(len(mean)):
-        first = quotient(join(sums[c + 1, 0, 0], sums[c + 1, 0, 1], coarse, fine), weight)
-        second = quotient(join(sums[c + 1, 1, 0], sums[c + 1, 1, 1], coarse, fine), weight)
-        mean[c], variance[c] = first[0], max(less_product(second, first, first)[0], 0.0)
+        total = join(sums[c + 1, 0, 0], sums[c + 1, 0, 1], coarse, fine)
+        squares = join(sums[c + 1, 1, 0], sums[c + 1, 1, 1], coarse, fine)
+        mean[c], variance[c] = mean_and_variance(weight, total, squares)
     return weight[0], mean, variance

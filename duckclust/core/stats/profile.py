@@ -6,13 +6,15 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.stats import moments
-from duckclust.core.stats.quantiles import quantiles
+from duckclust.core.stats.grouped import Moments
+from duckclust.core.stats.quantiles import quantiles, quantiles_within
 
 
 class Description(NamedTuple):
-    """One value for each column; NaN where it is undefined."""
+    """One value for each column, or for each cluster and column; NaN where it is undefined."""
 
     n: Ints
     weight: Floats
@@ -31,22 +33,25 @@ def describe(cluster: Rows | None, indicator: Flags) -> Description:
     median = np.full(d, np.nan)
     if cluster is None:
         return Description(np.zeros(d, np.int64), np.zeros(d), *[median] * 7)
-    spread, n = moments.spread(cluster), cluster.n
     if not indicator.all():
         numbers = cluster.view(_numbers, int((~indicator).sum())) if indicator.any() else cluster
         median[~indicator] = quantiles(numbers, np.array([0.5]))[0]
-    sd = np.where(cluster.extent.constant, 0.0, spread.sd)
-    sample_sd = np.where(indicator, np.nan, sd * np.sqrt(n / (n - 1) if n > 1 else np.nan))
-    sizes, ends = (np.full(d, n), np.full(d, spread.weight)), (cluster.extent.low, cluster.extent.high)
-    return Description(*sizes, spread.mean, spread.remainder, sd, sample_sd, median, *ends)
+    return _described(np.full(d, cluster.n), moments.spread(cluster), median, cluster.extent, indicator)
 
 
-def contrast(clusters: list[Description]) -> tuple[Floats, Floats]:
+def describe_each(bundle: Bundle, indicator: Flags) -> Description:
+    found, median = Moments.within(bundle, bundle.x), np.full(bundle.x.shape[:2], np.nan)
+    numbers = bundle.x[:, ~indicator] if indicator.any() else bundle.x
+    median[:, ~indicator] = quantiles_within(bundle, numbers, np.array([0.5]))[0]
+    return _described(found.n.copy(), found.spread, median, found.extent, indicator)
+
+
+def contrast(clusters: Description) -> tuple[Floats, Floats]:
     """The overall means, and each cluster's distance from them in overall standard deviations.
 
     The overall variance is the mean of the variances within clusters plus the variance of their means.
     """
-    _, weights, means, remainders, sds, _, _, lows, highs = map(np.array, zip(*clusters, strict=True))
+    _, weights, means, remainders, sds, _, _, lows, highs = clusters
     shares = weights / weights.sum(axis=0)
     base = means[np.argmax(weights > 0, axis=0), np.arange(means.shape[1])]
     offsets = means - base + remainders
@@ -56,6 +61,12 @@ def contrast(clusters: list[Description]) -> tuple[Floats, Floats]:
     unit[Extent(np.fmin.reduce(lows), np.fmax.reduce(highs), 1.0).constant] = np.nan
     variance = np.nansum(shares * ((apart / unit) ** 2 + (sds / unit) ** 2), axis=0)
     return base + middle, apart / unit / np.sqrt(variance)
+
+
+def _described(n: Ints, spread: moments.Spread, median: Floats, extent: Extent, indicator: Flags) -> Description:
+    sd, weight = np.where(extent.constant, 0.0, spread.sd), np.broadcast_to(spread.weight, n.shape)
+    sample_sd = np.where(indicator | (n < 2), np.nan, sd * np.sqrt(n / np.maximum(n - 1, 1)))
+    return Description(n, weight, spread.mean, spread.remainder, sd, sample_sd, median, extent.low, extent.high)
 
 
 def _numbers(block: Block) -> Block:

@@ -7,10 +7,13 @@ The definition is the usual linear interpolation (R's type 7), with the lightest
 observation. So equal weights give the unweighted answer, and the weights' scale does not matter.
 """
 
+import math
+
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block
+from duckclust.core.data.bundle import Bundle
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
 from duckclust.core.kernels.exact import join, split
@@ -36,6 +39,18 @@ def quantiles(rows: Rows, shares: Floats) -> Floats:
         if not np.isnan(state[..., 3]).any():
             return np.ascontiguousarray(state[..., 3].T)
         weights, ends = rows.reduce(_histogram, state, anchors, bins, merge=_merge)
+
+
+def quantiles_within(bundle: Bundle, x: Floats, shares: Floats) -> Floats:
+    """For some columns of a bundle's rows: by share, group and column."""
+    return of_ascending(*bundle.ascending(x), shares)
+
+
+def of_ascending(x: Floats, w: Floats, shares: Floats) -> Floats:
+    """The same from what `Bundle.ascending` gives."""
+    size = x.shape[-1]
+    found = _walk(x.reshape(-1, size), w.reshape(-1, size), shares, exact.grid(0.99, size))
+    return found.reshape(len(shares), *x.shape[:-1])
 
 
 def _histogram(block: Block, state: Floats, anchors: Floats, bins: int) -> tuple[Ints, Floats]:
@@ -74,6 +89,11 @@ def _past(high: int, low: int, position: float, lightest: float, anchors: Floats
     return ((weight[0] - position) + weight[1]) / lightest
 
 
+@inline
+def _interpolated(value: float, following: float, past: float) -> float:
+    return value if past > 1 - _SNAP else value + (1 - past) * (following - value)
+
+
 @kernel
 def _narrow(
     state: Floats,
@@ -104,4 +124,28 @@ def _narrow(
                 state[c, q, 0], state[c, q, 1] = ends[c, q, b, 0], -ends[c, q, b, 1]
             value, following = state[c, q, 0], state[c, q, 2]
             if value == state[c, q, 1]:
-                state[c, q, 3] = value if past > 1 - _SNAP else value + (1 - past) * (following - value)
+                state[c, q, 3] = _interpolated(value, following, past)
+
+
+@kernel
+def _walk(x: Floats, w: Floats, shares: Floats, anchors: Floats) -> Floats:
+    """Along each row of x, to the first value whose cumulative weight passes each position."""
+    out, running = np.full((len(shares), len(x)), np.nan), np.empty((x.shape[1], 2), np.int64)
+    for r in range(len(x)):
+        n, lightest, heaviest = 0, np.inf, 0.0
+        while n < x.shape[1] and w[r, n] > 0:
+            n, lightest, heaviest = n + 1, min(lightest, w[r, n]), max(heaviest, w[r, n])
+        lighten, high, low = math.ldexp(1.0, -math.frexp(heaviest)[1]), 0, 0
+        for i in range(n):
+            coarse, fine = split(w[r, i], lighten, anchors[0], anchors[1])
+            high, low = high + coarse, low + fine
+            running[i, 0], running[i, 1] = high, low
+        lightest *= lighten
+        for q in range(len(shares) if n else 0):
+            position, i = shares[q] * (join(high, low, anchors[0], anchors[1])[0] - lightest), 0
+            past = _past(running[0, 0], running[0, 1], position, lightest, anchors)
+            while past <= _SNAP and i < n - 1:
+                i += 1
+                past = _past(running[i, 0], running[i, 1], position, lightest, anchors)
+            out[q, r] = _interpolated(x[r, i], x[r, min(i + 1, n - 1)], past) + 0.0
+    return out

@@ -1,19 +1,24 @@
 """Puts features on a common scale, so that a metric is a plain sum over columns."""
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Floats
+from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block, Layout
+from duckclust.core.data.bundle import MEMBER, Bundle
 from duckclust.core.data.rows import Extent, Rows
 from duckclust.core.kernels import sphere
 from duckclust.core.kernels.distance import EUCLIDEAN, Metric
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.kernels.simd import LANES, absolute, greater, if_less, load, splat, sqrt, store
+from duckclust.core.kernels.prefetch import look_ahead
+from duckclust.core.kernels.simd import LANES, absolute, greater, if_less, item, load, splat, sqrt, store
 from duckclust.core.stats import moments
-from duckclust.core.stats.quantiles import quantiles
+from duckclust.core.stats.grouped import Moments
+from duckclust.core.stats.quantiles import quantiles, quantiles_within
 from duckclust.errors import DuckclustError
 
 SCALES = ("zscore", "minmax", "robust", "none")
@@ -44,12 +49,18 @@ class Scaling:
         """That of scaled rows that keep their codes, if they can."""
         if not layout.categories or self.metric.name == "cosine":
             return None
-        divisor = self.divisor[layout.categories[0].start]
-        alike = not any(self.shift[span].any() or (self.divisor[span] != divisor).any() for span in layout.categories)
+        divisor = self.divisor.flat[layout.categories[0].start]
+        alike = not any(
+            self.shift[..., span].any() or (self.divisor[..., span] != divisor).any() for span in layout.categories
+        )
         return dataclasses.replace(layout, level=1 / divisor) if alike and divisor else None
 
     def standardize(self, padded_x: Floats) -> Floats:
         return shift_and_divide(padded_x, self.shift, self.divisor)
+
+    def each_own(self, block: Block) -> Floats:
+        """The standardised columns, if it has a leading axis of groups and the rows each have a `MEMBER`."""
+        return _scale_each(block.padded_x, block.tags[MEMBER], self.shift, self.divisor)
 
     def embed(self, z: Floats) -> Floats:
         """Standardised columns as points whose rdists give the metric. `z` is padded."""
@@ -80,20 +91,23 @@ def fit(rows: Rows, scale: str, indicator: Flags, metric: Metric = EUCLIDEAN, co
     shift, divisor, dense = np.zeros(rows.d), np.ones(rows.d), np.flatnonzero(~indicator)
     if len(dense):
         numbers = rows.dense(dense) if indicator.any() else rows
-        shift[dense], divisor[dense] = _location_and_size(numbers, "minmax" if gower else scale)
-    constant = rows.extent.constant
-    span = np.where(constant, 0.0, rows.extent.high - rows.extent.low)
-    if scale != "none" or metric.name != "cosine":  # An angle is taken from zero, even with a constant.
-        shift, divisor = np.where(constant, rows.extent.low, shift), np.where(constant, 0.0, divisor)
-    if indicator.any():
-        shift[indicator], divisor[indicator] = 0.0, 2.0 if metric.l1 else np.sqrt(2.0)
-    widest = (span / np.where(divisor > 0, divisor, 1.0)).max()
-    if widest > _WIDEST or 0 < widest < _NARROWEST:
-        raise DuckclustError(
-            f"the widest feature spans {widest:.3g} after scaling, and distances need a span between "
-            f"{_NARROWEST:g} and {_WIDEST:g}. Use scale := 'zscore'."
-        )
+        spread, cut = functools.partial(moments.spread, numbers), functools.partial(quantiles, numbers)
+        shift[dense], divisor[dense] = _location_and_size("minmax" if gower else scale, numbers.extent, spread, cut)
+    shift, divisor = _settled(shift, divisor, rows.extent, scale, indicator, metric)
     return Scaling(shift, divisor * columns if gower else divisor, metric)
+
+
+def fit_each(found: Moments, scale: str, indicator: Flags, bundle: Bundle | None = None) -> Scaling:
+    """With a leading axis of groups, and NaN for a column that one lacks. A robust scale needs their `bundle`."""
+
+    def cut(shares: Floats) -> Floats:
+        assert bundle
+        return quantiles_within(bundle, bundle.x, shares)
+
+    extent = found.extent if bundle is None else bundle.extent
+    shift, divisor = _location_and_size(scale, extent, lambda: found.spread, cut)
+    shift, divisor = _settled(shift, divisor, extent, scale, indicator, EUCLIDEAN)
+    return Scaling(np.where(np.isnan(extent.low), np.nan, shift), divisor)
 
 
 def require_measurable(scaled: Extent) -> None:
@@ -103,16 +117,38 @@ def require_measurable(scaled: Extent) -> None:
         raise DuckclustError(f"a feature reaches {farthest:.3g} in the model's scaling, and the limit is {_WIDEST:g}.")
 
 
-def _location_and_size(rows: Rows, scale: str) -> tuple[Floats, Floats]:
+def _location_and_size(
+    scale: str, extent: Extent, spread: Callable[[], moments.Spread], cut: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
+    """`cut` gives quantiles. Only what the scale needs is asked for."""
     if scale == "zscore":
-        spread = moments.spread(rows)
-        return spread.mean, spread.sd
+        found = spread()
+        return found.mean, found.sd
     if scale == "minmax":
-        return rows.extent.low, rows.extent.high - rows.extent.low
+        return extent.low, extent.high - extent.low
     if scale == "robust":
-        lower, median, upper = quantiles(rows, np.array([0.25, 0.5, 0.75]))
+        lower, median, upper = cut(np.array([0.25, 0.5, 0.75]))
         return median, np.where(upper > lower, upper - lower, 1.0)  # As scikit-learn does for rare flags.
-    return np.zeros(rows.d), np.ones(rows.d)
+    return np.zeros(extent.low.shape), np.ones(extent.low.shape)
+
+
+def _settled(
+    shift: Floats, divisor: Floats, extent: Extent, scale: str, indicator: Flags, metric: Metric
+) -> tuple[Floats, Floats]:
+    """With the rules for constants and indicators, if distances can then be taken."""
+    constant = extent.constant
+    span = np.where(constant, 0.0, extent.high - extent.low)
+    if scale != "none" or metric.name != "cosine":  # An angle is taken from zero, even with a constant.
+        shift, divisor = np.where(constant, extent.low, shift), np.where(constant, 0.0, divisor)
+    if indicator.any():
+        shift[..., indicator], divisor[..., indicator] = 0.0, 2.0 if metric.l1 else np.sqrt(2.0)
+    widest = np.fmax.reduce(span / np.where(divisor > 0, divisor, 1.0), axis=-1, keepdims=True)
+    for size in widest[(widest > _WIDEST) | ((widest > 0) & (widest < _NARROWEST))]:
+        raise DuckclustError(
+            f"the widest feature spans {size:.3g} after scaling, and distances need a span between "
+            f"{_NARROWEST:g} and {_WIDEST:g}. Use scale := 'zscore'."
+        )
+    return shift, divisor
 
 
 @kernel
@@ -123,6 +159,18 @@ def shift_and_divide(x: Floats, shift: Floats, divisor: Floats) -> Floats:
         for i in range(0, x.shape[1], LANES):
             values = load(x, (c, i))
             store(out, (c, i), (values - center) / size if divisor[c] else values - values)  # NaN stays NaN.
+    return out
+
+
+@kernel
+def _scale_each(x: Floats, members: Ints, shift: Floats, divisor: Floats) -> Floats:
+    out = np.empty((len(x), len(members)))
+    for i in range(len(members)):
+        look_ahead(shift, members, i)
+        look_ahead(divisor, members, i)
+        for c in range(len(x)):
+            value, size = item(x, (c, i)), item(divisor, (members[i], c))
+            out[c, i] = (value - item(shift, (members[i], c))) / size if size else value - value
     return out
 
 

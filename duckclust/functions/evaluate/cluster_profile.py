@@ -3,13 +3,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from duckclust.core.stats import profile
+from duckclust.design.design import Design
 from duckclust.design.terms import Term
 from duckclust.errors import NotEstimable
 from duckclust.functions import common
 from duckclust.spec import (
     DOUBLE,
     TEXT,
+    AnyOrder,
     Args,
+    Coded,
     Column,
     Function,
     Group,
@@ -25,31 +28,37 @@ from duckclust.spec import (
 def _describe(group: Group, args: Args) -> profile.Description:
     design = group.design
     parts = [profile.describe(rows, design.indicator[span]) for span, rows in group.by_feature()]
-    return profile.Description(*map(np.concatenate, zip(*parts, strict=True)))
+    return profile.Description(*(np.concatenate(own)[None] for own in zip(*parts, strict=True)))
+
+
+def _describe_each(design: Design, args: Args) -> AnyOrder:
+    return AnyOrder(lambda _, bundle: [(np.arange(len(bundle.n)), profile.describe_each(bundle, design.indicator))])
 
 
 def _combine(outcomes: list[Outcome], args: Args) -> Iterator[Values]:
     described = [(group, found) for group, found in outcomes if not isinstance(found, NotEstimable)]
     if not any(found.n.any() for _, found in described):
-        raise NotEstimable(
-            f"0 of {sum(group.n + group.n_skipped for group, _ in outcomes):,} labelled rows can be used."
-        )
-    overall, std_diffs = profile.contrast([found for _, found in described])
-    names = [pair for term in described[0][0].design.terms for pair in _features_and_levels(term)]
-    features, levels = np.array(names, object).T
-    for (group, found), std_diff in zip(described, std_diffs, strict=True):
-        yield {
-            "cluster": group.code,
-            "feature": features,
-            "level": levels,
-            "n": found.n,
-            "mean": found.mean,
-            "sd": found.sample_sd,
-            "median": found.median,
-            "overall_mean": overall,
-            "std_diff": std_diff,
-            "n_skipped": group.n + group.n_skipped - found.n,
-        }
+        rows = sum(np.sum(group.n + group.n_skipped) for group, _ in outcomes)
+        raise NotEstimable(f"0 of {rows:,} labelled rows can be used.")
+    groups, parts = zip(*described, strict=True)
+    codes, sizes = np.hstack([own.code for own in groups]), np.hstack([own.n + own.n_skipped for own in groups])
+    order, design = np.argsort(codes), groups[0].design
+    found = profile.Description(*(np.concatenate(own).take(order, axis=0) for own in zip(*parts, strict=True)))
+    overall, std_diff = profile.contrast(found)
+    features, levels = zip(*(pair for term in design.terms for pair in _features_and_levels(term)), strict=True)
+    columns = np.tile(np.arange(design.width), len(codes))
+    yield {
+        "cluster": codes[order].repeat(design.width),
+        "feature": Coded(features, columns),
+        "level": Coded(levels, columns),
+        "n": found.n.ravel(),
+        "mean": found.mean.ravel(),
+        "sd": found.sample_sd.ravel(),
+        "median": found.median.ravel(),
+        "overall_mean": overall[columns],
+        "std_diff": std_diff.ravel(),
+        "n_skipped": (sizes[order, None] - found.n).ravel(),
+    }
 
 
 def _features_and_levels(term: Term) -> list[tuple[str, str | None]]:
@@ -80,6 +89,7 @@ CLUSTER_PROFILE = Function(
             ),
             _describe,
             _combine,
+            bundled=_describe_each,
         )
     },
     streams=True,

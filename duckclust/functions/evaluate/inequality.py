@@ -1,38 +1,56 @@
 import numpy as np
 
-from duckclust.core.stats import inequality, moments
+from duckclust.core.stats import inequality
+from duckclust.design.design import Design
 from duckclust.functions import common
-from duckclust.spec import DOUBLE, N_SKIPPED, NOTE, Args, Column, Function, Group, N, Role, Table, Values
+from duckclust.spec import (
+    DOUBLE,
+    N_SKIPPED,
+    NOTE,
+    AnyOrder,
+    Args,
+    Coded,
+    Column,
+    Function,
+    Group,
+    N,
+    Role,
+    Table,
+    Values,
+)
 
 LABEL = common.column("label", "Split Theil's index by this column.", Role.KEY)
 
 
 def _table(group: Group, args: Args) -> Values:
-    rows = group.rows.outcome
-    spread, least = moments.spread(rows), rows.extent.low[0]
-    mean = float(spread.mean[0])
-    half_difference, (tenth, ninetieth) = inequality.dispersion(rows, spread.weight)
-    has_entropy = least >= 0 and mean > 0
-    theil, mld = inequality.entropies(rows, mean, spread.weight) if has_entropy else (np.nan, np.nan)
-    between = min(inequality.theil_between(rows, LABEL.name, mean), theil) if has_entropy and args.label else np.nan
+    return _values(inequality.indices(group.rows.outcome, args.label and LABEL.name), args.y)
+
+
+def _tables(design: Design, args: Args) -> AnyOrder:
+    tag = args.label and LABEL.name
+    return AnyOrder(lambda _, own: [(np.arange(len(own.n)), _values(inequality.indices_of_each(own, tag), args.y))])
+
+
+def _values(found: inequality.Indices, name: str) -> Values:
+    least, mean = found.least, found.mean
+    theil = np.where((least >= 0) & (mean > 0), found.theil, np.nan)
+    between = np.minimum(found.between, theil)
+    notes = [
+        f"no index is defined, since the mean of {name} is not positive",
+        f"{name} has negative values, so theil and mld are not defined, and gini can pass 1",
+        f"{name} has zeros, so mld is not defined",
+        None,
+    ]
     return {
         "mean": mean,
-        "gini": half_difference / mean if mean > 0 else np.nan,
+        "gini": np.where(mean > 0, found.half_difference / mean, np.nan),
         "theil": theil,
-        "mld": mld if least > 0 else np.nan,
-        "p90_p10": ninetieth / tenth if tenth > 0 else np.nan,
+        "mld": np.where(least > 0, found.mld, np.nan),
+        "p90_p10": np.where(found.tenth > 0, found.ninetieth / found.tenth, np.nan),
         "theil_between": between,
         "theil_within": theil - between,
-        "note": _note(args.y, least, mean),
+        "note": Coded(notes, np.argmax([mean <= 0, least < 0, least == 0, least > 0], axis=0)),
     }
-
-
-def _note(name: str, least: float, mean: float) -> str | None:
-    if mean <= 0:
-        return f"no index is defined, since the mean of {name} is not positive"
-    if least < 0:
-        return f"{name} has negative values, so theil and mld are not defined, and gini can pass 1"
-    return f"{name} has zeros, so mld is not defined" if least == 0 else None
 
 
 INEQUALITY = Function(
@@ -66,6 +84,7 @@ INEQUALITY = Function(
                 NOTE,
             ),
             _table,
+            bundled=_tables,
         )
     },
     streams=True,

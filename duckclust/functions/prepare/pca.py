@@ -1,18 +1,39 @@
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.decomposition import pca
 from duckclust.core.decomposition.axes import Axes
+from duckclust.core.stats import scaling
+from duckclust.core.stats.grouped import Moments
 from duckclust.errors import listing
-from duckclust.functions import common
+from duckclust.functions import alike, common
 from duckclust.functions.prepare import axes
 from duckclust.models.linear import Pca
-from duckclust.spec import OUTPUT, Args, Function, Group, Values
+from duckclust.spec import OUTPUT, Args, Bundle, Function, Group, Members, Values
 
 
 def _fit(group: Group, args: Args) -> tuple[Axes, Values]:
-    divisor, extent = group.scaling(args.scale).divisor, group.rows.extent
-    constant = extent.constant & ~group.unseen
-    idle = [name for name, flat in zip(group.design.names, constant, strict=True) if flat]
-    note = f"constant, with no loading: {listing(idle)}" if idle else None
-    return pca.fit(group.rows, divisor, args.components), {"note": note}
+    divisor, idle = group.scaling(args.scale).divisor, group.rows.extent.constant & ~group.unseen
+    return pca.fit(group.rows, divisor, args.components), {"note": _note(group.design.names, idle)}
+
+
+def _fit_each(members: Members, bundle: Bundle, args: Args) -> Iterator[tuple[Ints, Any]]:
+    design = members.design
+    divisor = scaling.fit_each(Moments.within(bundle, bundle.x), args.scale, design.indicator, bundle).divisor
+    most, idle = pca.varying(bundle.extent, divisor).sum(axis=1), bundle.extent.constant & ~members.unseen
+    refused = most < args.components
+    yield from alike.problems(functools.partial(pca.too_few_axes, args.components), refused, bundle.n, most)
+    if len(places := np.flatnonzero(~refused)):
+        found = pca.fit_each(bundle.take(places) if refused.any() else bundle, divisor[places], args.components)
+        yield places, (found, {"note": alike.notes(functools.partial(_note, design.names), idle[places])})
+
+
+def _note(names: list[str], idle: Flags) -> str | None:
+    return f"constant, with no loading: {listing(names[j] for j in np.flatnonzero(idle))}" if idle.any() else None
 
 
 PCA = Function(
@@ -34,6 +55,6 @@ PCA = Function(
         *common.CODING,
     ),
     "FROM pca('wages', 2, ['education', 'experience', 'tenure'], output := 'loadings')",
-    axes.outputs(Pca, _fit),
+    axes.outputs(Pca, _fit, fit_each=_fit_each),
     streams=True,
 )

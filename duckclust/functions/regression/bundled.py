@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckclust.core.arrays import Flags, Ints
-from duckclust.core.kernels.distinct import collapse
+from duckclust.core.arrays import Ints
 from duckclust.core.regression import ols
 from duckclust.core.regression.variance import Variance, variance_of_each
 from duckclust.design.contrasts import Contrasts, treatment
 from duckclust.design.design import Design
+from duckclust.functions import alike
 from duckclust.functions.regression import equation, term_notes
-from duckclust.spec import Args, Bundle, BundleFit, Coded, Members, Values
+from duckclust.spec import AnyOrder, Args, Bundle, Coded, Members, Together, Values
 
 
 class Fits(NamedTuple):
@@ -33,15 +33,15 @@ class Regressions:
         self.names = equation.term_names(design)[self.shown]
 
     def fit(self, members: Members, bundle: Bundle, result: "Result") -> Iterator[tuple[Ints, Any]]:
-        first, alike = _alike(members.unseen)
-        wanted = np.array([self.contrasts(own.tobytes()).wanted for own in members.unseen[first]])[alike]
+        first, kind = alike.kinds(members.unseen)
+        wanted = np.array([self.contrasts(own.tobytes()).wanted for own in members.unseen[first]])[kind]
         wanted &= ~members.unseen
         intercept, places, n = self.args.intercept, np.arange(len(bundle.n)), bundle.n
         too_few = n < equation.fewest_rows(wanted, bundle.extent, intercept)
         is_zero = (bundle.extent.low == 0) & (bundle.extent.high == 0)
         all_zero = ~too_few & (is_zero | ~wanted).all(axis=1) & (not intercept)
-        yield from _sharing(equation.too_few_rows, too_few, n, wanted.sum(axis=1) + intercept)
-        yield from _sharing(ols.all_zero, all_zero, n)
+        yield from alike.problems(equation.too_few_rows, too_few, n, wanted.sum(axis=1) + intercept)
+        yield from alike.problems(ols.all_zero, all_zero, n)
         if (refused := too_few | all_zero).any():
             places = places[~refused]
             members, bundle, wanted = members.take(places), bundle.take(places), wanted[places]
@@ -55,10 +55,10 @@ class Regressions:
         numbers = equation.tested(found, errors, self.args.level)
         doubts = term_notes.doubts(found, errors, numbers["std_error"], self.args)[:, shown].ravel()
         states = term_notes.State(fits.members.unseen, fits.bundle.extent.constant, found.kept, found.aliased)
-        first, alike = _alike(np.hstack(states))
+        first, kind = alike.kinds(np.hstack(states))
         said = [self.notes(*(flags[i].tobytes() for flags in states)) for i in first.tolist()]
         notes, references = (np.concatenate(own) for own in zip(*said, strict=True))
-        cells = (alike[:, None] * m + np.arange(m)).ravel()
+        cells = (kind[:, None] * m + np.arange(m)).ravel()
         return m, {name: own[:, shown].ravel() for name, own in numbers.items()} | {
             "term": Coded(self.names, cells % m),
             "reference": _few(references, cells),
@@ -86,39 +86,28 @@ class Regressions:
     def _with_doubts(self, notes: Coded, doubts: Ints) -> Coded:
         if not doubts.any():
             return notes
-        first, alike = _alike(np.column_stack([notes.codes, doubts]))
+        first, kind = alike.kinds(np.column_stack([notes.codes, doubts]))
         pairs = zip(notes.codes[first].tolist(), doubts[first].tolist(), strict=True)
         return Coded(
-            [term_notes.join_notes(notes.texts[i], term_notes.doubt(own, self.args)) for i, own in pairs], alike
+            [term_notes.join_notes(notes.texts[i], term_notes.doubt(own, self.args)) for i, own in pairs], kind
         )
 
 
 Result = Callable[[Regressions, Fits], tuple[int, Any]]  # The rows that each group has in a result, and the result.
 
 
-def giving(result: Result) -> Callable[[Design, Args], BundleFit | None]:
-    def prepare(design: Design, args: Args) -> BundleFit | None:
-        if args.absorb or args.diagnostics or args.se_cluster:
+def giving(result: Result, variances: bool = True) -> Callable[[Design, Args], Together]:
+    """Only the variances have plain sums, which need the rows in order."""
+
+    def prepare(design: Design, args: Args) -> Together:
+        if args.absorb or args.diagnostics or (args.se_cluster and variances):
             return None
-        return functools.partial(Regressions(design, args).fit, result=result)
+        fit = functools.partial(Regressions(design, args).fit, result=result)
+        return fit if variances else AnyOrder(fit)
 
     return prepare
-
-
-def _alike(rows: np.ndarray) -> tuple[Ints, Ints]:
-    """The first row of each kind, and the kind of each row."""
-    return collapse(np.ascontiguousarray(rows, np.float64))
 
 
 def _few(texts: np.ndarray, cells: Ints) -> Coded:
     places = {text: i for i, text in enumerate(dict.fromkeys(texts.tolist()))}
     return Coded(list(places), np.fromiter(map(places.__getitem__, texts), np.int64)[cells])
-
-
-def _sharing(problem: Callable[..., Any], chosen: Flags, *counts: Ints) -> Iterator[tuple[Ints, Any]]:
-    """Each problem that the chosen groups have, which depends on these counts, with the places of those groups."""
-    if chosen.any():
-        table = np.column_stack(counts)[chosen]
-        first, alike = _alike(table)
-        for kind, own in enumerate(table[first].tolist()):
-            yield np.flatnonzero(chosen)[alike == kind], problem(*own)

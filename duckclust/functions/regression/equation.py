@@ -15,7 +15,7 @@ from duckclust.core.regression.variance import KINDS, SMALL_SAMPLE, Variance, va
 from duckclust.core.stats.inference import t_tests
 from duckclust.design.contrasts import Contrasts
 from duckclust.design.design import Design
-from duckclust.errors import DuckclustError, NotEstimable, count, listing
+from duckclust.errors import DuckclustError, NotEstimable, count
 from duckclust.functions import common
 from duckclust.functions.regression import term_notes
 from duckclust.spec import (
@@ -131,8 +131,7 @@ class Equation(Generic[F]):
     @property
     def on_dropped(self) -> str | None:
         """The note of a table that has no row for each term."""
-        dropped = self.names[self.shown & ~self.fit.kept]
-        return f"not estimated: {listing(dropped)}" if len(dropped) else None
+        return term_notes.not_estimated(self.names[self.shown & ~self.fit.kept])
 
     def variance(self, args: Args, contrasts: Floats | None = None) -> Variance:
         return variance(self.fit, args.se, cluster_tags(args), contrasts, needs="tests")

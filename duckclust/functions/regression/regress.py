@@ -5,8 +5,9 @@ from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.within import Within
 from duckclust.core.regression.diagnostics import Diagnostics
 from duckclust.core.stats.ldl import MOST_COLUMNS
+from duckclust.core.stats.linear import Linear
 from duckclust.errors import DuckclustError
-from duckclust.functions import common
+from duckclust.functions import alike, common
 from duckclust.functions.regression import bundled, diagnostics, effects, equation, term_notes
 from duckclust.models.linear import Regress
 from duckclust.spec import (
@@ -17,6 +18,7 @@ from duckclust.spec import (
     OUTPUT,
     Args,
     Column,
+    EachOwn,
     Flag,
     Function,
     Group,
@@ -53,6 +55,21 @@ def _model(group: Group, args: Args) -> Values:
     }
 
 
+def _model_of_each(fitting: bundled.Regressions, fits: bundled.Fits) -> tuple[int, Values]:
+    found, n, outcome = fits.solution, fits.bundle.n, fitting.design.outcome
+    r_squared = ols.r_squared(found.ess, found.rss)
+    assert outcome
+    return 1, {
+        "r_squared": r_squared,
+        "adj_r_squared": ols.adjusted(r_squared, n, found.df_residual, fitting.args.intercept),
+        "rmse": ols.rmse(found.sigma, n, found.products.high[:, 0, 0]),
+        "df_residual": found.df_residual,
+        "note": alike.notes(lambda kept: term_notes.not_estimated(fitting.names[~kept]), found.kept[:, fitting.shown]),
+        "model": fits.members.store(Regress, found.predictor, y=outcome.label),
+        "within_r_squared": None,
+    }
+
+
 def _stored(group: Group, fit: ols.Ols) -> Regress:
     if isinstance(fit, Within):
         return group.with_training(effects.model(group, fit))
@@ -81,9 +98,11 @@ def _scorer(group: Group, args: Args) -> Scorer:
     return score
 
 
-def _scorer_of_each(_: bundled.Regressions, fits: bundled.Fits) -> tuple[int, Scorer]:
-    predictor = fits.solution.predictor
-    return 1, lambda block: _scores(block, each_own(predictor, block)[0], None)
+def _scorer_of_each(_: bundled.Regressions, fits: bundled.Fits) -> tuple[int, EachOwn]:
+    def score(predictor: Linear, block: Block) -> Values:
+        return _scores(block, each_own(predictor, block)[0], None)
+
+    return 1, EachOwn(fits.solution.predictor, score)
 
 
 def _scores(block: Block, fitted: Floats, diagnosed: Diagnostics | None) -> Values:
@@ -148,12 +167,13 @@ REGRESS = Function(
                 *effects.MODEL_COLUMNS,
             ),
             _model,
+            bundled=bundled.giving(_model_of_each, variances=False),
         ),
         "rows": Scored(
             "",
             (FITTED, RESIDUAL, *diagnostics.COLUMNS),
             _scorer,
-            bundled=bundled.giving(_scorer_of_each),
+            bundled=bundled.giving(_scorer_of_each, variances=False),
         ),
         "vcov": Table(
             "A row for each pair of terms, in both orders.",

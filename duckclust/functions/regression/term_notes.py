@@ -10,7 +10,7 @@ from duckclust.core.regression.ols import Solution
 from duckclust.core.regression.variance import SMALL_SAMPLE, Variance
 from duckclust.design.contrasts import Contrasts
 from duckclust.design.design import Design
-from duckclust.errors import count
+from duckclust.errors import count, listing
 from duckclust.spec import Args
 
 # Doubts about a test. Zero is none, and a positive one counts the few rows or clusters that the test rests on.
@@ -62,6 +62,10 @@ def _lacks_a_cell(design: Design, contrasts: Contrasts, state: State) -> bool:
     measured = dropped & np.not_equal(contrasts.reference, np.array(None))
     spans = (span for term, span in zip(design.terms, design.spans, strict=True) if len(term.factors) > 1)
     return any(measured[span].any() for span in spans)
+
+
+def not_estimated(names: np.ndarray) -> str | None:
+    return f"not estimated: {listing(names)}" if len(names) else None
 
 
 def doubts(fit: Fit | Solution, errors: Variance, std_error: Floats, args: Args) -> Ints:

@@ -1,7 +1,9 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from duckclust.core.cluster import fuzzy
+from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.block import Block
 from duckclust.core.mixture.scoring import Scores
 from duckclust.errors import DuckclustError
@@ -10,7 +12,7 @@ from duckclust.functions.cluster.kmeans import nearest_center
 from duckclust.functions.score import partial
 from duckclust.models.centers import Clustering, FuzzyCMeans
 from duckclust.models.mixture import GaussianMixture, RegressMixture
-from duckclust.spec import OUTPUT, Args, Assigned, Company, Direct, Flag, Function, Param, Scorer, Values
+from duckclust.spec import OUTPUT, Args, Assigned, Company, Flag, Function, Param, Scorer, Values
 
 MEMBERSHIP = replace(mixtures.MEMBERSHIP, doc="The row's membership of each cluster.")
 
@@ -35,14 +37,14 @@ def _complete(model: Clustering | GaussianMixture | RegressMixture, company: Com
 def _nearest(model: Clustering | GaussianMixture | RegressMixture, args: Args, company: Company) -> Scorer:
     nearest = _complete(model, company)
     if not args.partial:
-
-        def score(block: Block) -> Values:
-            return {**nearest(block), partial.NOTE.name: None}
-
-        return Direct(model.fit, score) if isinstance(model, Clustering) else score
+        return lambda block: {**nearest(block), partial.NOTE.name: None}
     if isinstance(model, RegressMixture):
         raise DuckclustError("a model from regress_mixture needs all its terms, so leave partial out.")
     return partial.scorer(model, nearest, lambda *rows: dict(zip(_NAMES, model.assign_partly(*rows), strict=True)))
+
+
+def _direct(models: Sequence[Any], args: Args) -> Centers | None:
+    return Clustering.fits(models) if isinstance(models[0], Clustering) and not args.partial else None
 
 
 def _memberships(model: FuzzyCMeans | GaussianMixture | RegressMixture, args: Args, company: Company) -> Scorer:
@@ -92,7 +94,9 @@ ASSIGN = Function(
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT education, experience, cluster FROM assign('hires', 'fit')""",
     {
-        "rows": Assigned("", (common.CLUSTER, common.DISTANCE, partial.NOTE), _nearest, (Clustering, *_MIXTURES)),
+        "rows": Assigned(
+            "", (common.CLUSTER, common.DISTANCE, partial.NOTE), _nearest, (Clustering, *_MIXTURES), direct=_direct
+        ),
         "memberships": Assigned(
             "For a fuzzy model or a mixture.",
             (common.CLUSTER, common.DISTANCE, MEMBERSHIP),

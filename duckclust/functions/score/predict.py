@@ -1,15 +1,18 @@
-from duckclust.core.data.block import Block
+from collections.abc import Sequence
+
+from duckclust.core.stats.linear import Linear
 from duckclust.functions import common
 from duckclust.functions.regression.regress import FITTED, PREFIX
 from duckclust.models.linear import Predictor
-from duckclust.spec import Applied, Args, Direct, Function, Scorer, Values
+from duckclust.spec import Applied, Args, Function, Scorer
 
 
 def _scorer(model: Predictor, args: Args) -> Scorer:
-    def score(block: Block) -> Values:
-        return {FITTED.name: model.predict(block)}
+    return lambda block: {FITTED.name: model.predict(block)}
 
-    return Direct(model.fit, score) if model.is_linear else score
+
+def _direct(models: Sequence[Predictor], args: Args) -> Linear | None:
+    return Predictor.fits(models) if models[0].is_linear else None
 
 
 PREDICT = Function(
@@ -21,6 +24,6 @@ PREDICT = Function(
     """WITH fit AS (FROM regress('wages', 'log_wage', ['education', 'experience'], per := 'sex', output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT sex, education, experience, fitted FROM predict('hires', 'fit')""",
-    {"rows": Applied("", (FITTED,), _scorer, Predictor)},
+    {"rows": Applied("", (FITTED,), _scorer, Predictor, direct=_direct)},
     streams=True,
 )

@@ -1,17 +1,25 @@
+from collections.abc import Sequence
+
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import DuckclustError
 from duckclust.functions import common
 from duckclust.functions.prepare import axes
 from duckclust.models.linear import Projection
-from duckclust.spec import Applied, Args, Direct, Function, Scorer
+from duckclust.spec import Applied, Args, Function, Scorer
 
 
 def _scorer(model: Projection, args: Args) -> Scorer:
-    found, wanted = model.fit, args.components
-    if wanted > len(found.offset):
-        raise DuckclustError(f"components is {wanted}, but the model has {len(found.offset)}.")
-    fit = Linear(found.center, found.weights[:wanted], found.offset[:wanted])
-    return Direct(fit, axes.projector(fit))
+    return axes.projector(_leading(model.fit, args.components))
+
+
+def _direct(models: Sequence[Projection], args: Args) -> Linear:
+    return _leading(Projection.fits(models), args.components)
+
+
+def _leading(fit: Linear, wanted: int) -> Linear:
+    if wanted > fit.offset.shape[-1]:
+        raise DuckclustError(f"components is {wanted}, but the model has {fit.offset.shape[-1]}.")
+    return Linear(fit.center, fit.weights[..., :wanted, :], fit.offset[..., :wanted])
 
 
 PROJECT = Function(
@@ -28,6 +36,6 @@ PROJECT = Function(
     """WITH fit AS (FROM lda('wages', 'wage', ['education', 'experience'], bins := 3, output := 'model')),
      hires AS (FROM sample_wages(3, seed := 1))
 SELECT education, experience, ld1, ld2 FROM project('hires', 'fit')""",
-    {"rows": Applied("", (axes.AXES,), _scorer, Projection)},
+    {"rows": Applied("", (axes.AXES,), _scorer, Projection, direct=_direct)},
     streams=True,
 )

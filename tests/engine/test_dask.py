@@ -22,6 +22,7 @@ CALLS = [
     "regress({}, 'wage', ['education'], absorb := ['firm_size', 'sex'], se_cluster := 'industry'",
     "regress({}, 'wage', ['tenure', 'industry'], absorb := ['weight'], se := 'hc1', se_cluster := 'weight'",
     "regress({}, 'wage', ['tenure', 'education'], absorb := ['weight', 'sex']",
+    "regress({}, 'wage', ['experience', 'sex'], weights := 'weight', categorical := ['experience']",
     "regress({}, 'wage', ['education*sex', 'industry'], weights := 'weight'",
     "regress({}, 'wage', ['education'], se_cluster := ['industry', 'tenure'], output := 'vcov'",
     "regress({}, 'wage', ['education'], se := 'hc1', se_cluster := ['industry', 'tenure']",

@@ -3,6 +3,7 @@
 One more row can turn an answer into a refusal. It makes numbers of a category only if it is itself proof, as `2.5` is.
 """
 
+import functools
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +14,7 @@ from duckclust.core.arrays import Floats
 from duckclust.design import arrow
 from duckclust.design import number_grammar as grammar
 from duckclust.design.cures import IN_A_TABLE, Cures
+from duckclust.design.forms import Texts
 from duckclust.errors import DuckclustError
 from duckclust.sqltext import literal
 
@@ -22,6 +24,7 @@ _FEW_MEASURES = 12  # Up to this many values such as `2 years` are levels.
 
 _NUMBER = f"{grammar.number('.')}|{grammar.number(',')}"
 _MEASURE = rf"^\p{{Sc}}?[+-]?\d[\d.,{grammar.SPACERS}]*(\s[\pL\p{{Sc}}]+|[\p{{Ll}}\p{{Lo}}\p{{Sc}}KM]+)[./\pL]*$"
+_NOT_A_UNIT = rf"[eE][+-]?\d+|[\d.,()+\x{{2212}}{grammar.PADDING}{grammar.SPACERS}-]+"
 _STYLES = {
     "digits": r"^\d+$",
     "short": r"^\D*(\d{0,18}\D+)*\d{0,18}$",  # Longer runs of digits are identifiers.
@@ -181,8 +184,16 @@ class Spelling:
 
 def inspect(texts: pa.Array) -> Spelling:
     """The first values usually show that a column is words, which spares a look at the rest."""
+    if len(texts) <= _ENOUGH:
+        return _inspect_few(frozenset(texts.to_pylist()))
     head = inspect_all(texts.slice(0, 1024))
     return head if len(texts) <= 1024 or len(head.words) >= _ENOUGH else inspect_all(texts)
+
+
+@functools.lru_cache(64)
+def _inspect_few(texts: frozenset[str | None]) -> Spelling:
+    """Every shard of a category has the same levels."""
+    return inspect_all(arrow.from_texts(texts))
 
 
 def is_plainly_words(some: pa.Array) -> bool:
@@ -192,12 +203,15 @@ def is_plainly_words(some: pa.Array) -> bool:
 
 def read(texts: pa.Array, mark: str) -> Floats:
     """NaN for a text that is no number with this decimal mark. `sql` takes the same steps."""
-    known = arrow.filled(pc.match_substring_regex(texts, grammar.number(mark)).cast(pa.uint8()), 0) == 1
-    numbers = texts.filter(arrow.from_flags(known))
-    digits = pc.replace_substring_regex(pc.utf8_trim(numbers, grammar.AFFIXES), f"[{grammar.separators(mark)}]", "")
+    given = Texts.of(texts)
+    known = given.match(grammar.number(mark))
+    numbers = given.where(known)
+    digits = pc.utf8_trim(numbers.values, grammar.AFFIXES)
+    for separator in set(grammar.separators(mark)).intersection("".join(numbers.distinct_forms().to_pylist())):
+        digits = pc.replace_substring(digits, separator, "")
     sizes = arrow.raw(pc.replace_substring(digits, mark, ".").cast(pa.float64()))
     out = np.full(len(texts), np.nan)
-    out[known] = np.where(arrow.flags(pc.match_substring_regex(numbers, grammar.NEGATIVE)), -sizes, sizes)
+    out[known] = np.where(numbers.match(grammar.NEGATIVE), -sizes, sizes)
     return out
 
 
@@ -211,34 +225,23 @@ def sql(expression: str, mark: str) -> str:
 
 
 def inspect_all(texts: pa.Array) -> Spelling:
-    values = pc.utf8_trim(pc.unique(texts).drop_null(), grammar.PADDING)
-    markers, rest = _partition(values, grammar.MISSING)
-    if not len(_partition(rest, "[0-9]")[0]):  # Compiling the patterns below takes longer than a small fit does.
-        return Spelling(words=_least(rest), markers=_least(markers) - {""})
-    numbers, rest = _partition(rest, _NUMBER)
-    dates, rest = _partition(rest, grammar.DATE)
-    measures, words = _partition(rest, _MEASURE)
-    misfits = {style: _partition(numbers, pattern)[1] for style, pattern in _STYLES.items()}
-    units = pc.replace_substring_regex(
-        numbers, rf"[eE][+-]?\d+|[\d.,()+\x{{2212}}{grammar.PADDING}{grammar.SPACERS}-]+", ""
-    )
+    markers, rest = Texts.of(pc.utf8_trim(pc.unique(texts).drop_null(), grammar.PADDING)).partition(grammar.MISSING)
+    if not rest.match("[0-9]").any():  # Compiling the patterns below takes longer than a small fit does.
+        return Spelling(words=_least(rest.values), markers=_least(markers.values) - {""})
+    numbers, rest = rest.partition(_NUMBER)
+    dates, rest = rest.partition(grammar.DATE)
+    measures, words = rest.partition(_MEASURE)
+    misfits = {style: numbers.where(~numbers.match(pattern)).values for style, pattern in _STYLES.items()}
     return Spelling(
-        words=_least(words),
-        numbers=_least(numbers),
-        dates=_least(dates),
-        measures=_least(measures),
-        markers=_least(markers) - {""},
-        codes=_least(_partition(numbers, r"^0\d+$")[0]),
-        units=_least(units),
+        words=_least(words.values),
+        numbers=_least(numbers.values),
+        dates=_least(dates.values),
+        measures=_least(measures.values),
+        markers=_least(markers.values) - {""},
+        codes=_least(numbers.where(numbers.match(r"^0\d+$")).values),
+        units=_least(pc.replace_substring_regex(numbers.distinct_forms(), _NOT_A_UNIT, "")),
         misfits={style: pc.min(found).as_py() for style, found in misfits.items() if len(found)},
     )
-
-
-def _partition(values: pa.Array, pattern: str) -> tuple[pa.Array, pa.Array]:
-    if not len(values):
-        return values, values
-    matches = pc.match_substring_regex(values, pattern)
-    return values.filter(matches), values.filter(pc.invert(matches))
 
 
 def _least(values: pa.Array) -> frozenset[str]:

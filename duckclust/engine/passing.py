@@ -14,6 +14,7 @@ from duckclust.design import arrow, infer
 from duckclust.design.conform import Conformer
 from duckclust.design.cures import IN_A_TABLE
 from duckclust.design.design import Design
+from duckclust.design.forms import Texts
 from duckclust.design.reading import Shard
 from duckclust.design.terms import Term, Vector
 from duckclust.design.text_numbers import Spelling
@@ -33,6 +34,7 @@ class Passing:
         self.call, self.output, self.models, self.ingest = call, call.output, models, ingest
         self.output.scorers({0: models[0]}, call.args)  # It may refuse the options.
         self._spellings: dict[str, Spelling] = {}  # Of the numbers that are text, so far.
+        self._forms: dict[str, frozenset[str]] = {}  # Those that the spellings have met.
         self._lock = threading.Lock()
         source = self._source(ingest.shard([first]))
         self.matcher = scoring.Matcher(source, models)
@@ -51,16 +53,15 @@ class Passing:
 
     def score(self, rows: pa.StructArray) -> pa.StructArray:
         shard = self.ingest.shard([rows])
-        source = self._source(shard)
-        groups, members = self.matcher.groups(source)
+        groups, members = self.matcher.groups(self._source(shard))
         scorers = {code: self.scorers[own] for code, own in enumerate(members.tolist()) if own >= 0}
-        design = dataclasses.replace(self._design(source), groups=groups) if groups.keys else self._design(source)
+        design = dataclasses.replace(self._design(shard), groups=groups) if groups.keys else self._design(shard)
         with np.errstate(all="ignore"):
             return scoring.score(shard, design, scorers, self.call.output.columns)
 
     def terms(self, shard: Shard) -> list[Term]:
         """As these rows must be read."""
-        return self._design(self._source(shard)).terms
+        return self._design(shard).terms
 
     def members(self, shard: Shard) -> Ints:
         """Each row's model, or -1."""
@@ -70,10 +71,11 @@ class Passing:
     def _source(self, shard: Shard) -> infer.Source:
         return self.ingest.source(LocalParts.of([shard]), self.ingest.types)
 
-    def _design(self, source: infer.Source) -> Design:
+    def _design(self, shard: Shard) -> Design:
         if not self._unsettled:
             return self.design
-        self._spell(source)
+        source = self._source(shard)
+        self._spell(shard, source)
         conformer, stored = Conformer(source), self.models[0]
         pairs = zip(stored.features, self.design.terms, strict=True)
         terms = [term.checked(conformer) if own in self._unsettled else own for term, own in pairs]
@@ -90,13 +92,20 @@ class Passing:
         numbers = [factor.columns[0] for factor in term.factors if not factor.coded]
         return [column for column in numbers if arrow.is_text(self.ingest.types[column])]
 
-    def _spell(self, source: infer.Source) -> None:
+    def _spell(self, shard: Shard, source: infer.Source) -> None:
         """Judge the batch's texts together with the earlier ones, whose meaning must not change."""
         for column in {column for term in self._unsettled for column in self._texts(term)}:
+            texts = Texts.of(arrow.encoded(shard.columns[column]).dictionary)
+            forms = frozenset(texts.distinct_forms().to_pylist())
+            with self._lock:
+                if column in self._forms and forms <= self._forms[column]:  # Such texts can change nothing.
+                    source.spellings[column] = self._spellings[column]
+                    continue
             own = infer.spelling(source, column)
             with self._lock:
                 before = self._spellings.get(column, own)
                 both = self._spellings[column] = source.spellings[column] = before | own
+                self._forms[column] = forms.union(self._forms.get(column, ()))
             guessed = before.doubtful_separator and column not in self._stored_marks
             if guessed and before.decimal_mark(column) != both.decimal_mark(column):
                 raise before.ambiguity(column, IN_A_TABLE)

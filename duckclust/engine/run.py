@@ -101,7 +101,7 @@ class Run:
         for is_bundled, run in itertools.groupby(pieces, lambda piece: isinstance(piece[0], np.ndarray)):
             while some := list(itertools.islice(run, 1 if is_bundled else _PIECES_AT_ONCE)):
                 groups, sizes, _ = zip(*some, strict=True)
-                codes.append(groups[0] if is_bundled else np.repeat(groups, sizes))
+                codes.append(groups[0] if is_bundled else np.repeat(groups, sizes if self.design.groups.keys else 0))
                 batches.append(self._batch(some, codes[-1], self._keys if keys is None else keys))
         self.table = pa.Table.from_batches(batches) if batches else None
         if self.table and is_bundled:
@@ -146,7 +146,7 @@ class Run:
 
     def _batch(self, pieces: list[Piece], codes: Ints, keys: Keys) -> pa.RecordBatch:
         """The groups' columns first, if the table has them. `codes` has each row's group."""
-        sheet, start = Sheet(self.columns, len(codes)), 0
+        sheet, start = Sheet(self.columns, sum(size for _, size, _ in pieces)), 0
         for _, size, values in pieces:
             sheet.write(slice(start, start + size), values)
             start += size

@@ -19,6 +19,7 @@ MOST_LISTED = 50  # Unseen levels of one column, or groups. The rarer ones share
 
 _OTHER_UNITS = 2.0  # The factor from which a mean and a deviation that move together suggest other units.
 _OTHER_SPREAD, _SPREAD_ROWS = 10.0, 100  # Heavy tails move a deviation by less, given this many rows.
+_USUAL = 0.0, 1.0  # A rare flag or a rare payment can have just one of these values by chance.
 _ROUNDING = 1e-12
 _UNRECORDED = "the model does not record this of its training rows; fit it again to compare"
 
@@ -181,6 +182,8 @@ def _mean(term: Base, name: str, before: _Moments, after: _Moments) -> Change:
         note = f"the mean is {abs(shift):.2f} standard deviations {'higher' if shift > 0 else 'lower'}"
     elif min(before.n, after.n) >= _SPREAD_ROWS and _beyond(spread, _OTHER_SPREAD):
         note = f"the standard deviation is {_times(spread)} what it was"
+    elif min(before.n, after.n) >= _SPREAD_ROWS and not after.sd and after.mean not in _USUAL:
+        note = f"it is now {after.mean:g} in every row"
     else:
         note = None
     return Change("feature", name, before.mean, after.mean, shift, note, note is not None, after.n)

@@ -151,3 +151,12 @@ def test_how_often_a_file_is_flagged(con, n, shift, least, most):
                    per := 'draw', categorical := ['level'], output := 'model')""")
     flagged = column(con, "SELECT bool_or(is_drift) FROM drift('new', 'fit') WHERE kind <> 'unseen' GROUP BY per")
     assert least <= np.mean(flagged) <= most
+
+
+def test_a_column_that_was_filled_with_its_mean_is_drift_and_an_absent_rare_payment_is_not(months):
+    filled = drift(months, "(SELECT * REPLACE (round(avg(experience) OVER (), 1) AS experience) FROM new)")
+    assert filled["feature", "experience"]["is_drift"]
+    assert "in every row" in filled["feature", "experience"]["note"]
+    months.execute("""CREATE TABLE paid AS SELECT *, if(id % 500 = 1, 900, 0) AS bonus FROM old;
+                      CREATE TABLE rare AS FROM kmeans('paid', 2, ['experience', 'bonus'], output := 'model')""")
+    assert drift(months, "(FROM paid WHERE id BETWEEN 10 AND 300)", "rare")["feature", "bonus"]["is_drift"] is False

@@ -16,7 +16,7 @@ from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import Tree
 from duckclust.core.kernels.screen import Screen, lower_bounds, near_pairs, upper
 from duckclust.core.kernels.shorts import PANEL
-from duckclust.core.kernels.simd import LANES, at_most, load, lowest, splat, total
+from duckclust.core.kernels.simd import LANES, load, splat, total
 
 LEAST_COLUMNS = 24
 ALWAYS_UP_TO = 1 << 35  # Pairs times columns. Below this, a tree could save little more than it costs to build.
@@ -88,19 +88,6 @@ def each_strip(search: Callable[..., None], wide: Wide, rows: Ints, *args: Any) 
         search(wide, own, lower_bounds(wide.screen, own, wide.screen), *args)
 
     threads.ranges(task, len(rows), int(np.clip(_STRIP_CELLS // len(wide.screen.low), *_STRIP_ROWS)))
-
-
-@inline
-def next_near(lowers: Floats, r: int, j: int, bound: float) -> int:
-    """The first place from j on where row r of `lowers` is within the bound, or the end."""
-    first = j & -LANES
-    unseen = -1 << (j - first)
-    while first < lowers.shape[1]:
-        near = at_most(load(lowers, (r, first)), splat(bound)) & unseen
-        if near:
-            return int(first + lowest(near))
-        first, unseen = first + LANES, -1
-    return first
 
 
 @inline

@@ -11,9 +11,10 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster.forest import NOBODY, Reach
 from duckclust.core.cluster.select import keep_nearest
-from duckclust.core.cluster.wide import Wide, each_strip, each_tile, measure, next_near, rdist
+from duckclust.core.cluster.wide import Wide, each_strip, each_tile, measure, rdist
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.screen import next_near
 from duckclust.core.kernels.simd import item
 
 MOST_LISTED = 48
@@ -91,14 +92,16 @@ def _measure(wide: Wide, lists: _Lists, start: int, stop: int, copies: Ints, nee
 
 @kernel
 def _scan(wide: Wide, rows: Ints, lowers: Floats, copies: Ints, need: int, out: Floats) -> None:
-    room = min(2 * need, len(copies))
+    room, widest_gap = min(2 * need, len(copies)), wide.screen.gap[: len(copies)].max()
     rdists, counts = np.empty((1, room)), np.empty((1, room), np.int64)
     for r, i in enumerate(rows):
         bound = np.inf
-        for exactly in (False, True):
+        for _ in range(2):  # First with upper bounds alone. Then those that may be the last one needed are measured.
+            doubtful = bound - wide.screen.gap[i] - widest_gap
             size, lacking, j = 0, need, next_near(lowers, r, 0, bound)
             while j < len(copies):
-                rdists[0, size], counts[0, size] = measure(wide, i, j, lowers[r, j], exactly), copies[j]
+                most = measure(wide, i, j, lowers[r, j], False)
+                rdists[0, size], counts[0, size] = most if most < doubtful else rdist(wide.x, i, j), copies[j]
                 size, lacking = size + 1, lacking - copies[j]
                 j = next_near(lowers, r, j + 1, bound)
                 if lacking <= 0 or j >= len(copies):

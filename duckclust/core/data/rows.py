@@ -178,6 +178,11 @@ class Rows:
     def layout(self) -> Layout | None:
         return self.reduce(lambda block: block.layout, merge=lambda a, _: a)
 
+    @property
+    def room(self) -> float:
+        """The bytes left in the budget, for what only saves time. Rows on other machines have none."""
+        return self.parts.budget.free if isinstance(self.parts, LocalParts) else 0.0
+
     def codes(self, role: str) -> Ints:
         """The values that a key tag takes, ascending."""
         return present(np.concatenate(self.reduce(lambda block: [present(block.tags[role])], merge=_join_codes)))

@@ -100,6 +100,23 @@ def rdists4(columns: Floats, i: int, points: Floats, p: int, stop: int, l1: bool
 
 
 @inline
+def rdists8(columns: Floats, i: int, points: Floats, p: int, l1: bool) -> tuple[Vec, ...]:
+    """`rdists` to points p to p + 7. Over many columns, four sums alone would wait for their own additions."""
+    a = b = c = d = e = f = g = h = splat(0.0)
+    for j in range(columns.shape[0]):
+        values = load(columns, (j, i))
+        a = _grow(a, values - splat(item(points, (p, j))), l1)
+        b = _grow(b, values - splat(item(points, (p + 1, j))), l1)
+        c = _grow(c, values - splat(item(points, (p + 2, j))), l1)
+        d = _grow(d, values - splat(item(points, (p + 3, j))), l1)
+        e = _grow(e, values - splat(item(points, (p + 4, j))), l1)
+        f = _grow(f, values - splat(item(points, (p + 5, j))), l1)
+        g = _grow(g, values - splat(item(points, (p + 6, j))), l1)
+        h = _grow(h, values - splat(item(points, (p + 7, j))), l1)
+    return a, b, c, d, e, f, g, h
+
+
+@inline
 def rank(best: Vec, label: Vec, second: Vec, candidate: Vec, p: int) -> tuple[Vec, Vec, Vec]:
     label = if_less(candidate * splat(TIE), best, splat(p), label)
     return lesser(candidate, best), label, lesser(second, greater(candidate, best))

@@ -103,6 +103,19 @@ def lower_bounds(a: Screen, rows: Ints, b: Screen) -> Floats:
     return lowers
 
 
+@inline
+def next_near(lowers: Floats, r: int, j: int, bound: float) -> int:
+    """The first place from j on where row r of the `lower_bounds` is within the bound, or the end."""
+    first = j & -LANES
+    unseen = -1 << (j - first)
+    while first < lowers.shape[1]:
+        near = at_most(load(lowers, (r, first)), splat(bound)) & unseen
+        if near:
+            return int(first + lowest(near))
+        first, unseen = first + LANES, -1
+    return first
+
+
 @kernel
 def near_pairs(screen: Screen, rows: Ints, start: int, stop: int, bounds: Floats) -> tuple[Ints, Ints, Floats]:
     """The pairs of one of these consecutive rows and an earlier one from `start` to `stop`, with their lower bounds.

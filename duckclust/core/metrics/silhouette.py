@@ -14,15 +14,14 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import Metric, rdists4
+from duckclust.core.kernels.distance import Metric, rdists8
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.simd import LANES, fma, load, padded, splat, sqrt, store, total
+from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, padded, splat, sqrt, store, total
 from duckclust.errors import DuckclustError, NotEstimable, count
 
 MOST_DISTINCT = 2_000_000
 _STRIP = 256
-_TILE_CELLS = 4096  # What a strip is measured against at a time, to stay in the first-level cache.
 _WAVE = 32  # Strips in flight; each returns a sum for every later row.
 
 
@@ -118,50 +117,37 @@ def _strip(
 ) -> Floats:
     """Fill in the strip's own rows, and return its weighted distances summed for each later row."""
     stop = min(start + _STRIP, starts[cluster + 1])
-    tile = max(_TILE_CELLS // len(columns) // LANES, 8) * LANES
-    to_strip, sums = np.zeros(len(w)), np.zeros(_STRIP)
+    to_strip, sums = np.zeros(len(w)), np.zeros((_STRIP, LANES))
+    panel = np.empty((x.shape[1], LANES))
     for c in range(cluster, len(cluster_weight)):
-        left = start if c == cluster else starts[c]
-        while left < starts[c + 1]:
-            right = stop if left == start else min(left + tile, starts[c + 1])
+        for j in range(start if c == cluster else starts[c], starts[c + 1], LANES):
+            for column in range(len(panel)):
+                store(panel, (column, 0), load(columns, (column, j)))
             if l1:  # Spelling out the flag lets each branch compile without it.
-                _tile(columns, x, w, start, stop, left, right, True, False, sums, to_strip)
+                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, True, False, sums))
             else:
-                _tile(columns, x, w, start, stop, left, right, False, root, sums, to_strip)
-            left = right
+                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, False, root, sums))
         for i in range(start, stop):
+            summed = total(load(sums, (i - start, 0)))
+            store(sums, (i - start, 0), splat(0.0))
             if c == cluster:
-                own[i], to_strip[i] = sums[i - start], 0.0  # Pairs inside the strip were seen from both ends.
-            elif sums[i - start] / cluster_weight[c] < least[i]:
-                least[i], which[i] = sums[i - start] / cluster_weight[c], c
-            sums[i - start] = 0.0
+                own[i], to_strip[i] = summed, 0.0  # Pairs inside the strip were seen from both ends.
+            elif summed / cluster_weight[c] < least[i]:
+                least[i], which[i] = summed / cluster_weight[c], c
     return to_strip
 
 
 @inline
-def _tile(
-    columns: Floats,
-    x: Floats,
-    w: Floats,
-    start: int,
-    stop: int,
-    left: int,
-    right: int,
-    l1: bool,
-    root: bool,
-    sums: Floats,
-    to_strip: Floats,
-) -> None:
-    for i in range(start, stop, 4):
-        sum_a = sum_b = sum_c = sum_d = splat(0.0)
-        w_a, w_b, w_c, w_d = splat(w[i]), splat(w[i + 1]), splat(w[i + 2]), splat(w[i + 3])
-        for j in range(left, right, LANES):
-            a, b, c, d = rdists4(columns, j, x, i, i + 4, l1)
-            if root:
-                a, b, c, d = sqrt(a), sqrt(b), sqrt(c), sqrt(d)
-            weight = load(w, j)
-            sum_a, sum_b = fma(a, weight, sum_a), fma(b, weight, sum_b)
-            sum_c, sum_d = fma(c, weight, sum_c), fma(d, weight, sum_d)
-            store(to_strip, j, fma(a, w_a, fma(b, w_b, fma(c, w_c, fma(d, w_d, load(to_strip, j))))))
-        for offset, lanes in enumerate((sum_a, sum_b, sum_c, sum_d)):
-            sums[i - start + offset] += total(lanes)
+def _meet(
+    panel: Floats, weight: Vec, x: Floats, w: Floats, start: int, stop: int, l1: bool, root: bool, sums: Floats
+) -> Vec:
+    """Add a panel's eight rows to the sums of the strip's. Returns the panel's own sums over the strip."""
+    theirs = splat(0.0)
+    for i in range(start, stop, LANES):
+        found, part = rdists8(panel, 0, x, i, l1), splat(0.0)
+        for r in range(LANES):
+            distances, place = sqrt(found[r]) if root else found[r], (i - start + r, 0)
+            store(sums, place, fma(distances, weight, load(sums, place)))
+            part = fma(distances, splat(item(w, i + r)), part)
+        theirs += part
+    return theirs

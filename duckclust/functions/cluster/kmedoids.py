@@ -41,7 +41,7 @@ class _Fit:
 
 def _fit(group: Group, args: Args) -> _Fit:
     scaling, points = group.scaling(args.scale, args.metric), group.rows.points()
-    found = fit.fit(scaling.matrix(points.x), points.w, args.k, scaling.metric, args.seed)
+    found = fit.fit(scaling.matrix(points.x), points.w, args.k, scaling.metric, args.seed, group.rows.room)
     chosen, model = _one_each(found.equal_to, points), Centers(scaling, found.centers)
     order = numbering.order_centers(
         points.x[chosen], group.rows, lambda block: model.assign(block)[0], bool(args.order_by)

@@ -39,12 +39,13 @@ from duckclust.spec import (
 
 MOST_K = 1000  # Each resample compares every cluster with every other.
 
+_MOST_ROOM = 2.0**29  # A resample has no budget of its own.
 _LDA_PARAMS = {param.name: param for param in LDA.params}
 
 
 def _medoids(rows: Rows, k: int, seed: int) -> Floats:
     points = rows.points()
-    return medoids.fit(points.x, points.w, k, EUCLIDEAN, seed).centers
+    return medoids.fit(points.x, points.w, k, EUCLIDEAN, seed, min(rows.room, _MOST_ROOM)).centers
 
 
 # Each method's centres with its default settings, from scaled rows, k and a seed.

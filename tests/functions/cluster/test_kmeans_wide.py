@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from support import frame, load, one, records, refused, same_partition, zscore
 
-from duckclust.core.cluster.kmeans import narrow, polish
+from duckclust.core.cluster.kmeans import narrow, polish, relabel, search
 from duckclust.core.data import block
 
 
@@ -71,9 +71,9 @@ def vectors(con, noise, n=2500, d=96, k=12):
 
 def test_many_columns(con, monkeypatch):
     x, w, _ = vectors(con, 3)
-    call, screened, renew = "kmeans('t', 12, scale := 'none', weights := 'w'", [], polish._renew_slack
+    call, screened, renew = "kmeans('t', 12, scale := 'none', weights := 'w'", [], relabel.by_screen
     assert_lloyd_has_ended(con, call, x, w, 12, 1.002)
-    monkeypatch.setattr(polish, "_renew_slack", lambda *args: screened.append(renew(*args)))
+    monkeypatch.setattr(relabel, "by_screen", lambda *args: screened.append(renew(*args)))
     expected = records(con, f"FROM {call}, output := 'model')")
     monkeypatch.setattr(polish, "_WIDE", 999)
     assert screened and records(con, f"FROM {call}, output := 'model')") == expected
@@ -92,3 +92,19 @@ def test_an_outlier_costs_wide_rows_no_cluster(con, far):
     con.execute(f"UPDATE t SET x5 = {far} WHERE rowid = 0")
     topic[0] = -1
     assert same_partition(frame(con, "FROM kmeans('t', 13, scale := 'none', weights := 'w')").cluster, topic)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_bounds_in_the_search_change_no_centre(con, monkeypatch, metric):
+    vectors(con, 3, n=1200, d=96)
+    query = f"FROM kmeans('t', 12, starts := 3, metric := '{metric}', scale := 'zscore', output := 'centers')"
+    plain = records(con, query)
+    monkeypatch.setattr(search, "_WORTH_BOUNDS", 0)
+    assert records(con, query) == plain
+
+
+def test_many_clusters_are_all_found_from_few_starts(con):
+    rng = np.random.default_rng(0)
+    truth = np.arange(6000) % 120
+    load(con, np.column_stack(divmod(truth, 12)) + 0.09 * rng.normal(size=(6000, 2)))
+    assert same_partition(frame(con, "FROM kmeans('t', 120, scale := 'none')").cluster, truth)

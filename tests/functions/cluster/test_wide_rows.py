@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import DBSCAN
 from support import column, frame, load, records, same_partition
 
 from duckclust.core.cluster import wide, wide_dbscan
 from duckclust.core.cluster.hierarchy import wide_ward
 from duckclust.core.cluster.hierarchy.agglomerate import agglomerate
-from duckclust.core.kernels.distance import EUCLIDEAN
+from duckclust.core.cluster.medoids import fit as medoids
+from duckclust.core.kernels import pairwise
+from duckclust.core.kernels.distance import EUCLIDEAN, METRICS
 from duckclust.core.kernels.kdtree import Tree
 
 SHAPES = {
@@ -77,6 +80,40 @@ def test_each_of_wards_merges_is_a_cheapest_one_among_ties():
         assert (costs[kept, gone], np.nanmin(costs)) == pytest.approx((height**2, height**2), rel=1e-9)
         x[kept] = np.average(x[[kept, gone]], axis=0, weights=mass[[kept, gone]])
         mass[kept], x[gone] = mass[kept] + mass[gone], np.nan
+
+
+@pytest.mark.parametrize("linkage", ["complete", "average", "weighted", "centroid", "median"])
+def test_the_other_linkages_give_scipys_heights(linkage):
+    x = SHAPES["blobs"](np.random.default_rng(0), np.arange(301) % 5)
+    found = agglomerate(x, np.ones(len(x)), linkage, EUCLIDEAN)
+    np.testing.assert_allclose(found.height, hierarchy.linkage(x, linkage)[:, 2], rtol=1e-12)
+
+
+@pytest.mark.parametrize("linkage", ["centroid", "median"])
+def test_the_matrix_breaks_ties_as_the_k_d_tree_does(linkage, monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.unique(np.pad(1.0 * rng.integers(5, size=(200, 4)), ((0, 0), (0, 28))), axis=0)
+    mass = 1.0 * rng.integers(1, 3, len(x))
+    found = agglomerate(x, mass, linkage, EUCLIDEAN)
+    monkeypatch.setattr(wide, "LEAST_COLUMNS", 99)
+    assert found.pairs.tolist() == agglomerate(x, mass, linkage, EUCLIDEAN).pairs.tolist()
+
+
+@pytest.mark.parametrize("n", [1, 2, 8, 9, 131, 264])
+@pytest.mark.parametrize("name", ["sqeuclidean", "cityblock"])
+def test_tables_of_all_pairs(n, name):
+    x, l1 = 1.0 * np.random.default_rng(n).integers(99, size=(n, 13)), name == "cityblock"
+    assert (pairwise.condensed(x, l1)[: n * (n - 1) // 2] == pdist(x, name)).all()
+    assert (pairwise.square(x, l1)[:, :n] == cdist(x, x, name)).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("shape", ["blobs", "flags"])
+def test_room_for_a_table_changes_no_medoid(metric, shape):
+    rng = np.random.default_rng(0)
+    x, w = SHAPES[shape](rng, rng.integers(5, size=403)), rng.uniform(1, 3, 403)
+    stored, computed = (medoids.fit(x, w, 7, METRICS[metric], 0, room) for room in (np.inf, 0))
+    assert stored.loss == computed.loss and (stored.centers == computed.centers).all()
 
 
 def test_row_order_and_threads_change_nothing(con, between):

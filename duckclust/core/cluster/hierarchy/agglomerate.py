@@ -2,7 +2,7 @@
 
 It takes about three searches of a k-d tree for each row. Linkages over pairs of rows leave the tree
 for a matrix once the clusters are few, since large clusters would be measured too often. Wide rows under Ward's
-linkage have a search of their own.
+linkage have a search of their own, and under the others start in the matrix if it can hold them.
 """
 
 import numpy as np
@@ -19,7 +19,8 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.distance import Metric
 from duckclust.core.kernels.jit import kernel
 
-MATRIX_CLUSTERS = 256, 4096  # The least and the most that the matrix starts with: up to 134 MB.
+MATRIX_CLUSTERS = 256, 16_384  # The least and the most that the matrix starts with: up to 1.1 GB.
+_NARROW_MOST, _MOST_A_COLUMN = 4096, 160  # So it stays at 67 MB while the rows are narrow.
 _FEW = 256  # Clusters that are not worth a new tree.
 _TASK_ROWS = 2048
 
@@ -30,7 +31,7 @@ def agglomerate(x: Floats, mass: Floats, linkage: str, metric: Metric) -> Joins:
     rule = Rule.of(linkage, metric)
     clusters = Clusters.singletons(x, mass)
     pairs, costs = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    steps = max(n - _matrix_size(*x.shape), 0) if rule.over_pairs else n - 1
+    steps = _steps_before_matrix(n, x.shape[1], rule)
     if rule.ward and (screened := wide.instead_of_tree(x, metric)):
         wide_ward.merge(clusters, rule, screened.screen, pairs, costs)
     elif steps:
@@ -42,10 +43,13 @@ def agglomerate(x: Floats, mass: Floats, linkage: str, metric: Metric) -> Joins:
     return Joins(pairs, heights if can_fall else np.maximum.accumulate(heights))
 
 
-def _matrix_size(n: int, d: int) -> int:
+def _steps_before_matrix(n: int, d: int, rule: Rule) -> int:
     """With more features the tree prunes less, and the matrix takes over sooner."""
     least, most = MATRIX_CLUSTERS
-    return min(max(n * d // 32, least), most)
+    size = min(max(n * d // 32, least), max(_NARROW_MOST, _MOST_A_COLUMN * d), most)
+    if rule.over_pairs:
+        return max(n - size, 0)
+    return 0 if n <= size and d >= wide.LEAST_COLUMNS and not rule.ward else n - 1
 
 
 def _merge_nearby(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:

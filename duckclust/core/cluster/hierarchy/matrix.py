@@ -1,8 +1,11 @@
-"""The last merges of a linkage over pairs of rows, once a matrix between the clusters is small.
+"""The last merges, once a matrix between the clusters is small. It serves every linkage but Ward's.
 
-Filling it visits each pair of rows once, which is the quadratic part of these linkages. After that
-a union's costs follow from its two sides' (Lance and Williams, 1967).
+Filling it visits each pair of rows once, which is the quadratic part of the linkages over pairs. After that
+a union's costs follow from its two sides' (Lance and Williams, 1967). The matrix holds each pair once,
+and a cluster looks only at later ones.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,30 +13,48 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.hierarchy.clusters import Clusters, fold, lay_out
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
 from duckclust.core.cluster.hierarchy.queue import Candidates, accept, first, is_stale, level, propose
-from duckclust.core.kernels import threads
+from duckclust.core.kernels import pairwise, threads
 from duckclust.core.kernels.distance import rdists, rdists4
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.simd import LANES, fma, greater, item, least, lesser, load, padded, splat, store
+from duckclust.core.kernels.simd import LANES, fused, greater, item, least, lesser, load, padded, splat, store
 
 _CELLS_PER_CALL = 1 << 22  # Pairs of rows times features.
-_TILE = 16  # Rows of the matrix that are mirrored together.
+_LEAST_PER_CALL = 16  # Clusters.
+
+
+class _Matrix(NamedTuple):
+    """Clusters a < b are at `costs[offset[a] + b]`."""
+
+    costs: Floats
+    offset: Ints
+    floor: Floats  # Infinite for a cluster that has gone, and for the padding. Else zero.
 
 
 def finish(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:
     """Make all the remaining merges, and write them to `pairs` and `costs`."""
     slots = np.flatnonzero(clusters.mass)
-    n, d = clusters.x.shape
-    columns, share = np.zeros((d, padded(n + LANES))), np.zeros(padded(n + LANES))
-    starts = _lay_out_all(clusters, slots, columns, share)
-    matrix = np.empty((len(slots), padded(len(slots))))
-    stop = threads.current().stop
-    rows = np.ascontiguousarray(columns.T)
-    size = max(_TILE, _CELLS_PER_CALL * len(slots) // (n * n * d))
-    threads.ranges(lambda a, b: _fill(matrix, rule, rows, columns, share, starts, a, b, stop), len(slots), size)
-    threads.checkpoint()
-    _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs, stop)
+    table = _between_rows(clusters.x, rule) if len(slots) == len(clusters.x) else _between(clusters, slots, rule)
+    matrix = _Matrix(table, pairwise.offsets(len(slots)), np.repeat([0.0, np.inf], [len(slots), LANES]))
+    _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs, threads.current().stop)
     threads.checkpoint()
     pairs[:] = slots[pairs]
+
+
+def _between_rows(x: Floats, rule: Rule) -> Floats:
+    table = pairwise.condensed(x, rule.l1)
+    return np.sqrt(table, out=table) if rule.root else table
+
+
+def _between(clusters: Clusters, slots: Ints, rule: Rule) -> Floats:
+    (n, d), stop = clusters.x.shape, threads.current().stop
+    columns, share = np.zeros((d, padded(n + LANES))), np.zeros(padded(n + LANES))
+    starts = _lay_out_all(clusters, slots, columns, share)
+    table, offset = np.zeros(len(slots) * (len(slots) - 1) // 2 + LANES), pairwise.offsets(len(slots))
+    rows = np.ascontiguousarray(columns.T)
+    size = max(_LEAST_PER_CALL, _CELLS_PER_CALL * len(slots) // (n * n * d))
+    threads.ranges(lambda a, b: _fill(table, offset, rule, rows, columns, share, starts, a, b, stop), len(slots), size)
+    threads.checkpoint()
+    return table
 
 
 @kernel
@@ -46,7 +67,8 @@ def _lay_out_all(clusters: Clusters, slots: Ints, columns: Floats, share: Floats
 
 @kernel
 def _fill(
-    matrix: Floats,
+    table: Floats,
+    offset: Ints,
     rule: Rule,
     rows: Floats,
     columns: Floats,
@@ -56,25 +78,18 @@ def _fill(
     high: int,
     stop: Flags,
 ) -> None:
-    """The costs from clusters `low` to `high` to all later ones, on both sides of the diagonal."""
+    """The costs from clusters `low` to `high` to all later ones."""
     reach = np.empty(len(share))
     for a in range(low, high):
         for i in range(starts[a + 1], starts[-1], LANES):
             if stop[0]:
                 return
             _reach(reach, rule, rows, columns, share, starts[a], starts[a + 1], i)
-        for b in range(a + 1, len(matrix)):
+        for b in range(a + 1, len(offset)):
             cost = 0.0
             for i in range(item(starts, b), item(starts, b + 1)):
                 cost = max(cost, item(reach, i)) if rule.farthest else cost + item(reach, i) * item(share, i)
-            matrix[a, b] = cost
-        matrix[a, a] = np.inf
-        for b in range(len(matrix), matrix.shape[1]):
-            matrix[a, b] = np.inf
-    for tile in range(low, high, _TILE):
-        for b in range(tile + 1, len(matrix)):
-            for a in range(tile, min(tile + _TILE, high, b)):
-                matrix[b, a] = item(matrix, (a, b))
+            table[offset[a] + b] = cost
 
 
 @inline
@@ -93,9 +108,8 @@ def _reach(reach: Floats, rule: Rule, rows: Floats, columns: Floats, share: Floa
 
 @kernel
 def _merge_all(
-    matrix: Floats, rule: Rule, mass: Floats, queue: Candidates, pairs: Ints, costs: Floats, stop: Flags
+    matrix: _Matrix, rule: Rule, mass: Floats, queue: Candidates, pairs: Ints, costs: Floats, stop: Flags
 ) -> None:
-    floor = np.zeros(matrix.shape[1])  # An infinite floor hides a cluster that has gone.
     step = fresh = 0
     while step < len(costs) and not stop[0]:
         slot = fresh if fresh < len(mass) else first(queue.ranking)
@@ -103,33 +117,53 @@ def _merge_all(
             fresh += 1
         elif not is_stale(queue, slot):
             slot, gone = accept(queue, slot, pairs, costs, step)
-            floor[gone] = np.inf
             step += 1
-            _unite(matrix, rule, mass, floor, slot, gone)
-        partner = _cheapest(matrix, floor, slot)
-        propose(queue, slot, partner, matrix[slot, partner], step)
+            _unite(matrix, rule, mass, slot, gone, costs[step - 1])
+            if not rule.over_pairs:
+                _offer_union(matrix, queue, slot, step)
+        partner, cost = _cheapest(matrix, slot)
+        propose(queue, slot, partner, cost, step)
 
 
 @inline
-def _unite(matrix: Floats, rule: Rule, mass: Floats, floor: Floats, kept: int, gone: int) -> None:
+def _unite(matrix: _Matrix, rule: Rule, mass: Floats, kept: int, gone: int, cost: float) -> None:
     own, other = shares(rule, mass[kept], mass[gone])
+    spread = 0.0 if rule.over_pairs else own * other * cost  # Of the two centres about the union's.
     mass[kept] += mass[gone]
-    for i in range(0, len(floor), LANES):
-        a, b = load(matrix, (kept, i)), load(matrix, (gone, i))
-        store(matrix, (kept, i), greater(a, b) if rule.farthest else fma(a, splat(own), b * splat(other)))
+    matrix.floor[gone] = np.inf
     for i in range(len(mass)):
-        if item(floor, i) == 0:
-            matrix[i, kept] = item(matrix, (kept, i))
+        if item(matrix.floor, i) == 0 and i != kept:
+            place = _place(matrix, i, kept)
+            a, b = item(matrix.costs, place), item(matrix.costs, _place(matrix, i, gone))
+            matrix.costs[np.uint64(place)] = max(a, b) if rule.farthest else fused(a, own, b * other) - spread
 
 
 @inline
-def _cheapest(matrix: Floats, floor: Floats, slot: int) -> int:
-    lowest = splat(np.inf)
-    for i in range(0, len(floor), LANES):
-        lowest = lesser(lowest, greater(load(matrix, (slot, i)), load(floor, i)))
-    best, i = level(least(lowest)), 0
-    while level(least(greater(load(matrix, (slot, i)), load(floor, i)))) > best:
+def _offer_union(matrix: _Matrix, queue: Candidates, union: int, step: int) -> None:
+    """To the earlier clusters. Only between centres can a union be cheaper than both of its sides."""
+    for i in range(union):
+        if item(matrix.floor, i) == 0:
+            cost = item(matrix.costs, _place(matrix, i, union))
+            if (level(cost), union) < (level(item(queue.cost, i)), item(queue.partner, i)):
+                propose(queue, i, union, cost, step)
+
+
+@inline
+def _place(matrix: _Matrix, a: int, b: int) -> int:
+    return int(item(matrix.offset, min(a, b)) + max(a, b))
+
+
+@inline
+def _cheapest(matrix: _Matrix, slot: int) -> tuple[int, float]:
+    """Of the later clusters: the first, on a tie. With none left, the cost is infinite."""
+    start, lowest = matrix.offset[slot], splat(np.inf)
+    for i in range(slot + 1, len(matrix.offset), LANES):
+        lowest = lesser(lowest, greater(load(matrix.costs, start + i), load(matrix.floor, i)))
+    if least(lowest) == np.inf:
+        return slot, np.inf
+    best, i = level(least(lowest)), slot + 1
+    while level(least(greater(load(matrix.costs, start + i), load(matrix.floor, i)))) > best:
         i += LANES
-    while level(max(matrix[slot, i], floor[i])) > best:
+    while level(max(matrix.costs[start + i], matrix.floor[i])) > best:
         i += 1
-    return i
+    return i, matrix.costs[start + i]

@@ -14,10 +14,10 @@ from duckclust.core.cluster import wide
 from duckclust.core.cluster.hierarchy.clusters import Clusters, unite
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
 from duckclust.core.cluster.hierarchy.queue import Candidates, accept, first, is_stale, level, propose
-from duckclust.core.cluster.wide import Wide, next_near
+from duckclust.core.cluster.wide import Wide
 from duckclust.core.kernels import threads, unionfind
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.screen import Screen, put, upper
+from duckclust.core.kernels.screen import Screen, next_near, put, upper
 from duckclust.core.kernels.simd import LANES, item, load, splat, store
 
 LISTED = 16

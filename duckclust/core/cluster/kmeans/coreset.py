@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from duckclust.core.arrays import Floats
-from duckclust.core.cluster.kmeans.seeding import seed_centers
+from duckclust.core.cluster.kmeans.seeding import seed_centers, subseed
 from duckclust.core.data.block import Block
 from duckclust.core.data.sample import Reach, Sample, Sampler
 from duckclust.core.kernels import threads
@@ -27,16 +27,17 @@ class Coreset:
     sample: Sample
     reach: Reach | None  # What it was drawn by, unless that is the distance from the mean.
     variance: float  # For each varying feature, at the scale of the clusters. Tolerances are shares of it.
+    seeded: dict[int, Floats]  # By seed: centres from k-means++ on this sample, which a start need not find again.
 
 
 def refine(sampler: Sampler, first: Sample, size: int, k: int) -> Coreset:
     """From a sample of that size which was drawn around the mean."""
     sd = sampler.spread.sd
     total = drawn_for = within = float(sd @ sd)
-    sample, reach = first, None
+    sample, reach, seed, seeded = first, None, subseed(sampler.seed, 0), {}
     for redraws in range(_MOST_REDRAWS + 1 if k > 1 else 0):
         x, w = sample.block.padded_x, sample.block.padded_w
-        centers = seed_centers(x, w, k, True, sampler.seed, threads.current().stop)
+        centers = seeded[seed] = seed_centers(x, w, k, True, seed, threads.current().stop)
         threads.checkpoint()
         rdists, labels, _ = nearest(x, centers, False)
         within = max(float((w * rdists).sum() / w.sum()), _LEAST_SHARE * total)
@@ -45,7 +46,7 @@ def refine(sampler: Sampler, first: Sample, size: int, k: int) -> Coreset:
         shares = np.bincount(labels.astype(np.int64), w, k) / w.sum()
         reach = functools.partial(_sensitivity, centers=centers, shares=shares, variance=within)
         sample, drawn_for = sampler.draw(size, reach), within
-    return Coreset(sample, reach, cluster_variance(total, within, int(np.count_nonzero(sd))))
+    return Coreset(sample, reach, cluster_variance(total, within, int(np.count_nonzero(sd))), seeded)
 
 
 def cluster_variance(total: float, within: float, varying: int) -> float:

@@ -2,7 +2,7 @@
 
 A block remembers its labels and sums where it can, so a sweep pays only for the rows that move.
 With many centres it also remembers how safe each label is (Hamerly, 2010) and skips the safe rows.
-Of wide rows it keeps a `Screen`, which shows most of the others to be safe too.
+Of wide rows it keeps a `Screen`, whose bounds label most of the others.
 None of this changes the result, so it is the same when the memory is lost between sweeps.
 """
 
@@ -13,25 +13,20 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster import levels
+from duckclust.core.cluster.kmeans import relabel
 from duckclust.core.cluster.kmeans.lloyd import Solution, recenter, sweep
 from duckclust.core.data.block import Block
-from duckclust.core.data.parts import LocalParts
 from duckclust.core.data.rows import Rows
 from duckclust.core.kernels import exact
-from duckclust.core.kernels.distance import nearest
 from duckclust.core.kernels.exact import split
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.screen import Screen, lower_bounds, upper
-from duckclust.core.kernels.simd import LANES, item, least, lesser, load, splat
+from duckclust.core.kernels.screen import Screen
+from duckclust.core.kernels.simd import item
 from duckclust.core.lazy import lazy
 from duckclust.core.stats import moments
-from duckclust.core.stats.moments import shift_row
 
-_WORTH_BOUNDS = 512  # Centres times features. Below it, measuring a row is cheaper than fetching it.
+WORTH_BOUNDS = 512  # Centres times features. Below it, measuring a row is cheaper than fetching it.
 _WIDE, _WORTH_SCREEN = 32, 1024  # Features, and centres times features.
-_FIRST_SCREENED = 3  # Clear clusters settle before a copy of the rows would pay.
-_BATCH, _SCREENED = 504, 48  # Rows at a time.
-_SAFE = 1 - 1e-9  # Bounds are loosened by more than rounding could tighten them.
 
 _Measured = tuple[Ints, Ints, float]
 
@@ -54,11 +49,10 @@ class Polisher:
         centers, iterations, converged = start.centers, start.iterations, False
         while True:
             last = converged or iterations >= max_iter
-            if last or self.coded or centers.size < _WORTH_BOUNDS:
+            if last or self.coded or centers.size < WORTH_BOUNDS:
                 sums, loss = self._measure(centers)
             else:
-                screened = iterations >= start.iterations + _FIRST_SCREENED and self._can_screen(len(centers))
-                sums, loss = self.rows.reduce(_revisit, centers, *self.grid, screened), None
+                sums, loss = self.rows.reduce(_revisit, centers, *self.grid, self._can_screen(len(centers))), None
             spare = np.empty((self.rows.d, 0)) if sums[:, -1].any(axis=1).all() else self.spare().padded_x
             means, moved = recenter(centers, sums, *self.grid, spare, self.spherical)
             rescue = moved == np.inf and iterations < max_iter + len(centers)
@@ -71,13 +65,8 @@ class Polisher:
 
     def _can_screen(self, k: int) -> bool:
         """The blocks must stay in memory, with room for a copy at a quarter of their size."""
-        rows, parts = self.rows, self.rows.parts
-        held = (
-            isinstance(parts, LocalParts)
-            and not rows.steps
-            and not parts.on_disk
-            and parts.budget.free > 2 * rows.n * rows.d
-        )
+        rows = self.rows
+        held = not rows.steps and not rows.parts.on_disk and rows.room > 2 * rows.n * rows.d
         return held and rows.d >= _WIDE and k * rows.d >= _WORTH_SCREEN
 
     def _measure(self, centers: Floats, bound: float | None = None) -> tuple[Ints, float]:
@@ -95,7 +84,7 @@ class _Memory:
     labels: Floats
     sums: Ints
     centers: Floats
-    slack: Floats | None = None  # How much nearer each row is to its own centre than to any other, at least.
+    slack: Floats | None = None
 
 
 def _recall(block: Block, centers: Floats) -> _Memory:
@@ -134,30 +123,15 @@ def _revisit(block: Block, centers: Floats, origin: Floats, anchors: Floats, scr
     old = _recall(block, centers)
     slack = np.zeros(block.n) if old.slack is None else old.slack
     if old.slack is not None:
-        drift = np.linalg.norm(centers - old.centers, axis=1) / _SAFE
+        drift = np.linalg.norm(centers - old.centers, axis=1) / relabel.SAFE
         slack -= (drift + drift.max())[old.labels[: block.n].astype(np.int64)]
-    if screened and old.slack is not None:  # Else the memory was lost, and the rows have no labels.
+    state = relabel.Labelled(block.padded_x, block.padded_w, old.labels, slack, old.sums, origin, anchors)
+    if screened:
         rows = block.memo[Screen] = block.memo.get(Screen) or Screen.of(block.x.T, packed=False)
-        _renew_slack(rows, Screen.of(centers, rows.origin), np.flatnonzero(slack <= 0), old.labels, slack)
-    doubtful = np.flatnonzero(slack <= 0)
-    _relabel(block.padded_x, block.padded_w, centers, doubtful, old.labels, slack, old.sums, origin, anchors)
+        relabel.by_screen(state, rows, Screen.of(centers, rows.origin), np.flatnonzero(slack <= 0))
+    relabel.by_rdists(state, centers, np.flatnonzero(slack <= 0))
     block.memo[_Memory] = _Memory(old.labels, old.sums.copy(), centers, slack)
     return old.sums
-
-
-@kernel
-def _renew_slack(rows: Screen, points: Screen, doubtful: Ints, labels: Floats, slack: Floats) -> None:
-    """From the screen's bounds. A row whose slack they cannot show to be positive stays in doubt."""
-    for first in range(0, len(doubtful), _SCREENED):
-        some = doubtful[first : first + _SCREENED]
-        lowers = lower_bounds(rows, some, points)
-        for r, i in enumerate(some):
-            own, rivals = int(labels[i]), splat(np.inf)
-            most, lowers[r, own] = upper(rows, i, points, own, lowers[r, own]), np.inf
-            for p in range(0, lowers.shape[1], LANES):
-                rivals = lesser(load(lowers, (r, p)), rivals)
-            found = np.sqrt(least(rivals)) * _SAFE - np.sqrt(most)
-            slack[i] = found if found > 0 else 0.0
 
 
 @kernel
@@ -188,31 +162,3 @@ def _add(sums: Ints, cluster: int, column: int, w: float, value: float, anchors:
     high, low = split(w, value, item(anchors, (column, 0)), item(anchors, (column, 1)))
     sums[np.uint64(cluster), np.uint64(column), 0] += high
     sums[np.uint64(cluster), np.uint64(column), 1] += low
-
-
-@kernel
-def _relabel(
-    x: Floats,
-    w: Floats,
-    centers: Floats,
-    doubtful: Ints,
-    labels: Floats,
-    slack: Floats,
-    sums: Ints,
-    origin: Floats,
-    anchors: Floats,
-) -> None:
-    """Measure the doubtful rows against every centre, a gathered batch at a time."""
-    for first in range(0, len(doubtful), _BATCH):
-        size = min(_BATCH, len(doubtful) - first)
-        batch = np.zeros((len(x), (size + -size % LANES) | LANES))
-        for c in range(len(x)):
-            for b in range(size):
-                batch[c, b] = item(x, (c, doubtful[first + b]))
-        found = nearest(batch, centers, np.bool_(False))  # type: ignore[arg-type]
-        for b in range(size):
-            i = doubtful[first + b]
-            slack[i] = np.sqrt(found[2, b]) * _SAFE - np.sqrt(found[0, b])
-            if found[1, b] != labels[i]:
-                shift_row(sums, batch, w[i], b, origin, anchors, int(labels[i]), int(found[1, b]))
-                labels[i] = found[1, b]

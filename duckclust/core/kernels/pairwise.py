@@ -19,7 +19,8 @@ def offsets(n: int) -> Ints:
 
 def condensed(x: Floats, l1: bool) -> Floats:
     """In that order, and with room for one more vector."""
-    table = np.zeros(len(x) * (len(x) - 1) // 2 + LANES)
+    table = np.empty(len(x) * (len(x) - 1) // 2 + LANES)
+    table[-LANES:] = 0.0
     _fill_all(x, l1, table, offsets(len(x)))
     return table
 

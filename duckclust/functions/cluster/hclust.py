@@ -157,8 +157,9 @@ HCLUST = Function(
 `divisive` works from the top: the cluster with the largest squared error is split by 2-means, and
 its steps are those splits in reverse. It alone uses `seed`.
 
-**Size.** n counts distinct rows, and memory is linear in it. The n² linkages take at most
-{fit.MOST_OVER_PAIRS:,}. The other bottom-up ones approach n² past a dozen independent features.
+**Size.** n counts distinct rows, and memory is linear in it, apart from a matrix of up to 67 MB, or
+1.1 GB for wide rows. The n² linkages take at most {fit.MOST_OVER_PAIRS:,}. The other bottom-up ones
+approach n² past a dozen independent features.
 
 **Cuts.** `k` undoes the last k - 1 steps, so it gives exactly k clusters even where heights tie.
 Equal rows are never parted. `centroid` and `median` heights can fall from one step to the next; a

@@ -90,10 +90,10 @@ KMEDOIDS = Function(
     metric: `'gower'` suits a mix of numbers and categories. The search is FasterPAM (Schubert and
     Rousseeuw, 2021) from several starts, and ends where no swap of a medoid for another row helps.
 
-    Memory is linear in the rows, but time grows with the square of the distinct rows, which are limited
-    to {fit.MOST_DISTINCT:,}. A row joins the nearest medoid (the first, on a tie).
-    Every row with a medoid's values is marked, since only their order could tell them apart.
-    The centres are the medoids' own values.""",
+    Time grows with the square of the distinct rows, which are limited to {fit.MOST_DISTINCT:,}. Memory is linear,
+    but the distances between wide rows are stored if `memory_limit` leaves room. A row joins the nearest medoid
+    (the first, on a tie). Every row with a medoid's values is marked, since only their order could tell
+    them apart. The centres are the medoids' own values.""",
     (
         common.SOURCE,
         common.K.replace(constraint=Integer(1, MOST_K)),

@@ -16,7 +16,7 @@ import numpy as np
 from duckclust.core.arrays import Ints
 from duckclust.core.data import bundle
 from duckclust.core.data.block import Block, block_rows, concatenate
-from duckclust.core.data.bundle import Bundle
+from duckclust.core.data.bundle import FEWEST_BUNDLED, Bundle
 from duckclust.core.data.parts import LocalParts, Parts
 from duckclust.core.data.rows import add_each
 from duckclust.design.design import Design
@@ -24,8 +24,6 @@ from duckclust.design.reading import Reading, Shard, by_code
 from duckclust.design.terms import Categorical, Interaction, Term
 from duckclust.errors import DuckclustError
 from duckclust.spec.group import Group, Members
-
-FEWEST_BUNDLED = 16  # With fewer small groups, each is fitted on its own.
 
 _WEIGHT_RANGE = 1e-60, 1e60  # So that their squares, times squared data, are ordinary doubles.
 _SMALL_PIECE = 256  # Rows of a group in each shard, below which it travels in a batch.
@@ -82,7 +80,8 @@ class Gathered:
         place_of, n = np.zeros(len(self.bundled), np.min_scalar_type(len(codes))), census.fitted[codes]
         place_of[codes] = np.arange(len(codes))
         rows, starts = np.argsort(place_of[block.tags.pop(_GROUP)], kind="stable"), np.append(0, np.cumsum(n))
-        for start, stop in _cuts(bundle.room(n), _BUNDLE_CELLS // (self.design.width + 2) ** 2):
+        cells = _BUNDLE_CELLS if ordered else 4 * _BUNDLE_CELLS  # Exact sums make few arrays.
+        for start, stop in _cuts(bundle.room(n), cells // (self.design.width + 2) ** 2):
             own, found = codes[start:stop], Bundle.of(block, rows[starts[start] : starts[stop]], n[start:stop], ordered)
             yield Members.of(self.design, own, census.total[own] - found.n, found), found
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.centers import Centers
 from duckclust.core.data.block import Block
-from duckclust.core.data.bundle import Bundle, joined
+from duckclust.core.data.bundle import FEWEST_BUNDLED, Bundle, joined
 from duckclust.core.data.rows import Rows
 from duckclust.core.stacked import StackedFits
 from duckclust.core.stats.grouped import Moments
@@ -57,7 +57,7 @@ class Pooled(NamedTuple):
 
     @staticmethod
     def takes(design: Design) -> bool:
-        return not design.categories and design.groups.size * design.width <= _MOST_POOLED
+        return not design.categories and FEWEST_BUNDLED <= design.groups.size <= _MOST_POOLED // design.width
 
 
 Together: TypeAlias = BundleFit | AnyOrder | Pooled | None  # How many groups are fitted at once, if they can be.

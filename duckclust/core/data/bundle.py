@@ -23,6 +23,7 @@ from duckclust.core.stats.linear import Linear
 
 T = TypeVar("T")
 
+FEWEST_BUNDLED = 16  # With fewer small groups, each is fitted on its own.
 MOST_ROWS = 2048  # In a group.
 MOST_COLUMNS = 100  # Indicators are written out.
 MEMBER = "member"  # The tag that holds the place of a scored row's group in its bundle.
@@ -84,21 +85,28 @@ class Bundle:
         """Each of these columns in its own order, and its weights. Gaps and padding come last, as infinity."""
         x = np.fmin(x, np.inf, order="C")
         np.copyto(x, np.inf, where=~self.is_row[:, None])
-        if (self.w == self.is_row).all():  # Sorting values is several times quicker than finding their order.
+        if (
+            not x.size or (self.w == self.is_row).all()
+        ):  # Sorting values is several times quicker than finding their order.
             x.sort()
             return x, (x < np.inf).astype(np.float64)
         order = np.argsort(x)
-        x = np.take_along_axis(x, order, axis=-1)
-        return x, np.take_along_axis(self.w[:, None], order, axis=-1) * (x < np.inf)
+        starts = np.arange(0, x.size, x.shape[-1])  # A flat `take` is several times quicker than one along an axis.
+        w = self.w.take(order + starts[: len(x), None, None])
+        x = x.take(order + starts.reshape(*x.shape[:2], 1))
+        return x, w * (x < np.inf)
 
 
 def joined(fits: Sequence[T]) -> T:
-    """One dataclass with the arrays of them all, along a leading axis. Its other fields are the first one's."""
+    """One dataclass with the arrays and maps of them all, along a leading axis. The rest is the first one's."""
     first: Any = fits[0]
-    names = [name for name, own in vars(first).items() if isinstance(own, np.ndarray)]
-    whole: T = dataclasses.replace(
-        first, **{name: np.concatenate([getattr(fit, name) for fit in fits]) for name in names}
-    )
+    fields = {
+        name: [getattr(fit, name) for fit in fits]
+        for name, own in vars(first).items()
+        if isinstance(own, np.ndarray | Linear)
+    }
+    both = {name: joined(own) if isinstance(own[0], Linear) else np.concatenate(own) for name, own in fields.items()}
+    whole: T = dataclasses.replace(first, **both)
     return whole
 
 

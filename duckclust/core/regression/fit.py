@@ -47,7 +47,7 @@ class Bread:
 
     def combination(self, rows: Floats) -> Linear:
         """The map from a block to these combinations of its working columns."""
-        return Linear(self.origin, rows[:, 1:] / self.unit, rows[:, 0].copy())
+        return Linear(self.origin, rows[..., 1:] / self.unit[..., None, :], rows[..., 0].copy())
 
     def to_terms(self, coefficients: Floats) -> Floats:
         """Columns of coefficients on the working columns, as coefficients on the user's."""

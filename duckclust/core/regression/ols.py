@@ -91,6 +91,10 @@ class Solution:
         return np.where((self.df_residual == 0) | (left <= _EXACT_FIT * total) | self.is_flat, 0.0, left)
 
     @property
+    def weight(self) -> Floats:
+        return self.products.high[..., 0, 0]
+
+    @property
     def ess(self) -> Floats:
         parts = (self.factors.l[..., -1, :] ** 2 * self.factors.d)[..., 1:-1]  # Zero for a column that is not kept.
         return np.where(self.is_flat, 0.0, parts.sum(axis=-1))
@@ -138,7 +142,7 @@ def fit(rows: Rows, wanted: Flags, intercept: bool = True, absorbed: Absorbed = 
         df_residual=df_residual,
         absorbed=absorbed,
         intercept=intercept,
-        weight=float(products.high[0, 0]),
+        weight=float(found.weight),
         rss=float(found.rss),
         ess=float(found.ess),
     )

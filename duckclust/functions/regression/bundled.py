@@ -8,7 +8,7 @@ import numpy as np
 
 from duckclust.core.arrays import Ints
 from duckclust.core.regression import ols
-from duckclust.core.regression.variance import Variance, variance_of_each
+from duckclust.core.regression.variance import SMALL_SAMPLE, Variance, variance_of_each
 from duckclust.design.contrasts import Contrasts, treatment
 from duckclust.design.design import Design
 from duckclust.functions import alike
@@ -72,7 +72,8 @@ class Regressions:
         return m**2, {"term_a": Coded(self.names, a), "term_b": Coded(self.names, b), "covariance": covariance}
 
     def _variance(self, fits: Fits) -> Variance:
-        return variance_of_each(fits.solution, fits.bundle, self.args.se, self.design.weights is not None)
+        weighted, clusters = self.design.weights is not None, equation.cluster_tags(self.args)
+        return variance_of_each(fits.solution, fits.bundle, self.args.se, weighted, clusters)
 
     def _contrasts(self, unseen: bytes) -> Contrasts:
         return treatment(self.design, np.frombuffer(unseen, np.bool_), self.args.intercept)
@@ -97,13 +98,14 @@ Result = Callable[[Regressions, Fits], tuple[int, Any]]  # The rows that each gr
 
 
 def giving(result: Result, variances: bool = True) -> Callable[[Design, Args], Together]:
-    """Only the variances have plain sums, which need the rows in order."""
+    """Only variances and diagnostics have plain sums, which need the rows in order."""
 
     def prepare(design: Design, args: Args) -> Together:
-        if args.absorb or args.diagnostics or (args.se_cluster and variances):
+        clusters = equation.cluster_tags(args) if variances else ()
+        if args.absorb or len(clusters) > 1 or (clusters and args.se in SMALL_SAMPLE):
             return None
         fit = functools.partial(Regressions(design, args).fit, result=result)
-        return fit if variances else AnyOrder(fit)
+        return fit if variances or args.diagnostics else AnyOrder(fit)
 
     return prepare
 

@@ -3,7 +3,7 @@ from duckclust.core.data.block import Block
 from duckclust.core.data.bundle import each_own
 from duckclust.core.regression import ols
 from duckclust.core.regression.absorb.within import Within
-from duckclust.core.regression.diagnostics import Diagnostics
+from duckclust.core.regression.diagnostics import Diagnostics, EachDiagnosed
 from duckclust.core.stats.ldl import MOST_COLUMNS
 from duckclust.core.stats.linear import Linear
 from duckclust.errors import DuckclustError
@@ -62,7 +62,7 @@ def _model_of_each(fitting: bundled.Regressions, fits: bundled.Fits) -> tuple[in
     return 1, {
         "r_squared": r_squared,
         "adj_r_squared": ols.adjusted(r_squared, n, found.df_residual, fitting.args.intercept),
-        "rmse": ols.rmse(found.sigma, n, found.products.high[:, 0, 0]),
+        "rmse": ols.rmse(found.sigma, n, found.weight),
         "df_residual": found.df_residual,
         "note": alike.notes(lambda kept: term_notes.not_estimated(fitting.names[~kept]), found.kept[:, fitting.shown]),
         "model": fits.members.store(Regress, found.predictor, y=outcome.label),
@@ -98,11 +98,14 @@ def _scorer(group: Group, args: Args) -> Scorer:
     return score
 
 
-def _scorer_of_each(_: bundled.Regressions, fits: bundled.Fits) -> tuple[int, EachOwn]:
-    def score(predictor: Linear, block: Block) -> Values:
-        return _scores(block, each_own(predictor, block)[0], None)
+def _scorer_of_each(fitting: bundled.Regressions, fits: bundled.Fits) -> tuple[int, EachOwn]:
+    def score(predictor: Linear, block: Block, diagnosed: Diagnostics | None = None) -> Values:
+        return _scores(block, each_own(predictor, block)[0], diagnosed)
 
-    return 1, EachOwn(fits.solution.predictor, score)
+    if not fitting.args.diagnostics:
+        return 1, EachOwn(fits.solution.predictor, score)
+    found = EachDiagnosed.of(fits.solution, fits.bundle, fitting.args.level)
+    return 1, EachOwn(found, lambda own, block: score(own.predictor, block, own.of_rows(block)))
 
 
 def _scores(block: Block, fitted: Floats, diagnosed: Diagnostics | None) -> Values:

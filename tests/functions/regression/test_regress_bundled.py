@@ -24,6 +24,8 @@ def table(con):
         "['a', 'b'], se := 'hc3', intercept := false",
         "['job', 'b'], intercept := false",
         "['b', 'job', 'b:job']",
+        "['a', 'b'], se := 'hc1', se_cluster := 'job'",
+        "['a', 'job'], se := 'hc0', se_cluster := 'b', output := 'vcov'",
         "['a', 'b', 'job'], output := 'vcov'",
     ],
 )
@@ -39,13 +41,24 @@ def test_rows_are_those_of_each_group_alone(con, table, monkeypatch):
     assert 0.8 < np.mean([row["fitted"] is not None for row in found]) < 0.99
 
 
-def test_they_match_statsmodels(con, table):
-    found = frame(con, "FROM regress('t', 'y', ['a', 'b'], per := 'g', se := 'hc2', weights := 'w')")
+@pytest.mark.parametrize("options", ["", ", weights := 'w'", ", intercept := false, level := 0.8"])
+def test_diagnostics_are_those_of_each_group_alone(con, table, monkeypatch, options):
+    call = f"regress('t', 'y', ['a', 'b', 'job'], per := 'g', output := 'rows', diagnostics := true{options})"
+    assert_as_one_by_one(con, f"FROM {call} ORDER BY id", monkeypatch, rel=1e-5)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_they_match_statsmodels(con, table, clustered):
+    se = "se := 'hc1', se_cluster := 'b'" if clustered else "se := 'hc2'"
+    found = frame(con, f"FROM regress('t', 'y', ['a', 'b'], per := 'g', {se}, weights := 'w')")
     usable = table[(table.w > 0) & (table.g % 7 > 1) & (table.g % 11 > 0)].dropna()
     groups = [(g, own) for g, own in usable.groupby("g") if len(own) > 8]
     assert len(groups) > 20
     for g, own in groups:
-        fit, ours = smf.wls("y ~ a + b", own, weights=own.w).fit(cov_type="HC2", use_t=True), found[found.g == g]
+        errors = (
+            {"cov_type": "cluster", "cov_kwds": {"groups": own.b.astype(int)}} if clustered else {"cov_type": "HC2"}
+        )
+        fit, ours = smf.wls("y ~ a + b", own, weights=own.w).fit(**errors, use_t=True), found[found.g == g]
         expected = np.column_stack([fit.params, fit.bse, fit.pvalues])
         np.testing.assert_allclose(ours[["estimate", "std_error", "p_value"]], expected, rtol=1e-5)
 

@@ -1,7 +1,7 @@
 """The variance of any `Fit`'s coefficients, or of linear contrasts of them, with degrees of freedom.
 
 - `variance(fit, kind, clusters, contrasts)` gives errors, covariances and degrees of freedom.
-- `variance_of_each(solution, bundle, kind, weighted)` does so for many small groups at once.
+- `variance_of_each(solution, bundle, kind, weighted, clusters)` does so for many small groups at once.
 - `adjusted_residual(fit)` gives HC2's residuals, a block at a time.
 - `cluster_influences(fit, tag, contrasts)` gives what each cluster adds to each contrast's error, as in CR2.
 """

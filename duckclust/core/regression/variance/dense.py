@@ -5,10 +5,10 @@ The rows are put in an order of their own values, so that plain matrix products 
 
 import numpy as np
 
-from duckclust.core.arrays import Floats
+from duckclust.core.arrays import Floats, Ints
 from duckclust.core.data.block import Block, concatenate
 from duckclust.core.data.bundle import Bundle
-from duckclust.core.kernels.distinct import ascending
+from duckclust.core.kernels.distinct import ascending, collapse
 from duckclust.core.lazy import lazy
 from duckclust.core.regression.fit import Fit
 from duckclust.core.regression.ols import Solution
@@ -31,7 +31,7 @@ def suits(fit: Fit, tags: tuple[str, ...]) -> bool:
 class Dense:
     """Arrays have a column for each row, and are scaled as a `Hat`'s are.
 
-    For a bundle they have a leading axis of groups, padding is zero, and there are no clusters.
+    For a bundle they have a leading axis of groups, and padding is zero. `cr2` takes no bundle.
     """
 
     def __init__(self, e: Floats, w: Floats, q: Floats, directions: Floats, weighted: bool, codes: Floats) -> None:
@@ -52,19 +52,41 @@ class Dense:
         return cls(ordered[0], w, ordered[3:] * heaviest**0.5, directions, w.min() < 1, ordered[2])
 
     @classmethod
-    def of_each(cls, found: Solution, bundle: Bundle, directions: Floats, weighted: bool) -> "Dense":
+    def of_each(
+        cls, found: Solution, bundle: Bundle, directions: Floats, weighted: bool, tags: tuple[str, ...] = ()
+    ) -> "Dense":
         bread, is_row, heaviest = found.bread, bundle.is_row[:, None], found.heaviest[:, None]
         columns: Floats = np.concatenate([is_row, bundle.x, bundle.y], axis=1)
         columns[:, 1:] -= found.products.origin[:, :, None]
         columns[:, 1:] *= is_row / found.products.unit[:, :, None]
         e = columns[:, -1] - (found.working[:, None] @ columns[:, :-1])[:, 0]
         q = bread.basis * np.sqrt(heaviest)[:, None] @ columns[:, :-1]
-        return cls(e, bundle.w / heaviest, q, directions, weighted, e[:0])
+        return cls(e, bundle.w / heaviest, q, directions, weighted, bundle.tags[tags[0]] if tags else e[:0])
 
     @lazy
     def members(self) -> Floats:
         """(rows, clusters)."""
         return (self.codes[:, None] == sorted(set(self.codes.tolist()))).astype(np.float64)
+
+    @property
+    def clusters(self) -> Ints:
+        """How many there are."""
+        return (self._leaders == np.arange(self.codes.size)).reshape(self.codes.shape).sum(axis=-1)
+
+    @lazy
+    def _leaders(self) -> Ints:
+        """For each row, the flat place of its cluster's first."""
+        groups = np.arange(self.codes.size) // self.codes.shape[-1]
+        first, clusters = collapse(np.stack([groups, self.codes.ravel()], axis=1, dtype=np.float64))
+        return first[clusters]
+
+    def _by_cluster(self, values: Floats) -> Floats:
+        """Each cluster's sums in the place of its first row, and zeros elsewhere."""
+        sums = np.empty(values.shape)
+        for j in range(values.shape[-2]):
+            own = np.bincount(self._leaders, values[..., j, :].ravel(), self.codes.size)
+            sums[..., j, :] = own.reshape(self.codes.shape)
+        return sums
 
     def textbook(self, power: int) -> Robust:
         left = 1 - self.w * (self.q * self.q).sum(axis=-2)
@@ -112,9 +134,9 @@ class Dense:
         return np.vecdot(own * own, less_own_pair(left)[..., None, :]) + pairs
 
     def cr0(self) -> Robust:
-        influences, own = self.a * self.e @ self.members, self.a * self.a @ self.members
-        moments = Moments(own.sum(axis=1), (own * own).sum(axis=1), np.zeros(len(own)))
-        return Robust(influences @ influences.T, moments.df, moments)
+        influences, own = self._by_cluster(self.a * self.e[..., None, :]), self._by_cluster(self.a * self.a)
+        moments = Moments(own.sum(axis=-1), np.vecdot(own, own), np.zeros(own.shape[:-1]))
+        return Robust(influences @ influences.mT, moments.df, moments)
 
     def cr2(self, patterns: tuple[Floats, ...]) -> Robust:
         u, uc, core = self._factors

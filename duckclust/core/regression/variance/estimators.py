@@ -117,13 +117,19 @@ def variance(
     return _one_way(hat, own, kind, clusters) if len(clusters) == 1 else _two_way(hat, own, kind, clusters)
 
 
-def variance_of_each(found: Solution, bundle: Bundle, kind: str | None, weighted: bool) -> Variance:
-    """The same for each group of a bundle, with no clusters."""
+def variance_of_each(
+    found: Solution, bundle: Bundle, kind: str | None, weighted: bool, clusters: tuple[str, ...] = ()
+) -> Variance:
+    """The same for each group of a bundle. `clusters` can name one tag, if `kind` is 'hc0' or 'hc1'."""
     own = Contrasts.of(found, None)
     if kind == "classical":
         return _classical(found, own)
-    errors = _dense_by_row(found, own, kind, dense.Dense.of_each(found, bundle, own.directions, weighted))
-    errors.scaled[found.df_residual == 0] = np.nan
+    rows = dense.Dense.of_each(found, bundle, own.directions, weighted, clusters)
+    if clusters:
+        errors = _finished(found, rows.cr0(), own.unit(found, rows.residual_unit), kind, rows.clusters)
+    else:
+        errors = _dense_by_row(found, own, kind, rows)
+    errors.scaled[(found.df_residual == 0) | (errors.units < 2)] = np.nan
     return errors
 
 
@@ -182,14 +188,15 @@ def _unknown(own: Contrasts, units: int) -> Variance:
     return _plain(np.full((len(own.length),) * 2, np.nan), own.length, np.nan, units)
 
 
-def _finished(fit: Fit | Solution, found: Robust, unit: Floats, kind: str | None, clusters: int = 0) -> Variance:
+def _finished(fit: Fit | Solution, found: Robust, unit: Floats, kind: str | None, clusters: Any = None) -> Variance:
     scaled, df = found.covariance, found.df
     if found.allowance:
         scaled = scaled * np.outer(found.allowance.widening, found.allowance.widening)
     if kind not in SMALL_SAMPLE:
         scaled = scaled * _by_group(_factor(fit, kind, clusters))[..., None]
-        df = np.zeros(unit.shape) + _by_group(clusters - 1 if clusters else fit.df_residual)
-    return Variance(scaled, unit, df, found.moments.alone, found.df, clusters or fit.n, found.allowance)
+        df = np.zeros(unit.shape) + _by_group(fit.df_residual if clusters is None else clusters - 1)
+    units = fit.n if clusters is None else clusters
+    return Variance(scaled, unit, df, found.moments.alone, found.df, units, found.allowance)
 
 
 def _dense(fit: Fit, own: Contrasts, kind: str | None, tags: tuple[str, ...]) -> Variance:
@@ -286,14 +293,14 @@ def _unadjusted(hat: Hat, rows: Rows, codes: Ints, directions: Floats) -> Sums:
     return Clustered(hat, directions, adjusted=False).sums(rows)
 
 
-def _factor(fit: Fit | Solution, kind: str | None, clusters: int) -> Any:
+def _factor(fit: Fit | Solution, kind: str | None, clusters: Any) -> Any:
     """HC1 is n / (n - p) times HC0, and CR1 is G / (G - 1) (n - 1) / (n - p) times CR0, as in Stata."""
     if kind != "hc1":
         return 1.0
-    if not clusters:
+    if clusters is None:
         return fit.n / fit.df_residual
-    assert isinstance(fit, Fit)
-    return clusters / (clusters - 1) * (fit.n - 1) / (fit.df_residual + fit.absorbed.nested)
+    nested = fit.absorbed.nested if isinstance(fit, Fit) else 0
+    return clusters / (clusters - 1) * (fit.n - 1) / (fit.df_residual + nested)
 
 
 def _tagged(hat: Hat, tags: tuple[str, ...], adjusted: bool) -> Rows:

@@ -99,7 +99,7 @@ class Group:
             return
         for term, span in zip(self.design.terms, self.design.spans, strict=True):
             alone = self._all_rows().view(functools.partial(_columns, span=span), term.width)
-            present = alone.where(lambda block: ~np.isnan(block.x[0]))
+            present = alone.where(lambda block: ~np.isnan(block.x[0])) if term.width else None  # It may have no level.
             yield span, present and _within_limits(present, term.names)
 
     def store(self, kind: type[M], cluster_sizes: Ints | None = None, /, **fields: Any) -> M:

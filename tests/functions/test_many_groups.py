@@ -62,6 +62,13 @@ def test_a_profile_is_that_of_each_label_alone(con, table, monkeypatch, weights)
     assert_as_one_by_one(con, f"FROM cluster_profile('t', ['a', 'job', 'b', 'y'], 'g'{weights})", monkeypatch)
 
 
+def test_a_category_that_is_all_null_has_no_rows_in_a_profile(con, table, monkeypatch):
+    con.execute("UPDATE t SET job = NULL")
+    found = assert_as_one_by_one(con, "FROM cluster_profile('t', ['job', 'a'], 'g')", monkeypatch)
+    assert {row["feature"] for row in found} == {"a"}
+    refused(con, "FROM cluster_profile('t', ['job'], 'g')", "labelled rows can be used")
+
+
 def test_a_profile_matches_pandas(con, table):
     found = frame(con, "FROM cluster_profile('t', ['b', 'a'], 'g') WHERE feature = 'a'")
     expected = table.groupby("g").a.agg(["count", "mean", "std", "median"])

@@ -73,6 +73,8 @@ class Block:
         x, rows = np.zeros((self.layout.width, len(self.padded_w))), np.arange(self.n)
         x[self.layout.dense] = self.dense
         for codes, span in zip(self.codes, self.layout.categories, strict=True):
+            if span.start == span.stop:  # Every row misses it.
+                continue
             x[np.maximum(codes, span.start), rows] = self.layout.level
             x[span, np.flatnonzero(codes == NO_LEVEL)] = np.nan
         return fill_padding(x, self.n)

@@ -21,8 +21,9 @@ from duckclust.design.text_numbers import Spelling
 from duckclust.engine import scoring
 from duckclust.engine.ingest import Ingest
 from duckclust.models.base import Model
+from duckclust.spec.applied import Applied
 from duckclust.spec.function import Call
-from duckclust.spec.outputs import Applied, GroupScorer
+from duckclust.spec.outputs import GroupScorer
 
 
 class Passing:

@@ -24,8 +24,9 @@ from duckclust.models.drift import Survey
 from duckclust.spec.columns import Keys, Sheet, Values, check
 from duckclust.spec.function import Call
 from duckclust.spec.group import Group, Members
-from duckclust.spec.outputs import AnyOrder, BundleFit, GroupScorer, Outcome, Piece, Pooled, Together, attempt
+from duckclust.spec.outputs import GroupScorer, Outcome, Piece, attempt
 from duckclust.spec.roles import Role
+from duckclust.spec.together import AnyOrder, BundleFit, Pooled, Together
 
 _PIECES_AT_ONCE = 1024  # As Python objects, the results of many small groups would outweigh their rows.
 

@@ -2,6 +2,7 @@
 
 from duckclust.core.data.bundle import MEMBER, Bundle
 from duckclust.design.design import ROW, WEIGHT
+from duckclust.spec.applied import Applied, Assigned, Company
 from duckclust.spec.columns import (
     BIGINT,
     BOOLEAN,
@@ -29,18 +30,12 @@ from duckclust.spec.outputs import (
     GROUP_NOTE,
     N_SKIPPED,
     NOTE,
-    AnyOrder,
-    Applied,
     Args,
-    Assigned,
-    Company,
-    EachOwn,
     Generated,
     Labelled,
     N,
     Outcome,
     Output,
-    Pooled,
     Raw,
     Replaced,
     Scored,
@@ -48,7 +43,7 @@ from duckclust.spec.outputs import (
     Summary,
     Surveyed,
     Table,
-    Together,
 )
 from duckclust.spec.params import Choice, Flag, Integer, Levels, Name, Names, Param, Real, Reals, Texts, Value
 from duckclust.spec.roles import Role, key_tag
+from duckclust.spec.together import AnyOrder, EachOwn, Pooled, Together

@@ -9,58 +9,22 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from duckclust.core.arrays import Flags, Floats, Ints
-from duckclust.core.cluster.centers import Centers
+from duckclust.core.arrays import Flags, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.bundle import FEWEST_BUNDLED, Bundle, joined
+from duckclust.core.data.bundle import joined
 from duckclust.core.data.rows import Rows
-from duckclust.core.stacked import StackedFits
-from duckclust.core.stats.grouped import Moments
-from duckclust.core.stats.linear import Linear
 from duckclust.design.design import ROW, Design
-from duckclust.errors import DuckclustError, NotEstimable, listing
-from duckclust.models.base import Model, kinds_of
+from duckclust.errors import NotEstimable
+from duckclust.models.base import Model
 from duckclust.models.drift import Survey
-from duckclust.spec.columns import BIGINT, DOUBLE, DOUBLES, ORDINAL, TEXT, TEXT_LIST, Column, Keys, Values, check
+from duckclust.spec.columns import BIGINT, TEXT, TEXT_LIST, Column, Keys, Values, check
 from duckclust.spec.group import Group, Members
+from duckclust.spec.together import EachOwn, Together
 
 Args: TypeAlias = SimpleNamespace  # The checked parameters, by name.
 Scorer: TypeAlias = Callable[[Block], Values]  # Results for each of a block's rows.
 Outcome: TypeAlias = tuple[Group, Any]  # A group with its result or, under `per`, its `NotEstimable`.
 Piece: TypeAlias = tuple[int | Ints, int, Values]  # Part of a table: its group or each row's, its length, its values.
-
-# What `run` does for a group, for all those of a bundle. Each result comes with the places in the bundle that it is
-# for: those of a table's rows, those of an `EachOwn`, or those that share a `NotEstimable`.
-BundleFit: TypeAlias = Callable[[Members, Bundle], Iterable[tuple[Ints, Any]]]
-
-_FEWEST_STACKED = 256  # Stored models. Fewer do not repay a compilation.
-_MOST_POOLED = 1 << 20  # Groups times columns.
-
-
-class EachOwn(NamedTuple):
-    """The scorer of many groups: `score(fit, block)`, where a row's `MEMBER` is its place on the fit's leading axis."""
-
-    fit: Any
-    score: Callable[[Any, Block], Values]
-
-
-class AnyOrder(NamedTuple):
-    """A `BundleFit` whose sums are all exact, so that a group's rows need no sorting."""
-
-    fit: BundleFit
-
-
-class Pooled(NamedTuple):
-    """One scorer for all the groups, from their moments. Rows then need not be parted by group at all."""
-
-    scorer: Callable[[Moments], EachOwn]
-
-    @staticmethod
-    def takes(design: Design) -> bool:
-        return not design.categories and FEWEST_BUNDLED <= design.groups.size <= _MOST_POOLED // design.width
-
-
-Together: TypeAlias = BundleFit | AnyOrder | Pooled | None  # How many groups are fitted at once, if they can be.
 
 N = Column("n", BIGINT, "Rows used.", of_group=lambda group: group.n)
 N_SKIPPED = Column(
@@ -180,97 +144,6 @@ def _one_for_all(members: Sequence[Members], found: Sequence[EachOwn]) -> dict[i
 
 class Replaced(Scored):
     replaces = True
-
-
-@dataclass(frozen=True)
-class Applied(Output):
-    """The same from stored models of one family: `run(model, args)` returns the `Scorer`."""
-
-    family: type[Model] | tuple[type[Model], ...]
-    cure: str = "assign takes clusterings, project takes axes and predict takes regressions."  # For another family.
-    # If the columns of numbers are just what the models' fits give, in order: those fits, with a leading axis.
-    direct: Callable[[Sequence[Any], Args], Linear | Centers | None] = field(
-        default=lambda models, args: None, kw_only=True
-    )
-
-    adds_to_rows = True
-    reads_models = True
-
-    def produce(self, engine: Engine, args: Args) -> None:
-        models = engine.match_models(lambda model: self.scorers({0: model}, args))
-        if len(models) >= _FEWEST_STACKED and (fits := self.stacked(list(models.values()), args)):
-            score, codes = functools.partial(_stacked_values, fits, self.columns), np.array(list(models))
-            engine.score({int(codes[0]): GroupScorer(score, np.zeros(0, np.bool_), codes)})
-            return
-        in_units = self.reads_outcome and any(own.observed.unit for own in models.values())
-        engine.score(self.scorers(models, args, engine.scorable_rows(models) if in_units else None))
-
-    def scorers(
-        self, models: Mapping[int, Model], args: Args, rows: Mapping[int, Rows] | None = None
-    ) -> dict[int, GroupScorer]:
-        """By group. `rows` are given if the models' rows come in units."""
-        return {code: GroupScorer(self.run(own, args), own.unseen_flags) for code, own in models.items()}
-
-    def stacked(self, models: Sequence[Model], args: Args) -> StackedFits | None:
-        """The models as compiled code takes them, if it can. It gives the same bits as their scorers."""
-        fits, design = self.direct(models, args), models[0].design
-        if fits is None:
-            return None
-        unseen = np.zeros((len(models), design.width), np.bool_)
-        for i, model in enumerate(models):
-            for j in model.unseen:
-                unseen[i, j] = True
-        return StackedFits.of(fits, unseen, design.layout)
-
-    def takes_gaps(self, args: Args) -> bool:
-        return bool(getattr(args, "partial", False))
-
-    def lets_rows_pass(self, args: Args) -> bool:
-        """Rows with gaps are sorted out in Python, which is several times faster on whole shards."""
-        return not (getattr(args, "by_unit", False) or self.takes_gaps(args))
-
-    def accept(self, model: Model) -> None:
-        if not isinstance(model, self.family):
-            raise DuckclustError(
-                f"the model is from {model.kind}, but must be from {listing(kinds_of(self.family))}. {self.cure}"
-            )
-
-
-def _stacked_values(fits: StackedFits, columns: Sequence[Column], block: Block) -> Values:
-    results = fits(block)
-    return {column.name: _of_type(column, results[j:]) for j, column in enumerate(columns)}
-
-
-def _of_type(column: Column, results: Floats) -> np.ndarray | None:
-    """From the first row of the results, or for a list from all of them."""
-    if column.type is ORDINAL:
-        return np.nan_to_num(results[0], nan=-1).astype(np.int64)
-    return results[0] if column.type is DOUBLE else results.T if column.type is DOUBLES else None
-
-
-class Company(NamedTuple):
-    """What else a row's class may depend on."""
-
-    most_classes: int  # In the model of any group.
-    rows: Rows | None  # Those of the group, if the model's rows come in units.
-
-
-class Assigned(Applied):
-    """For clusters: `run(model, args, company)`. The outcome and the unit are read too, if the model has them."""
-
-    reads_outcome = True
-
-    def scorers(
-        self, models: Mapping[int, Model], args: Args, rows: Mapping[int, Rows] | None = None
-    ) -> dict[int, GroupScorer]:
-        for unit in {own.observed.unit for own in models.values() if not args.by_unit} - {None}:
-            raise DuckclustError(
-                f"this model gives one class to all the rows of each {unit!r}, so they must be read together. "
-                "Pass by_unit := true."
-            )
-        most = max((own.size for own in models.values()), default=0)
-        company = {code: Company(most, (rows or {}).get(code)) for code in models}
-        return {code: GroupScorer(self.run(own, args, company[code]), own.unseen_flags) for code, own in models.items()}
 
 
 class Surveyed(Output):

@@ -11,7 +11,7 @@ from small_groups import assert_as_one_by_one, small_groups
 from support import frame, records, refused
 
 from duckclust.core.data import rows
-from duckclust.spec import outputs
+from duckclust.spec import applied, together
 
 WEIGHTS = pytest.mark.parametrize("weights", ["", ", weights := 'w'"])
 
@@ -28,9 +28,9 @@ def table(con):
 def test_standardize_is_that_of_each_group_alone(con, table, monkeypatch, shrink, scale, weights):
     query = f"SELECT a, b, y FROM standardize('t', ['a', 'b', 'y'], '{scale}', per := 'g'{weights}) ORDER BY id"
     pooled = records(con, query)
-    monkeypatch.setattr(outputs, "_MOST_POOLED", 0)
+    monkeypatch.setattr(together, "_MOST_POOLED", 0)
     assert assert_as_one_by_one(con, query, monkeypatch) == pooled
-    monkeypatch.setattr(outputs, "_MOST_POOLED", 10**6)
+    monkeypatch.setattr(together, "_MOST_POOLED", 10**6)
     monkeypatch.setattr(rows, "_SMALL_TABLE", 0)
     shrink()
     assert records(con, query) == pooled
@@ -135,10 +135,10 @@ def test_pca_matches_scikit_learn(con, table):
 def test_stacked_models_give_the_bits_of_their_own_scorers(con, table, monkeypatch, fit, score):
     con.execute(f"CREATE TABLE m AS FROM {fit}['a', 'job', 'b'], per := 'g', weights := 'w', output := 'model')")
     query = f"FROM {score}('t', 'm', name := 'stacked') ORDER BY id"  # Plans are cached, so no other test has it.
-    monkeypatch.setattr(outputs.Applied, "lets_rows_pass", lambda *_: False)
+    monkeypatch.setattr(applied.Applied, "lets_rows_pass", lambda *_: False)
     expected = records(con, query)
     assert 0.7 < np.mean([list(row.values())[len(table.columns)] is not None for row in expected]) < 0.99
-    monkeypatch.setattr(outputs, "_FEWEST_STACKED", 1)
-    monkeypatch.setattr(outputs, "_stacked_values", spy := mock.Mock(wraps=outputs._stacked_values))
+    monkeypatch.setattr(applied, "_FEWEST_STACKED", 1)
+    monkeypatch.setattr(applied, "_stacked_values", spy := mock.Mock(wraps=applied._stacked_values))
     assert records(con, query) == expected
     assert spy.called

@@ -90,18 +90,26 @@ def _widen(ends: Floats, x: Floats, w: Floats, members: Ints) -> None:
     """`ends` holds the greatest of the negated values, of the values, and of their weights."""
     start = 0
     while start < len(members):
-        g, stop = np.uint64(members[start]), _end_of_run(members, start)
+        g, stop = members[start], _end_of_run(members, start)
         look_ahead(ends, members, start)
-        for c in range(len(x) if members[start] >= 0 else 0):
-            lowest, highest, heaviest = ends[g, c, 0], ends[g, c, 1], ends[g, c, 2]
-            for i in range(start, stop):
-                value = item(x, (c, i))
-                weight = 0.0 if np.isnan(value) else item(w, i)
-                lowest = -value if -value > lowest else lowest
-                highest = value if value > highest else highest
-                heaviest = weight if weight > heaviest else heaviest
-            ends[g, c, 0], ends[g, c, 1], ends[g, c, 2] = lowest, highest, heaviest
+        if g >= 0 and stop == start + 1:  # Known to be one row, it is compiled with no loop.
+            _widen_run(ends, np.uint64(g), x, w, start, 1)
+        elif g >= 0:
+            _widen_run(ends, np.uint64(g), x, w, start, stop - start)
         start = stop
+
+
+@inline
+def _widen_run(ends: Floats, g: np.uint64, x: Floats, w: Floats, start: int, size: int) -> None:
+    for c in range(len(x)):
+        lowest, highest, heaviest = ends[g, c, 0], ends[g, c, 1], ends[g, c, 2]
+        for i in range(size):
+            value = item(x, (c, start + i))
+            weight = 0.0 if np.isnan(value) else item(w, start + i)
+            lowest = -value if -value > lowest else lowest
+            highest = value if value > highest else highest
+            heaviest = weight if weight > heaviest else heaviest
+        ends[g, c, 0], ends[g, c, 1], ends[g, c, 2] = lowest, highest, heaviest
 
 
 @inline
@@ -112,28 +120,39 @@ def _plus(limbs: tuple[int, int], a: float, b: float, coarse: float, fine: float
 
 @kernel
 def _add(sums: Ints, x: Floats, roots: Floats, members: Ints, scales: Floats, anchors: Floats) -> None:
-    """Rows are multiplied by the roots of their weights, as for a Gram matrix."""
-    start, coarse, fine = 0, anchors[0], anchors[1]
+    start, grid = 0, (anchors[0], anchors[1])
     while start < len(members):
-        g, stop = np.uint64(members[start]), _end_of_run(members, start)
+        g, stop = members[start], _end_of_run(members, start)
         look_ahead(sums, members, start)
         look_ahead(scales, members, start)
-        for c in range(len(x) if members[start] >= 0 else 0):
-            origin, shrink, lighten = scales[g, c, 0], scales[g, c, 1], scales[g, c, 2]
-            n, weight, first, second = 0, (0, 0), (0, 0), (0, 0)
-            for i in range(start, stop):
-                given, root = item(x, (c, i)), item(roots, i) * lighten
-                value, root = (0.0, 0.0) if np.isnan(given) else ((given - origin) * shrink * root, root)
-                n += root > 0
-                weight = _plus(weight, root, root, coarse, fine)
-                first = _plus(first, value, root, coarse, fine)
-                second = _plus(second, value, value, coarse, fine)
-            sums[g, c, _COUNT, 0] += n
-            for limb in range(2):
-                sums[g, c, _WEIGHT, limb] += weight[limb]
-                sums[g, c, _FIRST, limb] += first[limb]
-                sums[g, c, _SECOND, limb] += second[limb]
+        if g >= 0 and stop == start + 1:
+            _add_run(sums, np.uint64(g), x, roots, scales, grid, start, 1)
+        elif g >= 0:
+            _add_run(sums, np.uint64(g), x, roots, scales, grid, start, stop - start)
         start = stop
+
+
+@inline
+def _add_run(
+    sums: Ints, g: np.uint64, x: Floats, roots: Floats, scales: Floats, grid: tuple[float, float], start: int, size: int
+) -> None:
+    """Rows are multiplied by the roots of their weights, as for a Gram matrix."""
+    coarse, fine = grid
+    for c in range(len(x)):
+        origin, shrink, lighten = scales[g, c, 0], scales[g, c, 1], scales[g, c, 2]
+        n, weight, first, second = 0, (0, 0), (0, 0), (0, 0)
+        for i in range(size):
+            given, root = item(x, (c, start + i)), item(roots, start + i) * lighten
+            value, root = (0.0, 0.0) if np.isnan(given) else ((given - origin) * shrink * root, root)
+            n += root > 0
+            weight = _plus(weight, root, root, coarse, fine)
+            first = _plus(first, value, root, coarse, fine)
+            second = _plus(second, value, value, coarse, fine)
+        sums[g, c, _COUNT, 0] += n
+        for limb in range(2):
+            sums[g, c, _WEIGHT, limb] += weight[limb]
+            sums[g, c, _FIRST, limb] += first[limb]
+            sums[g, c, _SECOND, limb] += second[limb]
 
 
 @kernel

@@ -27,6 +27,7 @@ from duckclust.models.linear import LinearModel
 M = TypeVar("M", bound=Model)
 
 _LARGEST = 1e300
+_SMALLEST = 1e-275  # For the greatest value of a column. Below it, the exact sums of squares lack digits.
 
 
 @dataclass(frozen=True)
@@ -166,8 +167,11 @@ def _within_limits(rows: Rows, names: list[str]) -> Rows:
 
 
 def _require_limits(extent: Extent, names: list[str]) -> None:
-    for j in np.nonzero(np.maximum(-extent.low, extent.high) > _LARGEST)[-1]:
+    size = np.maximum(-extent.low, extent.high)
+    for j in np.nonzero(size > _LARGEST)[-1]:
         raise DuckclustError(f"column {names[j]!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
+    for j in np.nonzero((size < _SMALLEST) & (size > 0))[-1]:
+        raise DuckclustError(f"column {names[j]!r} has only values below {_SMALLEST:g}, the limit. Rescale it.")
 
 
 def _columns(block: Block, span: slice) -> Block:

@@ -117,6 +117,11 @@ def test_an_overflow_is_refused_and_not_skipped(con):
     refused(con, "FROM kmeans('t', 1, ['a^2'])", "'a^2' has values beyond")
 
 
+def test_a_column_too_small_for_its_sums_is_refused(con):
+    con.execute("CREATE TABLE t AS SELECT unnest([0, 1, 3]) * 1e-285 AS a, 0 AS zero")
+    refused(con, "FROM standardize('t', ['zero', 'a'])", "'a' has only values below")
+
+
 def test_an_infinite_date_is_missing(con):
     con.execute(
         "CREATE TABLE t AS SELECT unnest([DATE '1970-01-03', 'infinity', '1969-12-31']) AS d, d::TIMESTAMP AS s"

@@ -127,7 +127,11 @@ def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec,
     """For eight rows: the least rdist to a point, that point (the first, on a tie), and the next rdist."""
     k = len(points)
     best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
-    for p in range(0, k, 4):
+    for p in range(0, k - 7, 8):
+        found = rdists8(columns, i, points, p, l1)
+        for offset in range(8):
+            best, label, second = rank(best, label, second, found[offset], p + offset)
+    for p in range(k - k % 8, k, 4):
         to_p, to_q, to_r, to_s = rdists4(columns, i, points, p, k, l1)
         best, label, second = rank(best, label, second, to_p, p)
         if p + 1 < k:

@@ -63,6 +63,31 @@ def centers(kind: str) -> list[Case]:
     return [kmeans.default(data, 10), one_start]
 
 
+def from_matrix(job: str, call: str, peer: str, fit) -> Case:
+    """For a peer that is fastest when scikit-learn's matrix product gives it the distances."""
+
+    def with_distances(x):
+        from sklearn.metrics import pairwise_distances
+
+        return {"cluster": fit(pairwise_distances(x))}
+
+    return Case(job, Data("embeddings", 5_000, 384, 20), call, peer, density.pipeline(with_distances))
+
+
+def fastcluster_average(distances):
+    from fastcluster import linkage
+    from scipy.cluster.hierarchy import fcluster
+    from scipy.spatial.distance import squareform
+
+    return fcluster(linkage(squareform(distances, checks=False), "average", preserve_input=False), 20, "maxclust")
+
+
+def fasterpam(distances):
+    import kmedoids
+
+    return kmedoids.fasterpam(distances, 20, random_state=0).labels
+
+
 NUMBERS = Data("blobs", 1_000_000, 8)
 CASES = [
     Case(
@@ -77,4 +102,8 @@ CASES = [
     *(case for kind in KINDS for case in centers(kind)),
     *neighbors("blobs", 13),
     *neighbors("embeddings", 19),
+    from_matrix(
+        "hclust, average", "hclust('t', 20, {features}, linkage := 'average')", "fastcluster", fastcluster_average
+    ),
+    from_matrix("kmedoids, k = 20", "kmedoids('t', 20, {features})", "FasterPAM", fasterpam),
 ]

@@ -20,6 +20,7 @@ from duckclust.core.kernels.kdtree import LEAF, Tree
 from duckclust.core.kernels.simd import LANES, item, lane, lowest, set_bits
 
 ROLES = ("core", "border", "noise")
+_CORE, _BORDER, _NOISE = range(len(ROLES))
 
 
 @dataclass(frozen=True)
@@ -240,9 +241,9 @@ def _label(order: Ints, roots: Floats, nearest: Ints) -> tuple[Ints, np.ndarray]
     labels, roles = np.empty(len(order), np.int64), np.empty(len(order), np.int8)
     for i in range(len(order)):
         if not np.isnan(roots[i]):
-            labels[order[i]], roles[order[i]] = number[int(roots[i])], 0
+            labels[order[i]], roles[order[i]] = number[int(roots[i])], _CORE
         elif nearest[i] >= 0:
-            labels[order[i]], roles[order[i]] = number[int(roots[nearest[i]])], 1
+            labels[order[i]], roles[order[i]] = number[int(roots[nearest[i]])], _BORDER
         else:
-            labels[order[i]], roles[order[i]] = -1, 2
+            labels[order[i]], roles[order[i]] = -1, _NOISE
     return labels, roles

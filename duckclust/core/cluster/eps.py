@@ -45,10 +45,17 @@ def choose_eps(cloud: Cloud, min_points: int) -> float:
     if len(cloud.x) > 1:
         min_size = max(points, min(np.sqrt(n) / 2, _SURELY_A_CLUSTER))
         eps, dbcv = _best_cut(cloud, core, min_size)
-        dimensions = 2 if cloud.metric.arc else np.count_nonzero(np.ptp(cloud.x, axis=0))
-        if dbcv > _CHANCE_DBCV / dimensions:
+        if dbcv > _CHANCE_DBCV / _dimensions(cloud):
             return eps * _MARGIN
     return _knee(cloud.metric.distance(core.rdist).repeat(cloud.copies)) * _MARGIN
+
+
+def _dimensions(cloud: Cloud) -> int:
+    """The columns that vary. Codes count as their indicators would."""
+    if cloud.metric.arc:
+        return 2
+    varying = np.flatnonzero(np.ptp(cloud.x, axis=0))
+    return sum(len(np.unique(cloud.x[:, c])) if c in cloud.metric.coded else 1 for c in varying)
 
 
 def _best_cut(cloud: Cloud, core: Reach, min_size: float) -> tuple[float, float]:
@@ -79,7 +86,7 @@ def _best_cut(cloud: Cloud, core: Reach, min_size: float) -> tuple[float, float]
 
 def _resolution(cloud: Cloud) -> float:
     """The coarsest step that a feature is recorded in. Whole years make stripes, and those are no clusters."""
-    steps = [np.diff(np.unique(column)) for column in cloud.x.T]
+    steps = [np.diff(np.unique(column)) for c, column in enumerate(cloud.x.T) if c not in cloud.metric.coded]
     step = max((own.min() for own in steps if len(own) >= _MOST_LEVELS), default=0.0)
     return float(cloud.metric.distance(np.array(step if cloud.metric.l1 else step * step)))
 

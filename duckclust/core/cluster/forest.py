@@ -1,4 +1,4 @@
-"""The components of a spanning tree as it grows, which its searches read and write."""
+"""What the searches for a spanning tree start from, and its components as it grows."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,6 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 
 NOBODY = -1
-FARTHEST = float(np.finfo(np.float64).max)
 
 
 class Reach(NamedTuple):

@@ -11,10 +11,10 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster import wide, wide_spanning
-from duckclust.core.cluster.forest import FARTHEST, NOBODY, Forest, Reach
+from duckclust.core.cluster.forest import NOBODY, Forest, Reach
 from duckclust.core.cluster.wide import Wide
 from duckclust.core.kernels import kdtree, threads, unionfind, walk
-from duckclust.core.kernels.distance import Metric
+from duckclust.core.kernels.distance import FARTHEST, Metric
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.kdtree import LEAF, Tree
 from duckclust.core.kernels.simd import LANES, Vec, at_most, greater, if_less, item, least, lesser, load, splat

@@ -35,8 +35,8 @@ class Wide(NamedTuple):
 def index(x: Floats, metric: Metric) -> Tree | Wide:
     """What distinct rows are searched in. The rows alone decide it, since the two round differently."""
     n, d = x.shape
-    if metric.l1 or d < LEAST_COLUMNS:
-        return kdtree.build(x)
+    if metric.l1 or metric.coded or d < LEAST_COLUMNS:
+        return kdtree.build(x, metric)
     if n * n * d > ALWAYS_UP_TO:
         tree = kdtree.build(x)
         if _share_searched(tree, x) * _TREE_COST * d < d + _PAIR_COST:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
-from duckclust.core.cluster.forest import FARTHEST, NOBODY, Forest, Reach
+from duckclust.core.cluster.forest import NOBODY, Forest, Reach
 from duckclust.core.cluster.wide import Wide, each_strip, measure
+from duckclust.core.kernels.distance import FARTHEST
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.screen import next_near
 from duckclust.core.kernels.simd import LANES, greater, if_less, item, load, splat, store

@@ -28,6 +28,7 @@ from duckclust.core.kernels.simd import (
 )
 
 TIE = 1 + 1e-12  # Reduced distances within this factor are a tie, so that rounding never picks a row's centre.
+FARTHEST = float(np.finfo(np.float64).max)  # A bound that takes in every rdist but an infinite one.
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,8 @@ class Metric:
     l1: bool
     root: bool
     arc: bool = False  # Whether the rdist is a squared chord, and the distance its arc in metres.
+    coded: tuple[int, ...] = ()  # Columns that hold a category's codes. The k-d tree and the silhouette take those.
+    mismatch: float = 0.0  # What two different codes add to the rdist. They are at least that far apart.
 
     def distance(self, rdists: Floats) -> Floats:
         return sphere.metres(rdists) if self.arc else np.sqrt(rdists) if self.root else rdists
@@ -45,6 +48,10 @@ class Metric:
     def limit(self, distance: float) -> float:
         """The rdist up to which rows are within that distance."""
         return sphere.squared_chord(distance) if self.arc else distance * distance if self.root else distance
+
+    def codes_last(self, x: Floats) -> Floats:
+        """The rows with their coded columns after the others."""
+        return np.hstack([np.delete(x, self.coded, axis=1), x[:, self.coded]]) if self.coded else x
 
     def width(self, d: int) -> int:
         """The columns that d features are prepared as."""
@@ -74,6 +81,12 @@ def rdist(a: Floats, i: int, b: Floats, j: int, l1: bool) -> float:
 @inline
 def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
     return total + absolute(step) if l1 else fma(step, step, total)
+
+
+@inline
+def differ(step: Vec, mismatch: float) -> Vec:
+    """What codes add to an rdist, from their difference."""
+    return lesser(absolute(step), splat(mismatch))
 
 
 @inline

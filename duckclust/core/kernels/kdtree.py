@@ -12,6 +12,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import threads
+from duckclust.core.kernels.distance import EUCLIDEAN, Metric
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, greater, greatest, item, least, lesser, load, padded, splat, total
 
@@ -32,11 +33,14 @@ class Tree(NamedTuple):
     child: Ints  # The first of a node's eight children, or 0 for a leaf.
     boxes: Floats  # (node // 8, low or high, d, node % 8)
     leaves: Ints  # In the order of their rows.
+    dense: int  # The columns after these hold codes,
+    mismatch: float  # and add this to an rdist where they differ.
 
 
-def build(x: Floats) -> Tree:
+def build(x: Floats, metric: Metric = EUCLIDEAN) -> Tree:
     """From at least one row, stored row by row. The tree does not depend on the thread count."""
     n, d = x.shape
+    x = np.ascontiguousarray(metric.codes_last(x))
     columns = np.empty((d, padded(n + LEAF)))
     order, spare = np.arange(n), np.empty(n, np.int64)
     tasks = min(1 + n // _TASK_ROWS, 16)
@@ -56,7 +60,8 @@ def build(x: Floats) -> Tree:
     inner = stop - start > LEAF
     leaves = np.flatnonzero(~inner & (stop > start))
     child = np.where(inner, np.cumsum(inner) * LANES, 0)
-    return Tree(columns, order, start, stop, child, np.concatenate(boxes), leaves[np.argsort(start[leaves])])
+    leaves, dense = leaves[np.argsort(start[leaves])], d - len(metric.coded)
+    return Tree(columns, order, start, stop, child, np.concatenate(boxes), leaves, dense, metric.mismatch)
 
 
 @kernel

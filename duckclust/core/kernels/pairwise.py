@@ -5,7 +5,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.distance import rdists8
-from duckclust.core.kernels.jit import kernel
+from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import LANES, item, padded, store
 
 _STRIP_CELLS, _STRIP_ROWS = 1 << 16, (8, 128)  # A strip stays in the second-level cache.
@@ -53,9 +53,7 @@ def _fill(x: Floats, l1: bool, table: Floats, offset: Ints, top: int, bottom: in
         if stop[0]:
             return
         width = min(LANES, n - left)
-        for b in range(width):
-            for c in range(d):
-                panel[c, b] = item(x, (left + b, c))
+        transpose(x, left, width, panel)
         for first in range(top, min(bottom, left + 1), LANES):
             p = first - top  # Spelling out the flag lets each branch compile without it.
             found = rdists8(panel, 0, strip, p, True) if l1 else rdists8(panel, 0, strip, p, False)
@@ -67,6 +65,14 @@ def _fill(x: Floats, l1: bool, table: Floats, offset: Ints, top: int, bottom: in
                 store(patch, (r, 0), found[r])
                 for b in range(max(first + r + 1, left), left + width):
                     table[offset[first + r] + b] = patch[r, b - left]
+
+
+@inline
+def transpose(x: Floats, first: int, count: int, panel: Floats) -> None:
+    """Copy up to eight rows into the lanes of a panel, which then stays in the first-level cache."""
+    for b in range(count):
+        for c in range(len(panel)):
+            panel[c, b] = item(x, (first + b, c))
 
 
 @kernel

@@ -24,6 +24,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats
 from duckclust.core.kernels import threads
+from duckclust.core.kernels.distance import differ
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import ROOT, Tree
 from duckclust.core.kernels.simd import (
@@ -136,25 +137,43 @@ def _grow(total: Vec, step: Vec, l1: bool) -> Vec:
 def box_rdists(tree: Tree, eldest: int, i: int, l1: bool) -> Vec:
     """From the tree's row i to the boxes of a family. Infinite for its unused nodes."""
     total, family = splat(0.0), eldest >> 3
-    for c in range(len(tree.columns)):
-        value = splat(item(tree.columns, (c, i)))
-        closest = greater(lesser(value, load(tree.boxes, (family, 1, c, 0))), load(tree.boxes, (family, 0, c, 0)))
-        total = _grow(total, closest - value, l1)
+    for c in range(tree.dense):
+        total = _grow(total, _to_boxes(tree, family, i, c), l1)
+    for c in range(tree.dense, len(tree.columns)):
+        total += differ(_to_boxes(tree, family, i, c), tree.mismatch)
     return total
+
+
+@inline
+def _to_boxes(tree: Tree, family: int, i: int, c: int) -> Vec:
+    value = splat(item(tree.columns, (c, i)))
+    return greater(lesser(value, load(tree.boxes, (family, 1, c, 0))), load(tree.boxes, (family, 0, c, 0))) - value
 
 
 @inline
 def leaf_rdists(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
     """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold the rdists to other rows."""
     start = item(tree.start, node)
-    first = second = third = fourth = splat(0.0)
-    for c in range(len(tree.columns)):
-        value = splat(item(tree.columns, (c, i)))
-        first = _grow(first, load(tree.columns, (c, start)) - value, l1)
-        second = _grow(second, load(tree.columns, (c, start + LANES)) - value, l1)
-        third = _grow(third, load(tree.columns, (c, start + 2 * LANES)) - value, l1)
-        fourth = _grow(fourth, load(tree.columns, (c, start + 3 * LANES)) - value, l1)
-    return first, second, third, fourth
+    a = b = c = d = splat(0.0)
+    for column in range(tree.dense):
+        to_a, to_b, to_c, to_d = _to_leaf(tree, start, i, column)
+        a, b, c, d = _grow(a, to_a, l1), _grow(b, to_b, l1), _grow(c, to_c, l1), _grow(d, to_d, l1)
+    for column in range(tree.dense, len(tree.columns)):
+        to_a, to_b, to_c, to_d = _to_leaf(tree, start, i, column)
+        a, b = a + differ(to_a, tree.mismatch), b + differ(to_b, tree.mismatch)
+        c, d = c + differ(to_c, tree.mismatch), d + differ(to_d, tree.mismatch)
+    return a, b, c, d
+
+
+@inline
+def _to_leaf(tree: Tree, start: int, i: int, c: int) -> tuple[Vec, Vec, Vec, Vec]:
+    value = splat(item(tree.columns, (c, i)))
+    return (
+        load(tree.columns, (c, start)) - value,
+        load(tree.columns, (c, start + LANES)) - value,
+        load(tree.columns, (c, start + 2 * LANES)) - value,
+        load(tree.columns, (c, start + 3 * LANES)) - value,
+    )
 
 
 @inline

@@ -9,14 +9,16 @@ With weights, the distance from a row to a cluster is the weighted mean over tha
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import Metric, rdists8
+from duckclust.core.kernels.distance import Metric, differ, rdists8
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
+from duckclust.core.kernels.pairwise import transpose
 from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, padded, splat, sqrt, store, total
 from duckclust.errors import DuckclustError, NotEstimable, count
 
@@ -36,7 +38,7 @@ def silhouette(x: Floats, w: Floats, labels: Ints, metric: Metric) -> Silhouette
     sizes = np.bincount(labels)
     if len(sizes) < 2:
         raise NotEstimable(f"a silhouette needs at least 2 clusters, but there is 1, with {count(len(x), 'row')}.")
-    unique, inverse = distinct(np.column_stack([labels, x]))
+    unique, inverse = distinct(np.column_stack([labels, metric.codes_last(x)]))
     if len(unique) > MOST_DISTINCT:
         raise DuckclustError(
             f"an exact silhouette takes at most {MOST_DISTINCT:,} distinct rows, and there are {len(unique):,}. "
@@ -52,6 +54,15 @@ def silhouette(x: Floats, w: Floats, labels: Ints, metric: Metric) -> Silhouette
     return Silhouette(np.where(sizes[labels] > 1, score, 0.0), neighbor)
 
 
+class _Ruler(NamedTuple):
+    """The metric, as the kernels take it."""
+
+    l1: bool
+    root: bool
+    dense: int  # The columns after these hold codes.
+    mismatch: float
+
+
 class _Layout:
     """Distinct rows by cluster, with each cluster padded by weightless rows to whole vectors."""
 
@@ -61,7 +72,6 @@ class _Layout:
         self.place = np.arange(len(x)) + (self.starts[:-1] - (np.cumsum(sizes) - sizes))[labels]
         self.x, self.w = np.zeros((padded(self.starts[-1]), x.shape[1])), np.zeros(padded(self.starts[-1]))
         self.x[self.place], self.w[self.place] = x, w
-        self.columns = np.ascontiguousarray(self.x.T)
         self.cluster_weight = exact.sums_by(labels, w, len(sizes))
 
 
@@ -72,10 +82,11 @@ def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
     before = np.full(size, np.inf), np.zeros(size, np.int64)  # The nearest of the earlier clusters,
     after = np.full(size, np.inf), np.zeros(size, np.int64)  # and of the later ones.
     strips = [(c, i) for c in range(len(starts) - 1) for i in range(starts[c], starts[c + 1], _STRIP)]
+    ruler = _Ruler(metric.l1, metric.root, layout.x.shape[1] - len(metric.coded), metric.mismatch)
 
     def measure(strip: tuple[int, int]) -> Floats:
-        arrays = layout.columns, layout.x, layout.w, layout.cluster_weight
-        return _strip(*arrays, starts, *strip, metric.l1, metric.root, own, *after)
+        arrays = layout.x, layout.w, layout.cluster_weight
+        return _strip(*arrays, starts, *strip, ruler, own, *after)
 
     for first in range(0, len(strips), _WAVE):
         threads.checkpoint(1 - (1 - first / len(strips)) ** 2)
@@ -102,15 +113,13 @@ def _close(cluster: int, starts: Ints, weight: float, sums: Floats, own: Floats,
 
 @kernel
 def _strip(
-    columns: Floats,
     x: Floats,
     w: Floats,
     cluster_weight: Floats,
     starts: Ints,
     cluster: int,
     start: int,
-    l1: bool,
-    root: bool,
+    ruler: _Ruler,
     own: Floats,
     least: Floats,
     which: Ints,
@@ -121,12 +130,11 @@ def _strip(
     panel = np.empty((x.shape[1], LANES))
     for c in range(cluster, len(cluster_weight)):
         for j in range(start if c == cluster else starts[c], starts[c + 1], LANES):
-            for column in range(len(panel)):
-                store(panel, (column, 0), load(columns, (column, j)))
-            if l1:  # Spelling out the flag lets each branch compile without it.
-                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, True, False, sums))
+            transpose(x, j, LANES, panel)
+            if ruler.l1:  # Spelling out the flag lets each branch compile without it.
+                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, ruler, True, sums))
             else:
-                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, False, root, sums))
+                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, ruler, False, sums))
         for i in range(start, stop):
             summed = total(load(sums, (i - start, 0)))
             store(sums, (i - start, 0), splat(0.0))
@@ -139,14 +147,17 @@ def _strip(
 
 @inline
 def _meet(
-    panel: Floats, weight: Vec, x: Floats, w: Floats, start: int, stop: int, l1: bool, root: bool, sums: Floats
+    panel: Floats, weight: Vec, x: Floats, w: Floats, start: int, stop: int, ruler: _Ruler, l1: bool, sums: Floats
 ) -> Vec:
     """Add a panel's eight rows to the sums of the strip's. Returns the panel's own sums over the strip."""
     theirs = splat(0.0)
     for i in range(start, stop, LANES):
-        found, part = rdists8(panel, 0, x, i, l1), splat(0.0)
+        found, part = rdists8(panel[: ruler.dense], 0, x, i, l1), splat(0.0)
         for r in range(LANES):
-            distances, place = sqrt(found[r]) if root else found[r], (i - start + r, 0)
+            rdists = found[r]
+            for c in range(ruler.dense, len(panel)):
+                rdists += differ(load(panel, (c, 0)) - splat(item(x, (i + r, c))), ruler.mismatch)
+            distances, place = sqrt(rdists) if ruler.root else rdists, (i - start + r, 0)
             store(sums, place, fma(distances, weight, load(sums, place)))
             part = fma(distances, splat(item(w, i + r)), part)
         theirs += part

@@ -5,8 +5,9 @@ from duckclust.spec import DOUBLE, ROW, Args, Column, Function, Group, Integer, 
 
 
 def _rows(group: Group, args: Args) -> Values:
-    points, metric = density.scaled(group, args)
-    return {ROW: points.tags[ROW], "{name}": kth_distance(points.x, args.k, metric)}
+    space = density.Space(group, args)
+    points = space.scaled()
+    return {ROW: points.tags[ROW], "{name}": kth_distance(points.x, args.k, space.metric)}
 
 
 KNN_DISTANCE = Function(

@@ -2,6 +2,7 @@ import numpy as np
 
 from duckclust.core.metrics.silhouette import silhouette
 from duckclust.functions import common
+from duckclust.functions.cluster.density import Space
 from duckclust.spec import (
     DOUBLE,
     ROW,
@@ -16,10 +17,10 @@ from duckclust.spec import (
 
 
 def _rows(group: Group, args: Args) -> Values:
-    scaling = group.scaling(args.scale, args.metric)
-    points = scaling.rows(group.rows).points()
+    space = Space(group, args)
+    points = space.scaled()
     codes, labels = np.unique(points.tags["label"], return_inverse=True)
-    found = silhouette(points.x, points.w, labels, scaling.metric)
+    found = silhouette(points.x, points.w, labels, space.metric)
     return {ROW: points.tags[ROW], "{name}": found.score, "{name}_neighbor": codes[found.neighbor]}
 
 

@@ -28,13 +28,15 @@ class _Matrix(NamedTuple):
     costs: Floats
     offset: Ints
     floor: Floats  # Infinite for a cluster that has gone, and for the padding. Else zero.
+    left: Ints  # The clusters that have not gone, ascending, in its first places.
 
 
 def finish(clusters: Clusters, rule: Rule, pairs: Ints, costs: Floats) -> None:
     """Make all the remaining merges, and write them to `pairs` and `costs`."""
     slots = np.flatnonzero(clusters.mass)
     table = _between_rows(clusters.x, rule) if len(slots) == len(clusters.x) else _between(clusters, slots, rule)
-    matrix = _Matrix(table, pairwise.offsets(len(slots)), np.repeat([0.0, np.inf], [len(slots), LANES]))
+    floor = np.repeat([0.0, np.inf], [len(slots), LANES])
+    matrix = _Matrix(table, pairwise.offsets(len(slots)), floor, np.arange(len(slots)))
     _merge_all(matrix, rule, clusters.mass[slots], Candidates.among(len(slots)), pairs, costs, threads.current().stop)
     threads.checkpoint()
     pairs[:] = slots[pairs]
@@ -118,7 +120,8 @@ def _merge_all(
         elif not is_stale(queue, slot):
             slot, gone = accept(queue, slot, pairs, costs, step)
             step += 1
-            _unite(matrix, rule, mass, slot, gone, costs[step - 1])
+            _remove(matrix, gone, len(mass) - step)
+            _unite(matrix, rule, mass, slot, gone, costs[step - 1], len(mass) - step)
             if not rule.over_pairs:
                 _offer_union(matrix, queue, slot, step)
         partner, cost = _cheapest(matrix, slot)
@@ -126,13 +129,21 @@ def _merge_all(
 
 
 @inline
-def _unite(matrix: _Matrix, rule: Rule, mass: Floats, kept: int, gone: int, cost: float) -> None:
+def _remove(matrix: _Matrix, gone: int, count: int) -> None:
+    """`count` clusters remain."""
+    matrix.floor[gone] = np.inf
+    for place in range(count):
+        here, after = item(matrix.left, place), item(matrix.left, place + 1)
+        matrix.left[np.uint64(place)] = here if here < gone else after
+
+
+@inline
+def _unite(matrix: _Matrix, rule: Rule, mass: Floats, kept: int, gone: int, cost: float, count: int) -> None:
     own, other = shares(rule, mass[kept], mass[gone])
     spread = 0.0 if rule.over_pairs else own * other * cost  # Of the two centres about the union's.
     mass[kept] += mass[gone]
-    matrix.floor[gone] = np.inf
-    for i in range(len(mass)):
-        if item(matrix.floor, i) == 0 and i != kept:
+    for i in matrix.left[:count]:
+        if i != kept:
             place = _place(matrix, i, kept)
             a, b = item(matrix.costs, place), item(matrix.costs, _place(matrix, i, gone))
             matrix.costs[np.uint64(place)] = max(a, b) if rule.farthest else fused(a, own, b * other) - spread
@@ -141,11 +152,12 @@ def _unite(matrix: _Matrix, rule: Rule, mass: Floats, kept: int, gone: int, cost
 @inline
 def _offer_union(matrix: _Matrix, queue: Candidates, union: int, step: int) -> None:
     """To the earlier clusters. Only between centres can a union be cheaper than both of its sides."""
-    for i in range(union):
-        if item(matrix.floor, i) == 0:
-            cost = item(matrix.costs, _place(matrix, i, union))
-            if (level(cost), union) < (level(item(queue.cost, i)), item(queue.partner, i)):
-                propose(queue, i, union, cost, step)
+    for i in matrix.left:
+        if i == union:
+            break
+        cost = item(matrix.costs, _place(matrix, i, union))
+        if (level(cost), union) < (level(item(queue.cost, i)), item(queue.partner, i)):
+            propose(queue, i, union, cost, step)
 
 
 @inline

@@ -12,14 +12,12 @@ import numpy as np
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.cluster.hierarchy.clusters import Clusters, lay_out, pair_cost
 from duckclust.core.cluster.hierarchy.linkages import Rule
-from duckclust.core.cluster.hierarchy.queue import ABSENT, level
+from duckclust.core.cluster.hierarchy.queue import ABSENT, MARGIN, level
 from duckclust.core.kernels import kdtree, walk
+from duckclust.core.kernels.distance import FARTHEST
 from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.kdtree import LEAF, ROOT, Tree
 from duckclust.core.kernels.simd import LANES, Vec, at_most, item, load, splat, store
-
-_MARGIN = 1 + 1e-7  # Covers ties, and the rounding of centres.
-_FARTHEST = float(np.finfo(np.float64).max)
 
 
 class Index(NamedTuple):
@@ -95,7 +93,7 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
     tree, i = index.tree, index.place[slot]
     size = lay_out(clusters, slot, scratch.columns, scratch.share, 0) if rule.over_pairs else 0
     partner, cost, key = slot, np.inf, ABSENT
-    limit = _FARTHEST
+    limit = FARTHEST
     top = walk.begin_with(scratch.stack, item(index.leaf, i), 0.0)
     while top:
         top, node, bound = walk.pop_value(scratch.stack, top)
@@ -115,7 +113,7 @@ def cheapest(index: Index, clusters: Clusters, rule: Rule, scratch: Scratch, slo
                 found = pair_cost(clusters, rule, scratch.columns, scratch.share, size, other, limit)
             if level(found) < key or (level(found) == key and other < partner):
                 partner, cost, key = other, found, level(found)
-                limit = (cost * cost if rule.root else cost) * _MARGIN
+                limit = (cost * cost if rule.root else cost) * MARGIN
     return partner, cost
 
 
@@ -132,7 +130,7 @@ def _scan(index: Index, rule: Rule, bounds: Floats, node: int, i: int, limit: fl
     """Write the bounds from row i to a leaf's rows. Returns the mask of the others within the limit."""
     start = item(index.tree.start, node)
     rdists = walk.leaf_rdists(index.tree, node, i, rule.l1)
-    if not walk.within(rdists, min(limit * (item(index.lightest, node) + item(index.lightness, i)), _FARTHEST)):
+    if not walk.within(rdists, min(limit * (item(index.lightest, node) + item(index.lightness, i)), FARTHEST)):
         return 0
     a, b = _bound(index, bounds, i, start, 0, rdists[0]), _bound(index, bounds, i, start, LANES, rdists[1])
     c, d = _bound(index, bounds, i, start, 2 * LANES, rdists[2]), _bound(index, bounds, i, start, 3 * LANES, rdists[3])

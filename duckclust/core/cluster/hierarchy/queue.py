@@ -13,6 +13,7 @@ from duckclust.core.kernels.jit import inline
 from duckclust.core.kernels.simd import bits, item
 
 ABSENT = 2**62  # The key of a slot that is not in the queue.
+MARGIN = 1 + 1e-7  # On a bound for a search: it covers ties, and the rounding of centres.
 _DROPPED_BITS = 20
 
 

@@ -13,7 +13,7 @@ from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster import wide
 from duckclust.core.cluster.hierarchy.clusters import Clusters, unite
 from duckclust.core.cluster.hierarchy.linkages import Rule, shares
-from duckclust.core.cluster.hierarchy.queue import Candidates, accept, first, is_stale, level, propose
+from duckclust.core.cluster.hierarchy.queue import MARGIN, Candidates, accept, first, is_stale, level, propose
 from duckclust.core.cluster.wide import Wide
 from duckclust.core.kernels import threads, unionfind
 from duckclust.core.kernels.jit import inline, kernel
@@ -21,7 +21,6 @@ from duckclust.core.kernels.screen import Screen, next_near, put, upper
 from duckclust.core.kernels.simd import LANES, item, load, splat, store
 
 LISTED = 16
-_MARGIN = 1 + 1e-7  # Covers ties, and the rounding of centres.
 _LEAST_STRIP = 24  # Scanning fewer costs about as much, so those with the lowest floors are scanned early.
 
 
@@ -83,7 +82,7 @@ def _scan(index: Wide, rows: Ints, lowers: Floats, active: _Active, lists: _List
                 other, lightness = item(active.slot, j), item(active.lightness, i) + item(active.lightness, j)
                 most = upper(index.screen, i, index.screen, j, lowers[r, j] * lightness)
                 _offer(lists, slot, other, (wide.rdist(index.x, slot, other) if exactly else most) / lightness)
-                bound = min(bound, lists.floor[slot] * _MARGIN)
+                bound = min(bound, lists.floor[slot] * MARGIN)
                 j = next_near(lowers, r, j + 1, bound)
 
 
@@ -133,10 +132,10 @@ def _merge(
         for other in others[:count]:
             lightness = active.lightness[active.place[slot]] + active.lightness[active.place[other]]
             _offer(lists, slot, other, wide.rdist(index.x, slot, other) / lightness)
-        if count and lists.cost[slot, 0] * _MARGIN < lists.floor[slot]:
+        if count and lists.cost[slot, 0] * MARGIN < lists.floor[slot]:
             propose(queue, slot, lists.other[slot, 0], lists.cost[slot, 0], step)
         else:
-            propose(queue, slot, slot, lists.floor[slot] / _MARGIN**2, step)
+            propose(queue, slot, slot, lists.floor[slot] / MARGIN**2, step)
     return step
 
 

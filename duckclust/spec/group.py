@@ -28,6 +28,7 @@ M = TypeVar("M", bound=Model)
 
 _LARGEST = 1e300
 _SMALLEST = 1e-275  # For the greatest value of a column. Below it, the exact sums of squares lack digits.
+_STEEPEST = 1e305
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Group:
     def rows(self) -> Rows:
         rows = _within_limits(self._all_rows(), self.design.names)
         if self.design.outcome:
-            _within_limits(rows.outcome, self.design.outcome.names)
+            _require_outcome(self.design, rows.extent, rows.outcome.extent)
         return rows
 
     @lazy
@@ -147,7 +148,8 @@ class Members:
     @classmethod
     def of(cls, design: Design, code: Ints, n_skipped: Ints, bundle: Bundle) -> "Members":
         _require_limits(bundle.extent, design.names)
-        _require_limits(bundle.outcome_extent, design.outcome.names if design.outcome else [])
+        if design.outcome:
+            _require_outcome(design, bundle.extent, bundle.outcome_extent)
         return cls(design, code, bundle.n, n_skipped, _unseen(design, bundle.extent) & (not design.keeps_gaps))
 
     @classmethod
@@ -172,6 +174,19 @@ def _require_limits(extent: Extent, names: list[str]) -> None:
         raise DuckclustError(f"column {names[j]!r} has values beyond {_LARGEST:g}, the limit. Rescale it.")
     for j in np.nonzero((size < _SMALLEST) & (size > 0))[-1]:
         raise DuckclustError(f"column {names[j]!r} has only values below {_SMALLEST:g}, the limit. Rescale it.")
+
+
+def _require_outcome(design: Design, columns: Extent, outcome: Extent) -> None:
+    """A slope is about the outcome's range over its column's, and must be a double too."""
+    assert design.outcome
+    _require_limits(outcome, design.outcome.names)
+    slope = (outcome.high - outcome.low) / (columns.high - columns.low)
+    is_lost = ((slope > _STEEPEST) | (slope < 1 / _STEEPEST)) & ~columns.constant & ~outcome.constant
+    for j in np.nonzero(is_lost)[-1]:
+        raise DuckclustError(
+            f"the ranges of {design.outcome.label!r} and {design.names[j]!r} differ by a factor "
+            f"beyond {_STEEPEST:g}, the limit. Rescale one of them."
+        )
 
 
 def _columns(block: Block, span: slice) -> Block:

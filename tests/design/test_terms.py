@@ -122,6 +122,18 @@ def test_a_column_too_small_for_its_sums_is_refused(con):
     refused(con, "FROM standardize('t', ['zero', 'a'])", "'a' has only values below")
 
 
+@pytest.mark.parametrize("per", ["", ", per := 'g'"])
+def test_a_slope_that_no_double_can_hold_is_refused(con, per):
+    con.execute(
+        """CREATE TABLE t AS SELECT i % 20 AS g, i * 1e-200 AS tiny, i * 1e100 AS large, i * 1e200 AS huge
+           FROM range(100) t(i)"""
+    )
+    refused(con, f"FROM regress('t', 'huge', ['tiny'], output := 'model'{per})", "ranges of 'huge' and 'tiny' differ")
+    refused(con, f"FROM regress('t', 'tiny', ['huge']{per})", "ranges of 'tiny' and 'huge' differ")
+    slopes = rows(con, f"SELECT estimate FROM regress('t', 'large', ['tiny']{per}) WHERE term = 'tiny'")
+    assert slopes == [(pytest.approx(1e300),)] * (20 if per else 1)
+
+
 def test_an_infinite_date_is_missing(con):
     con.execute(
         "CREATE TABLE t AS SELECT unnest([DATE '1970-01-03', 'infinity', '1969-12-31']) AS d, d::TIMESTAMP AS s"

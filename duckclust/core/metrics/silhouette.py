@@ -15,7 +15,7 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import Metric, differ, rdists8
+from duckclust.core.kernels.distance import TIE, Metric, differ, rdists8
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.pairwise import transpose
@@ -76,7 +76,7 @@ class _Layout:
 
 
 def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
-    """Each row's summed distance to its own cluster, its least mean distance to another, and which."""
+    """Each row's summed distance to its own cluster, its least mean distance to another, and the first so near."""
     starts, size = layout.starts, len(layout.w)
     own, to_cluster = np.zeros(size), np.zeros(size)
     before = np.full(size, np.inf), np.zeros(size, np.int64)  # The nearest of the earlier clusters,
@@ -96,7 +96,7 @@ def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
             to_cluster[start:] += sums[start:]
             if start + _STRIP >= starts[cluster + 1]:
                 _close(cluster, starts, layout.cluster_weight[cluster], to_cluster, own, *before)
-    later = after[0] < before[0]
+    later = after[0] * TIE < before[0]
     return own, np.where(later, after[0], before[0]), np.where(later, after[1], before[1])
 
 
@@ -106,7 +106,7 @@ def _close(cluster: int, starts: Ints, weight: float, sums: Floats, own: Floats,
     for i in range(starts[cluster], starts[-1]):
         if i < starts[cluster + 1]:
             own[i] += sums[i]
-        elif sums[i] / weight < least[i]:
+        elif sums[i] / weight * TIE < least[i]:
             least[i], which[i] = sums[i] / weight, cluster
         sums[i] = 0.0
 
@@ -140,7 +140,7 @@ def _strip(
             store(sums, (i - start, 0), splat(0.0))
             if c == cluster:
                 own[i], to_strip[i] = summed, 0.0  # Pairs inside the strip were seen from both ends.
-            elif summed / cluster_weight[c] < least[i]:
+            elif summed / cluster_weight[c] * TIE < least[i]:
                 least[i], which[i] = summed / cluster_weight[c], c
     return to_strip
 

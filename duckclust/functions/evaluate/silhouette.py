@@ -47,7 +47,7 @@ SILHOUETTE = Function(
             "",
             (
                 Column("{name}", DOUBLE, "The row's silhouette."),
-                Column("{name}_neighbor", carried("label"), "The nearest other cluster."),
+                Column("{name}_neighbor", carried("label"), "The nearest other cluster: on a tie, the first."),
             ),
             _rows,
         )

@@ -88,3 +88,12 @@ def test_a_sample_is_near_the_whole_and_says_its_size(con):
     whole, part = (one(con, f"FROM cluster_quality('t', {features}, sample := {size})") for size in ("NULL", 1500))
     assert (part["silhouette_n"], part["n"], part["inertia"]) == (1500, 6000, whole["inertia"])
     assert 0 < abs(part["silhouette"] - whole["silhouette"]) < 0.02
+
+
+def test_the_first_of_equally_near_clusters_is_the_neighbor(con):
+    """No cluster has another's levels, so all are equally far, and only rounding could tell them apart."""
+    con.execute(
+        "CREATE TABLE t AS SELECT i % 5 AS cluster, 'c' || i % 35 AS c, 1 + i % 11 / 7 AS w FROM range(300) t(i)"
+    )
+    found = con.sql("SELECT DISTINCT cluster, silhouette_neighbor FROM silhouette('t', ['c'], weights := 'w')")
+    assert sorted(found.fetchall()) == [(0, 1), (1, 0), (2, 0), (3, 0), (4, 0)]

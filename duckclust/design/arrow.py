@@ -17,8 +17,8 @@ from duckclust.core.arrays import Flags, Floats
 from duckclust.errors import DuckclustError
 
 UNSIGNED = pa.decimal256(39, 0)
+TEXT = pa.large_string()
 
-_TEXT = pa.large_string()
 _arrow_type = functools.cache(pa.from_numpy_dtype)
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _DECIMALS = pa.decimal32(1), pa.decimal64(1), pa.decimal128(1), pa.decimal256(1)
@@ -51,7 +51,7 @@ def from_texts(texts: Iterable[str | None]) -> pa.Array:
     offsets = np.fromiter(itertools.accumulate(map(len, encoded), initial=0), np.int64, len(given) + 1)
     mask = validity(np.array([text is not None for text in given], bool)) if None in given else None
     buffers = [mask, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(_TEXT, len(given), buffers)
+    return pa.Array.from_buffers(TEXT, len(given), buffers)
 
 
 def typed(array: pa.Array, kind: pa.DataType) -> pa.Array:
@@ -139,7 +139,7 @@ def numbers(array: pa.Array) -> np.ndarray:
 def plain(array: pa.Array) -> pa.Array:
     """DuckDB's extension types, and its optional string layouts, as ordinary Arrow types."""
     if is_text(array.type):
-        return typed(array, _TEXT)
+        return typed(array, TEXT)
     if not isinstance(array.type, pa.BaseExtensionType):
         return array
     match getattr(array.type, "type_name", array.type.extension_name):
@@ -165,7 +165,7 @@ def unsigned(array: pa.Array) -> pa.Array:
 
 
 def texts(values: pa.Array) -> list[str]:
-    return list(typed(values, _TEXT).to_pylist())
+    return list(typed(values, TEXT).to_pylist())
 
 
 def encoded(array: pa.Array) -> pa.DictionaryArray:

@@ -26,7 +26,7 @@ class Texts(NamedTuple):
 
     @classmethod
     def of(cls, values: pa.Array) -> "Texts":
-        return cls(values, pc.dictionary_encode(_forms(values.cast(pa.large_string()))))
+        return cls(values, pc.dictionary_encode(_forms(arrow.typed(values, arrow.TEXT))))
 
     def match(self, pattern: str) -> Flags:
         """False for NULL."""
@@ -62,7 +62,7 @@ def _forms(texts: pa.LargeStringArray) -> pa.Array:
     becomes_one = is_digit & ((data != ord("0")) | (joined[:-1] & joined[1:]))
     blurred = data - (data - np.uint8(ord("1"))) * becomes_one
     valid = arrow.validity(arrow.flags(texts.is_valid()))
-    return pa.Array.from_buffers(pa.large_string(), len(texts), [valid, pa.py_buffer(bounds), pa.py_buffer(blurred)])
+    return pa.Array.from_buffers(arrow.TEXT, len(texts), [valid, pa.py_buffer(bounds), pa.py_buffer(blurred)])
 
 
 def _match(forms: pa.Array, pattern: str) -> Flags:

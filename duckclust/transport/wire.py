@@ -16,8 +16,6 @@ from duckclust.sqltext import identifier
 
 GROUP = "(group)"  # The field that lists a row's values of `per`.
 
-_TEXT = pa.large_string()
-
 
 def text_field(column: Column) -> str:
     """A key takes two fields, side by side: DuckDB 1.5 misreads a slice of a nested struct."""
@@ -52,16 +50,18 @@ def _fields(columns: Sequence[Column], arrays: list[pa.Array]) -> dict[str, pa.A
         if not column.type.key:
             fields[column.name] = array
         elif pa.types.is_signed_integer(array.type):  # Much quicker to cast back than text.
-            fields |= {column.name: arrow.typed(array, pa.int64()), text_field(column): pa.nulls(len(array), _TEXT)}
+            fields[column.name] = arrow.typed(array, pa.int64())
+            fields[text_field(column)] = pa.nulls(len(array), arrow.TEXT)
         else:
-            fields |= {column.name: pa.nulls(len(array), pa.int64()), text_field(column): arrow.typed(array, _TEXT)}
+            fields[column.name] = pa.nulls(len(array), pa.int64())
+            fields[text_field(column)] = arrow.typed(array, arrow.TEXT)
     return fields
 
 
 def _lists(keys: list[pa.Array], n: int) -> pa.Array:
     if not keys:
-        return pa.nulls(n, pa.large_list(_TEXT))
-    texts = arrow.joined([arrow.typed(key, _TEXT) for key in keys])
+        return pa.nulls(n, pa.large_list(arrow.TEXT))
+    texts = arrow.joined([arrow.typed(key, arrow.TEXT) for key in keys])
     if len(keys) > 1:
         texts = texts.take(arrow.from_numpy(np.arange(len(texts)).reshape(len(keys), n).T.ravel()))
     return pa.LargeListArray.from_arrays(arrow.from_numpy(np.arange(0, len(texts) + 1, len(keys))), texts)

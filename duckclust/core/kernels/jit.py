@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import pickle
 import pkgutil
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -54,7 +55,8 @@ def kernel_with_gil(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a helper into the kernels that call it. It may not allocate, or be called from Python."""
-    return cast(F, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function))
+    compiled = numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return cast(F, _without_literals(compiled))
 
 
 class Callback:
@@ -67,7 +69,7 @@ class Callback:
     @property
     def address(self) -> int:
         if self._compiled is None:
-            with global_compiler_lock:
+            with _compiling():
                 self._compiled = self._compiled or self._compile()
         return int(self._compiled.address)
 
@@ -81,10 +83,31 @@ class Callback:
 
 def _cached(function: F, nogil: bool) -> F:
     place = f"{function.__module__}:{function.__qualname__}"
-    compiled = numba.njit(nogil=nogil, **_OPTIONS)(_stamped(function))
+    compiled = _without_literals(numba.njit(nogil=nogil, **_OPTIONS)(_stamped(function)))
+    compiled.compile = _compiling()(compiled.compile)
     _use_cache(compiled, function)
     compiled.__reduce_ex__ = lambda _: (pkgutil.resolve_name, (place,))  # A copy on a worker would miss the cache.
     return cast(F, compiled)
+
+
+def _without_literals(compiled: Any) -> Any:
+    """numba would compile it again for each constant that a kernel passes, and LLVM folds those anyway."""
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda args, named: template(tuple(map(numba.types.unliteral, args)), named)
+    return compiled
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    """Garbage is collected after a compilation. Looking for it throughout takes a tenth of the time."""
+    with global_compiler_lock:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if was_enabled:
+                gc.enable()
 
 
 def _stamped(function: F) -> F:

@@ -13,7 +13,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.cluster.centers import label
 from duckclust.core.cluster.kmeans.search import Search
-from duckclust.core.cluster.kmeans.seeding import seed_centers
+from duckclust.core.cluster.kmeans.seeding import seed_centers, subseed
 from duckclust.core.data.rows import Extent
 from duckclust.core.data.sample import Sample
 from duckclust.core.mixture import em
@@ -179,5 +179,5 @@ def _partition(x: Floats, w: Floats, k: int, seed: int, start: int) -> Ints:
     """Every third start keeps its k-means++ seeds, since Lloyd's steps make starts alike."""
     sample = Sample(x, w, complete=False)
     search = Search(sample, Extent(x.min(axis=0), x.max(axis=0), w.max()), _LLOYD_STEPS, 0.0)
-    centers = seed_centers(search.x, search.w, k, True, (seed * 1_000_003 + start) % 2**63, search.stop)
+    centers = seed_centers(search.x, search.w, k, True, subseed(seed, start), search.stop)
     return label(sample.block, centers if start % 3 == 2 else search.lloyd(centers).centers)

@@ -252,7 +252,5 @@ def _each_group(
     out: Floats, x: Floats, y: Floats, w: Floats, origin: Floats, shrink: Floats, lighten: Floats, anchors: Floats
 ) -> None:
     for g in range(len(x)):
-        sums = _products(
-            x[g], y[g], w[g], origin[g], shrink[g], lighten[g], anchors, len(x) > 0
-        )  # A literal would compile it anew.
+        sums = _products(x[g], y[g], w[g], origin[g], shrink[g], lighten[g], anchors, True)
         _symmetric(out[0, g], out[1, g], sums, anchors)

@@ -73,7 +73,7 @@ def _read(rows: Rows, ranked: bool) -> tuple[Dendrogram, np.ndarray]:
     earlier = np.column_stack([found[name] for name in steps])
     leaf = np.where(np.isnan(earlier), np.arange(earlier.size).reshape(-1, 2), -1)
     try:
-        tree = stored.read(found["step"], earlier, leaf, found["height"].copy())[0]
+        tree = stored.read(found["step"], earlier.T, leaf.T, found["height"].copy())[0]
     except DuckclustError as problem:
         raise rows.refusal(str(problem)) from None
     node_ranks = np.zeros(2 * tree.leaves - 1)

@@ -52,14 +52,19 @@ class _Order(NamedTuple):
     crossed: int  # The levels of all other categories.
 
     @staticmethod
-    @functools.lru_cache(8)
     def of(layout: Layout) -> "_Order":
-        spans = [np.arange(span.start, span.stop) for span in layout.categories]
+        """The cache must not hold the layout, which may be mapped from a file of spilled rows."""
+        return _Order._of(layout.width, tuple((span.start, span.stop) for span in layout.categories))
+
+    @staticmethod
+    @functools.lru_cache(8)
+    def _of(width: int, ends: tuple[tuple[int, int], ...]) -> "_Order":
+        spans = [np.arange(*own) for own in ends]
         if len(spans) == 1:
-            return _Order([0], np.arange(layout.width), None, 0)
+            return _Order([0], np.arange(width), None, 0)
         categories = sorted(range(len(spans)), key=lambda c: len(spans[c]))
         levels = np.concatenate([spans[c] for c in categories])
-        columns = np.append(levels, np.delete(np.arange(layout.width), levels))
+        columns = np.append(levels, np.delete(np.arange(width), levels))
         return _Order(categories, columns, np.argsort(columns).astype(np.int32), len(levels) - max(map(len, spans)))
 
     def renumbered(self, codes: np.ndarray) -> np.ndarray:

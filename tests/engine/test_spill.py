@@ -5,6 +5,7 @@ import gc
 import os
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import column, refused, rows
@@ -107,8 +108,9 @@ def test_a_full_disk_is_named_and_leaves_no_file(con, spills, tmp_path, monkeypa
 
 
 def test_a_tilde_stands_for_the_home_folder(con, spills, tmp_path, monkeypatch):
-    folders, make = [], tempfile.TemporaryFile
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: folders.append(dir) or make(dir=dir))
+    folders = []
+    watched = SimpleNamespace(TemporaryFile=lambda dir: folders.append(dir) or tempfile.TemporaryFile(dir=dir))  # noqa: SIM115
+    monkeypatch.setattr(spill, "tempfile", watched)  # numba makes such files too, when it compiles.
     monkeypatch.setenv("HOME", str(tmp_path))
     rows(
         con.execute("SET memory_limit = '40MB'; SET temp_directory = '~/spill'"),

@@ -14,7 +14,7 @@ from duckclust.core.kernels import threads
 from duckclust.core.kernels.distance import EUCLIDEAN
 from duckclust.core.kernels.simd import LANES, fma, load, splat, sqrt, total
 from duckclust.core.metrics.silhouette import silhouette
-from duckclust.core.stats import moments
+from duckclust.core.stats.gram import gram
 
 CORES = os.cpu_count() or 1
 REPEATS = 5_000_000
@@ -88,7 +88,7 @@ def main() -> None:
         rate(CORES * REPEATS * 4 * LANES, lambda: threads.run(roots, starts)),
     )
     wide = Rows.of(x.reshape(-1, 32))
-    products = rate(wide.n * 33 * 34 / 2 * 6, lambda: moments.gram(wide))  # An exact product takes six operations.
+    products = rate(wide.n * 33 * 34 / 2 * 6, lambda: gram(wide))  # An exact product takes six operations.
     peak = rate(CORES * REPEATS * 16 * LANES, lambda: threads.run(arithmetic, starts))
     line("Regression's exact cross-products, 1M x 32", "Operations", products, peak)
 

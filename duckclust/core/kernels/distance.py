@@ -28,6 +28,7 @@ from duckclust.core.kernels.simd import (
 )
 
 TIE = 1 + 1e-12  # Reduced distances within this factor are a tie, so that rounding never picks a row's centre.
+_MANY_COLUMNS = 24  # From here on, eight sums at a time are quicker than four.
 FARTHEST = float(np.finfo(np.float64).max)  # A bound that takes in every rdist but an infinite one.
 
 
@@ -140,11 +141,12 @@ def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec,
     """For eight rows: the least rdist to a point, that point (the first, on a tie), and the next rdist."""
     k = len(points)
     best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
-    for p in range(0, k - 7, 8):
+    by_eights = k - k % 8 if len(columns) >= _MANY_COLUMNS else 0
+    for p in range(0, by_eights, 8):
         found = rdists8(columns, i, points, p, l1)
         for offset in range(8):
             best, label, second = rank(best, label, second, found[offset], p + offset)
-    for p in range(k - k % 8, k, 4):
+    for p in range(by_eights, k, 4):
         to_p, to_q, to_r, to_s = rdists4(columns, i, points, p, k, l1)
         best, label, second = rank(best, label, second, to_p, p)
         if p + 1 < k:

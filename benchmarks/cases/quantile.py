@@ -27,7 +27,8 @@ def quantile(data: Data, target: float, groups: int = 0) -> Case:
     per = ", per := 'g'" if groups else ""
     setup = f"UPDATE t SET g = rowid % {groups}" if groups else ""
     call = f"regress_quantile('t', 'y', {{features}}{per})"
-    return Case("regress_quantile", data, call, "statsmodels", statsmodels_quantile, same_estimates, target, setup)
+    job = f"regress_quantile, {groups} groups" if groups else "regress_quantile"
+    return Case(job, data, call, "statsmodels", statsmodels_quantile, same_estimates, target, setup)
 
 
 CASES = [

@@ -76,7 +76,7 @@ class _Plan:
     def __init__(self, call: Call, host: Host, access: Any) -> None:
         self.call, self.host, self.text, self.access = call, host, literal(call.text), access
         self.fetch = fetcher(call.function, call.output_name)
-        self.job, self.zero, self.used = (own_name(call, part) for part in ("job", "zero", "used"))
+        self.job, self.used = own_name(call, "job"), own_name(call, "used")
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
         self.model = call.model_source and sources.relation(call.model_source, access, sources.FOR_MODELS)
 
@@ -89,13 +89,14 @@ class _Plan:
             kept = f"(SELECT * REPLACE ({self.host.in_window(row)} AS {row}) FROM {kept})"
         results = self._replaced if self.call.output.replaces else self._added
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self._helpers()}), {self._sending(_SINK, self.row)})
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}, {self.used}), {self._sending(_SINK, self.row)})
             {results(f"{kept}, {fitted}")}"""
 
     def passing(self) -> str:
         """Stored models need no fit, so nothing waits for the last row."""
         scored = self._sending(scorer(self.call.function, self.call.output_name), self.new)
-        return f"SELECT * EXCLUDE ({self._helpers()}, {self.new}), {self._new_columns()} FROM (SELECT *, {scored})"
+        helpers = f"{self.job}, {self.used}, {self.new}"
+        return f"SELECT * EXCLUDE ({helpers}), {self._new_columns()} FROM (SELECT *, {scored})"
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
@@ -103,32 +104,30 @@ class _Plan:
         keys = {fold(name): name for name in carried}.values()
         kept = "".join(f"{identifier(name)}, " for name in keys)
         sampled = "".join(f"any_value(COLUMNS({literal([name])})), " for name in keys)
-        fitted = f"SELECT {sampled}max({self.row}) AS {self.fit} FROM (SELECT {kept}{self._sending(_SINK, self.row)})"
+        results = f"unnest({self.fetch}(max({self.row})), max_depth := 2)"
         return f"""
             SELECT {self._new_columns()}
-            FROM (SELECT *, unnest({self.fetch}({self.fit})) AS {self.new} FROM ({fitted} HAVING {self._fit()}))"""
+            FROM (SELECT {sampled}{results} FROM (SELECT {kept}{self._sending(_SINK, self.row)}) HAVING {self._fit()})"""
 
     def _sending(self, function: str, result: str) -> str:
-        """The end of a SELECT that sends the source's rows to a new job, through this function."""
+        """The end of a SELECT that sends the source's rows to a new job, through this function.
+
+        Two things keep them in order. An empty branch stops DuckDB from taking the source for empty, and swapping the
+        join's sides. And `OFFSET 0` makes one thread carry them, a branch of a UNION at a time. A window would not:
+        over a UNION, it collects its input.
+        """
         opened = f"{PREFIX}open({self.text}, {self._settings()})"
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
-        added, ticket = f"struct_pack(*{columns}) AS {self.used}", f"{self.job} + {self._traits()}"
-        if self._is_serial():
-            added, ticket = f"{added}, lag(0, 0) OVER () AS {self.zero}", f"{ticket} + {self.zero}"
-        source = f"SELECT *, {added} FROM {self._source()}"
-        if self.call.output.adds_to_rows and not self._is_serial():
+        source = f"SELECT *, struct_pack(*{columns}) AS {self.used} FROM {self._source()}"
+        if self.call.output.adds_to_rows or self._names_positions():
             source += f" UNION ALL BY NAME SELECT NULL AS {self.used} WHERE random() < 0"
         tables = f"({source}), (SELECT {self.host.in_window(opened)} AS {self.job})"
-        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}"
+        serial = " OFFSET 0" if self.host.needs_windows or self._names_positions() else ""
+        return f"{function}({self.job} + {self._traits()}, {self.used}) AS {result} FROM {tables}{serial}"
 
-    def _is_serial(self) -> bool:
-        """Whether one thread sends the rows. It must if the result names them by their positions."""
-        positions = any(column.type.key and not self._key_column(column) for column in self.call.shown)
-        return positions or self.host.needs_windows
-
-    def _helpers(self) -> str:
-        """The columns that sending adds to the source's."""
-        return ", ".join([self.job, self.used, *([self.zero] if self._is_serial() else [])])
+    def _names_positions(self) -> bool:
+        """Whether the result names rows by their positions, so that one thread must send them."""
+        return any(column.type.key and not self._key_column(column) for column in self.call.shown)
 
     def _traits(self) -> str:
         keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
@@ -199,7 +198,9 @@ class _Plan:
         return [f"coalesce(cast_to_type({value}, {like}), cast_to_type({text}, {like})) AS {names[0]}"]
 
     def _field(self, name: str) -> str:
-        return f"{self.new}.{identifier(name)}"
+        if self.call.output.adds_to_rows:
+            return f"{self.new}.{identifier(name)}"
+        return identifier(wire.table_field(name))
 
     def _key_column(self, column: Column) -> str | None:
         """None also when the parameter is left out, and the codes are row numbers. Other keys are fixed names."""

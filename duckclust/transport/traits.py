@@ -10,11 +10,19 @@ import re
 from duckclust.design import formula
 from duckclust.design.keys import Collation
 from duckclust.engine.ingest import Traits
-from duckclust.sqltext import identifier, literal
+from duckclust.sqltext import fold, identifier
 from duckclust.transport.macros import PREFIX
 
-_SPELLINGS = "Ee\u00c9\u00e9"  # Where an é is first found in this shows how case and accents compare.
-_COLLATIONS: dict[int, tuple[Collation, ...]] = {1: ("nocase", "noaccent"), 2: ("noaccent",), 3: ("nocase",), 4: ()}
+# Where an é is first found among these shows how case, accents and decomposed letters compare.
+_SPELLINGS = "EeE\u0301e\u0301\u00c9\u00e9"
+_COLLATIONS: dict[int | None, tuple[Collation, ...]] = {
+    1: ("nocase", "noaccent"),
+    2: ("noaccent",),
+    3: ("nocase", "nfc"),
+    4: ("nfc",),
+    7: ("nocase",),
+}
+_KEY = "key "  # Before its name, in that of its probe.
 _FIELD = re.compile(r'[( ](?:"((?:[^"]|"")*)"|(\w+)) (UHUGEINT|TIME WITH TIME ZONE)(?=[,)\[])')
 
 _numbers = {Traits(): 0}
@@ -26,22 +34,15 @@ def sql(used: str, keys: list[str], features: list[str]) -> str:
     texts = [f"{identifier(name)}::VARCHAR" for name in features]
     if any(map(formula.is_compound, features)):  # Only the struct knows which columns they read.
         texts = [f"UNPACK(COLUMNS({used}.*)::VARCHAR)"]
-    shared = f"instr('{_SPELLINGS}', cast_to_type('\u00e9', coalesce({', '.join(texts)})))" if texts else "NULL"
-    typed = {key: f"cast_to_type('\u00e9', {identifier(key)}::VARCHAR)" for key in keys}
-    own = [
-        probe for key, e in typed.items() for probe in (literal(key), f"instr('{_SPELLINGS}', {e})", f"{e} = 'e\u0301'")
-    ]
-    probes = ", ".join(f"p{i} := {probe}" for i, probe in enumerate([f"typeof({used})", shared, *own]))
-    return f"{PREFIX}traits(struct_pack({probes}))"
+    probes = {"types": f"typeof({used})", "shared": _probe(f"coalesce({', '.join(texts)})") if texts else "NULL"}
+    probes |= {_KEY + fold(key).decode(): _probe(f"{identifier(key)}::VARCHAR") for key in keys}
+    return f"{PREFIX}traits(struct_pack({', '.join(f'{identifier(name)} := {own}' for name, own in probes.items())}))"
 
 
-def number(types: str, shared: int | None, *keys: object) -> int:
-    """`keys` has three items for each: its name, the place of its é, and whether that equals the decomposed one."""
-    collations = {
-        str(name): _collation(place, bool(decomposed))
-        for name, place, decomposed in zip(keys[::3], keys[1::3], keys[2::3], strict=True)
-    }
-    suspected = _collation(shared, False)
+def number(types: str, shared: int | None, **keys: int) -> int:
+    """From the probes of `sql`."""
+    collations = {name.removeprefix(_KEY): _COLLATIONS.get(place, ()) for name, place in keys.items()}
+    suspected = _COLLATIONS.get(shared, ())
     known = tuple(collations.items()) if suspected or any(collations.values()) else ()
     found = Traits(known, suspected, _fields(types, "UHUGEINT"), _fields(types, "TIME WITH TIME ZONE"))
     if found not in _numbers:
@@ -57,6 +58,6 @@ def _fields(types: str, kind: str) -> frozenset[str]:
     return frozenset(plain or quoted.replace('""', '"') for quoted, plain, own in _FIELD.findall(types) if own == kind)
 
 
-def _collation(place: object, decomposed: bool) -> tuple[Collation, ...]:
-    own = _COLLATIONS.get(place, ())  # type: ignore[call-overload]
-    return (*own, "nfc") if decomposed and "noaccent" not in own else own
+def _probe(text: str) -> str:
+    """It has only the type of the text, so DuckDB folds it to a constant."""
+    return f"instr('{_SPELLINGS}', cast_to_type('\u00e9', {text}))"

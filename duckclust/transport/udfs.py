@@ -149,7 +149,7 @@ def form(text: Any, described: Any) -> Any:
 
 
 def number_traits(probes: Any) -> Any:
-    return traits.number(*probes.values())
+    return traits.number(**probes)
 
 
 def listen(_: Any) -> Any:

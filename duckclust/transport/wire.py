@@ -13,6 +13,7 @@ from duckclust.design import arrow
 from duckclust.spec.columns import Column
 from duckclust.spec.outputs import Output
 from duckclust.sqltext import identifier
+from duckclust.transport.macros import PREFIX
 
 GROUP = "(group)"  # The field that lists a row's values of `per`.
 
@@ -22,10 +23,17 @@ def text_field(column: Column) -> str:
     return f"{column.name} as text"
 
 
+def table_field(name: str) -> str:
+    """A table's fields become columns beside the source's keys, so they need names that no key has."""
+    return PREFIX + name
+
+
 def sql_type(output: Output) -> str:
     fields = {GROUP: "VARCHAR[]"} if output.by_group else {}
     for column in output.columns:
         fields |= {column.name: column.type.sql} | ({text_field(column): "VARCHAR"} if column.type.key else {})
+    if output.reads_rows and not output.adds_to_rows:
+        fields = {table_field(name): kind for name, kind in fields.items()}
     return f"STRUCT({', '.join(f'{identifier(name)} {kind}' for name, kind in fields.items())})"
 
 
@@ -40,7 +48,8 @@ def table(output: Output, results: pa.Table) -> pa.LargeListArray:
     arrays = [arrow.whole(column) for column in results.columns]
     keys = len(arrays) - len(output.columns)
     fields = {GROUP: _lists(arrays[:keys], len(results))} if output.by_group else {}
-    packed = _struct(fields | _fields(output.columns, arrays[keys:]))
+    fields |= _fields(output.columns, arrays[keys:])
+    packed = _struct({table_field(name): array for name, array in fields.items()})
     return pa.LargeListArray.from_arrays(arrow.from_numpy(np.array([0, len(results)])), packed)
 
 

@@ -83,7 +83,7 @@ def test_a_key_with_nanoseconds_is_scored_but_not_exported(con):
 @pytest.mark.parametrize(
     ("collation", "values"),
     [("NOCASE", ["east", "West", "EAST"]), ("NOACCENT", ["é", "E", "e"]), ("NOCASE.NOACCENT", ["É", "x", "e"]),
-     ("NFC", ["\u00e9", "e", "e\u0301"])],
+     ("NFC", ["\u00e9", "e", "e\u0301"]), ("NOCASE.NFC", ["\u00c9", "e", "e\u0301"])],
 )  # fmt: skip
 def test_a_collation_merges_groups_and_levels(con, collation, values):
     con.execute(f"""CREATE TABLE t (id INT, g VARCHAR COLLATE {collation}, x INT, y INT);
@@ -97,6 +97,12 @@ def test_a_collation_merges_groups_and_levels(con, collation, values):
     con.execute("CREATE TABLE plain AS SELECT * REPLACE (decode(encode(g)) AS g) FROM t")
     for source, model in [("t", "fit"), ("plain", "fit"), ("plain", "levels")]:
         assert scored(con, source, model) == column(con, "SELECT y FROM t")
+
+
+def test_a_feature_merges_the_composed_and_decomposed_spellings_that_its_collation_does(con):
+    con.execute("CREATE TABLE t (g VARCHAR COLLATE NFC, y INT)")
+    con.execute("INSERT INTO t SELECT ['a', '\u00e9', 'e\u0301'][range % 3 + 1], range FROM range(12)")
+    assert len(column(con, "SELECT term FROM regress('t', 'y', ['g'])")) == 2
 
 
 def test_a_collation_reaches_a_feature_or_the_doubt_is_named(con):
@@ -113,7 +119,7 @@ def test_a_collation_reaches_a_feature_or_the_doubt_is_named(con):
 def test_traits_are_worked_out_once_and_not_for_each_row(con, monkeypatch):
     table(con, "i::VARCHAR")
     calls, number = [], traits.number
-    monkeypatch.setattr(traits, "number", lambda *probes: calls.append(probes) or number(*probes))
+    monkeypatch.setattr(traits, "number", lambda **probes: calls.append(probes) or number(**probes))
     rows(con, "FROM kmeans('t', 1, ['x', 'y'], per := 'g')")
     assert 1 <= len(calls) <= 2
 

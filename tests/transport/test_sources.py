@@ -108,7 +108,13 @@ def test_every_label_sits_on_its_own_row_at_two_million_rows(con, source, keep_o
 
 @pytest.mark.parametrize(
     "source",
-    ["FROM numbers", "FROM numbers WHERE i % 3 > 0", "SELECT unnest(range(300000)) AS i", "FROM numbers ORDER BY -i"],
+    [
+        "FROM numbers",
+        "FROM numbers WHERE i % 3 > 0",
+        "SELECT unnest(range(300000)) AS i",
+        "FROM numbers ORDER BY -i",
+        "FROM numbers UNION ALL SELECT -i FROM numbers UNION ALL FROM range(9)",
+    ],
 )
 def test_rows_come_back_in_the_order_of_the_source(con, source):
     con.execute("SET threads = 8; CREATE TABLE numbers AS FROM range(400000) r(i)")
@@ -117,6 +123,23 @@ def test_rows_come_back_in_the_order_of_the_source(con, source):
         f"2, ['i'], starts := 1)"
     )
     assert np.array_equal(con.sql(query).fetchnumpy()["i"], con.sql(source).fetchnumpy()["i"])
+
+
+def test_positions_count_the_branches_of_a_union_in_their_order(con):
+    """The first branch is the slow one."""
+    con.execute("""SET threads = 8; CREATE TABLE numbers AS FROM range(1000000) r(i);
+                   CREATE VIEW s AS SELECT 0 AS x FROM numbers WHERE md5(i::VARCHAR) = md5('999999')
+                   UNION ALL SELECT unnest([1, 10])""")
+    assert rows(con, "FROM distances('s', features := ['x'], scale := 'none')") == [(1, 2, 1), (1, 3, 10), (2, 3, 9)]
+
+
+def test_the_files_of_a_pattern_keep_their_order_when_the_first_is_empty(con, tmp_path):
+    """DuckDB then takes the whole source for empty."""
+    con.execute("SET threads = 8")
+    for name, n in (("a", 0), ("b", 400_000)):
+        con.execute(f"COPY (FROM range({n}) r(i)) TO '{tmp_path}/{name}.parquet'")
+    found = con.sql(f"SELECT i FROM pca('{tmp_path}/*.parquet', 1, ['i'])").fetchnumpy()["i"]
+    assert np.array_equal(found, np.arange(400_000))
 
 
 def test_columns_of_any_type_pass_through(con):

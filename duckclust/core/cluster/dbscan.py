@@ -82,7 +82,7 @@ def _repeated(tree: Tree, copies: Ints) -> Ints:
 
 @kernel
 def _find_cores(
-    tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, copies: Ints, repeated: Ints, need: int
+    tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, copies: Ints, repeated: Ints, need: int
 ) -> None:
     """Fill in `cores`, `fringe` and `group`. A row leaves the search once it has found enough."""
     bounds, found = np.full(LEAF, links.limit), np.empty(LEAF, np.int64)
@@ -151,7 +151,7 @@ def _roots(links: _Links) -> Floats:
 
 
 @kernel
-def _link(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, sole: Floats, quick: bool) -> None:
+def _link(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, sole: Floats, quick: bool) -> None:
     """Link each leaf's core rows to those of earlier leaves or, if `quick`, of the first such leaf in reach."""
     bounds = np.full(LEAF, links.limit)
     for leaf in leaves:
@@ -202,7 +202,7 @@ def _link_leaves(tree: Tree, links: _Links, start: int, rows: int, node: int, al
 
 
 @kernel
-def _find_borders(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, links: _Links, sole: Floats, out: Ints) -> None:
+def _find_borders(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, links: _Links, sole: Floats, out: Ints) -> None:
     """For each row that is not core, the nearest core row within eps: on a tie, the first in ascending order."""
     bounds = np.empty(LEAF)
     for leaf in leaves:

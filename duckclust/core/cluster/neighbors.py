@@ -69,7 +69,7 @@ def _radius(rdists: Floats, metric: Metric) -> Floats:
 
 @kernel
 def _reach(
-    tree: Tree, leaves: Ints, stack: Floats, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats
+    tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats
 ) -> None:
     room = min(2 * need, len(copies)) + LEAF
     rdists, counts, scanned = np.empty((LEAF, room)), np.empty((LEAF, room), np.int64), np.empty(LEAF)

@@ -66,7 +66,7 @@ def _sorted(edges: Edges) -> Edges:
 
 
 @kernel
-def _search(tree: Tree, leaves: Ints, stack: Floats, halt: Flags, forest: Forest, sole: Floats, l1: bool) -> None:
+def _search(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, forest: Forest, sole: Floats, l1: bool) -> None:
     """Find the nearest outsider of each row that may have its component's shortest edge."""
     bounds = np.empty(LEAF)
     for leaf in leaves:

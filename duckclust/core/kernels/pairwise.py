@@ -53,7 +53,7 @@ def _fill(x: Floats, l1: bool, table: Floats, offset: Ints, top: int, bottom: in
         if stop[0]:
             return
         width = min(LANES, n - left)
-        transpose(x, left, width, panel)
+        _transpose(x, left, width, panel)
         for first in range(top, min(bottom, left + 1), LANES):
             p = first - top  # Spelling out the flag lets each branch compile without it.
             found = rdists8(panel, 0, strip, p, True) if l1 else rdists8(panel, 0, strip, p, False)
@@ -68,7 +68,7 @@ def _fill(x: Floats, l1: bool, table: Floats, offset: Ints, top: int, bottom: in
 
 
 @inline
-def transpose(x: Floats, first: int, count: int, panel: Floats) -> None:
+def _transpose(x: Floats, first: int, count: int, panel: Floats) -> None:
     """Copy up to eight rows into the lanes of a panel, which then stays in the first-level cache."""
     for b in range(count):
         for c in range(len(panel)):

@@ -22,7 +22,7 @@ from typing import Any
 
 import numpy as np
 
-from duckclust.core.arrays import Floats
+from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.distance import differ
 from duckclust.core.kernels.jit import inline
@@ -32,6 +32,7 @@ from duckclust.core.kernels.simd import (
     Vec,
     absolute,
     at_most,
+    bits,
     greater,
     if_less,
     item,
@@ -46,9 +47,9 @@ from duckclust.core.kernels.simd import (
 _TASK_LEAVES = 256
 
 
-def new_stack(tree: Tree) -> Floats:
-    """Room for the nodes that are yet to be visited, each with a value. A mask of rows is exact as a double."""
-    return np.empty((len(tree.start) + 1, 2))
+def new_stack(tree: Tree) -> Ints:
+    """Room for the nodes that are yet to be visited, each with the bits of a double. A mask of rows is exact as one."""
+    return np.empty((len(tree.start) + 1, 2), np.int64)
 
 
 def each_leaf(search: Callable[..., None], tree: Tree, *args: Any) -> None:
@@ -74,33 +75,33 @@ def take(rows: int) -> tuple[int, int]:
 
 
 @inline
-def begin(stack: Floats, leaf: int, rows: int) -> int:
+def begin(stack: Ints, leaf: int, rows: int) -> int:
     """Returns the stack's height."""
     return begin_with(stack, leaf, float(rows)) if rows else 0
 
 
 @inline
-def begin_with(stack: Floats, leaf: int, value: float) -> int:
+def begin_with(stack: Ints, leaf: int, value: float) -> int:
     """Start with the leaf itself, which tightens the bounds most."""
-    stack[0, 0], stack[0, 1] = ROOT, value
-    stack[1, 0], stack[1, 1] = leaf, value
+    stack[0, 0], stack[0, 1] = ROOT, bits(value)
+    stack[1, 0], stack[1, 1] = leaf, bits(value)
     return 1 if leaf == ROOT else 2
 
 
 @inline
-def pop(stack: Floats, top: int) -> tuple[int, int, int]:
+def pop(stack: Ints, top: int) -> tuple[int, int, int]:
     """The new height, the next node, and the rows that reach it."""
     top, node, rows = pop_value(stack, top)
     return top, node, int(rows)
 
 
 @inline
-def pop_value(stack: Floats, top: int) -> tuple[int, int, float]:
-    return top - 1, int(item(stack, (top - 1, 0))), item(stack, (top - 1, 1))
+def pop_value(stack: Ints, top: int) -> tuple[int, int, float]:
+    return top - 1, item(stack, (top - 1, 0)), np.int64(item(stack, (top - 1, 1))).view(np.float64)
 
 
 @inline
-def descend(tree: Tree, stack: Floats, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
+def descend(tree: Tree, stack: Ints, top: int, leaf: int, node: int, rows: int, bounds: Floats, l1: bool) -> int:
     """Push the node's children, each with those of the rows whose rdist to its box is at most `bounds[r]`."""
     start, eldest = item(tree.start, leaf), item(tree.child, node)
     reaching, farness = splat(0.0), splat(0.0)
@@ -114,7 +115,7 @@ def descend(tree: Tree, stack: Floats, top: int, leaf: int, node: int, rows: int
 
 
 @inline
-def push(stack: Floats, top: int, leaf: int, eldest: int, wanted: int, farness: Vec, values: Vec) -> int:
+def push(stack: Ints, top: int, leaf: int, eldest: int, wanted: int, farness: Vec, values: Vec) -> int:
     """Push the `wanted` members of a family with their values, the least far on top. The leaf itself came first."""
     if eldest <= leaf < eldest + LANES:
         wanted &= ~(1 << (leaf - eldest))
@@ -123,7 +124,7 @@ def push(stack: Floats, top: int, leaf: int, eldest: int, wanted: int, farness: 
         left = members
         while left:
             member, left = take(left)
-            stack[top, 0], stack[top, 1] = eldest + member, lane(values, member)
+            stack[top, 0], stack[top, 1] = eldest + member, bits(lane(values, member))
             top += 1
     return top
 
@@ -152,12 +153,15 @@ def _to_boxes(tree: Tree, family: int, i: int, c: int) -> Vec:
 
 @inline
 def leaf_rdists(tree: Tree, node: int, i: int, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
-    """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold the rdists to other rows."""
+    """From the tree's row i to a leaf's rows. Lanes past the leaf's end hold infinity, or the rdists to other rows."""
     start = item(tree.start, node)
+    size = item(tree.stop, node) - start
     a = b = c = d = splat(0.0)
     for column in range(tree.dense):
         to_a, to_b, to_c, to_d = _to_leaf(tree, start, i, column)
-        a, b, c, d = _grow(a, to_a, l1), _grow(b, to_b, l1), _grow(c, to_c, l1), _grow(d, to_d, l1)
+        a, b = _grow(a, to_a, l1), _grow(b, to_b, l1)
+        c = _grow(c, to_c, l1) if size > 2 * LANES else splat(np.inf)
+        d = _grow(d, to_d, l1) if size > 3 * LANES else splat(np.inf)
     for column in range(tree.dense, len(tree.columns)):
         to_a, to_b, to_c, to_d = _to_leaf(tree, start, i, column)
         a, b = a + differ(to_a, tree.mismatch), b + differ(to_b, tree.mismatch)

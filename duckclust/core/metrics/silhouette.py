@@ -15,15 +15,15 @@ import numpy as np
 
 from duckclust.core.arrays import Floats, Ints
 from duckclust.core.kernels import exact, threads
-from duckclust.core.kernels.distance import TIE, Metric, differ, rdists8
+from duckclust.core.kernels.distance import TIE, Metric, differ, rdists4
 from duckclust.core.kernels.distinct import distinct
 from duckclust.core.kernels.jit import inline, kernel
-from duckclust.core.kernels.pairwise import transpose
 from duckclust.core.kernels.simd import LANES, Vec, fma, item, load, padded, splat, sqrt, store, total
 from duckclust.errors import DuckclustError, NotEstimable, count
 
 MOST_DISTINCT = 2_000_000
 _STRIP = 256
+_TILE_CELLS = 2048  # What a strip is measured against at a time, to stay in the first-level cache.
 _WAVE = 32  # Strips in flight; each returns a sum for every later row.
 
 
@@ -72,6 +72,7 @@ class _Layout:
         self.place = np.arange(len(x)) + (self.starts[:-1] - (np.cumsum(sizes) - sizes))[labels]
         self.x, self.w = np.zeros((padded(self.starts[-1]), x.shape[1])), np.zeros(padded(self.starts[-1]))
         self.x[self.place], self.w[self.place] = x, w
+        self.panels = np.ascontiguousarray(self.x.reshape(-1, LANES, x.shape[1]).mT)  # Eight rows each, by column.
         self.cluster_weight = exact.sums_by(labels, w, len(sizes))
 
 
@@ -85,7 +86,7 @@ def _measure(layout: _Layout, metric: Metric) -> tuple[Floats, Floats, Ints]:
     ruler = _Ruler(metric.l1, metric.root, layout.x.shape[1] - len(metric.coded), metric.mismatch)
 
     def measure(strip: tuple[int, int]) -> Floats:
-        arrays = layout.x, layout.w, layout.cluster_weight
+        arrays = layout.panels, layout.x, layout.w, layout.cluster_weight
         return _strip(*arrays, starts, *strip, ruler, own, *after)
 
     for first in range(0, len(strips), _WAVE):
@@ -113,6 +114,7 @@ def _close(cluster: int, starts: Ints, weight: float, sums: Floats, own: Floats,
 
 @kernel
 def _strip(
+    panels: Floats,
     x: Floats,
     w: Floats,
     cluster_weight: Floats,
@@ -126,18 +128,20 @@ def _strip(
 ) -> Floats:
     """Fill in the strip's own rows, and return its weighted distances summed for each later row."""
     stop = min(start + _STRIP, starts[cluster + 1])
-    to_strip, sums = np.zeros(len(w)), np.zeros((_STRIP, LANES))
-    panel = np.empty((x.shape[1], LANES))
+    to_strip, sums = np.zeros(len(w)), np.zeros(_STRIP)
+    tile = max(_TILE_CELLS // panels[0].size, 1) * LANES
     for c in range(cluster, len(cluster_weight)):
-        for j in range(start if c == cluster else starts[c], starts[c + 1], LANES):
-            transpose(x, j, LANES, panel)
-            if ruler.l1:  # Spelling out the flag lets each branch compile without it.
-                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, ruler, True, sums))
-            else:
-                store(to_strip, j, _meet(panel, load(w, j), x, w, start, stop, ruler, False, sums))
+        for left in range(start if c == cluster else starts[c], starts[c + 1], tile):
+            span = left, min(left + tile, starts[c + 1])
+            for i in range(start, stop, 4):
+                if ruler.l1:  # Spelling out the flag lets each branch compile without it.
+                    found = _meet(panels, x, w, i, span, ruler, True, to_strip)
+                else:
+                    found = _meet(panels, x, w, i, span, ruler, False, to_strip)
+                for r in range(4):
+                    sums[i - start + r] += found[r]
         for i in range(start, stop):
-            summed = total(load(sums, (i - start, 0)))
-            store(sums, (i - start, 0), splat(0.0))
+            summed, sums[i - start] = sums[i - start], 0.0
             if c == cluster:
                 own[i], to_strip[i] = summed, 0.0  # Pairs inside the strip were seen from both ends.
             elif summed / cluster_weight[c] * TIE < least[i]:
@@ -147,18 +151,30 @@ def _strip(
 
 @inline
 def _meet(
-    panel: Floats, weight: Vec, x: Floats, w: Floats, start: int, stop: int, ruler: _Ruler, l1: bool, sums: Floats
-) -> Vec:
-    """Add a panel's eight rows to the sums of the strip's. Returns the panel's own sums over the strip."""
-    theirs = splat(0.0)
-    for i in range(start, stop, LANES):
-        found, part = rdists8(panel[: ruler.dense], 0, x, i, l1), splat(0.0)
-        for r in range(LANES):
-            rdists = found[r]
-            for c in range(ruler.dense, len(panel)):
-                rdists += differ(load(panel, (c, 0)) - splat(item(x, (i + r, c))), ruler.mismatch)
-            distances, place = sqrt(rdists) if ruler.root else rdists, (i - start + r, 0)
-            store(sums, place, fma(distances, weight, load(sums, place)))
-            part = fma(distances, splat(item(w, i + r)), part)
-        theirs += part
-    return theirs
+    panels: Floats, x: Floats, w: Floats, i: int, span: tuple[int, int], ruler: _Ruler, l1: bool, theirs: Floats
+) -> tuple[float, float, float, float]:
+    """The weighted distances from four rows, summed over a span of others. Those get theirs to the four."""
+    sum_a = sum_b = sum_c = sum_d = splat(0.0)
+    w_a, w_b, w_c, w_d = splat(w[i]), splat(w[i + 1]), splat(w[i + 2]), splat(w[i + 3])
+    for j in range(span[0], span[1], LANES):
+        a, b, c, d = _rdists(panels[j >> 3], x, i, ruler, l1)
+        if ruler.root:
+            a, b, c, d = sqrt(a), sqrt(b), sqrt(c), sqrt(d)
+        weight = load(w, j)
+        sum_a, sum_b = fma(a, weight, sum_a), fma(b, weight, sum_b)
+        sum_c, sum_d = fma(c, weight, sum_c), fma(d, weight, sum_d)
+        store(theirs, j, fma(a, w_a, fma(b, w_b, fma(c, w_c, fma(d, w_d, load(theirs, j))))))
+    return total(sum_a), total(sum_b), total(sum_c), total(sum_d)
+
+
+@inline
+def _rdists(panel: Floats, x: Floats, i: int, ruler: _Ruler, l1: bool) -> tuple[Vec, Vec, Vec, Vec]:
+    """From a panel's rows to four of x."""
+    a, b, c, d = rdists4(panel[: ruler.dense], 0, x, i, i + 4, l1)
+    for j in range(ruler.dense, len(panel)):
+        codes = load(panel, (j, 0))
+        a += differ(codes - splat(item(x, (i, j))), ruler.mismatch)
+        b += differ(codes - splat(item(x, (i + 1, j))), ruler.mismatch)
+        c += differ(codes - splat(item(x, (i + 2, j))), ruler.mismatch)
+        d += differ(codes - splat(item(x, (i + 3, j))), ruler.mismatch)
+    return a, b, c, d

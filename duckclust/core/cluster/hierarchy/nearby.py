@@ -54,7 +54,7 @@ class Index(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's room for a search."""
 
-    stack: Floats  # Of nodes, with a bound for each.
+    stack: Ints  # Of nodes, with a bound for each.
     bounds: Floats  # For the rows of a leaf.
     columns: Floats  # The searching cluster's rows,
     share: Floats  # and their shares.

@@ -46,7 +46,7 @@ class Running:
     job: Job
     settings: Settings
     first_row: int
-    started: float
+    is_fitted: bool = False  # Whether its rows are all in, and its fit has begun.
     hosted: Any = None  # What the host keeps for the job.
     lock: threading.Lock = field(default_factory=threading.Lock)  # For the host.
 
@@ -63,7 +63,7 @@ class Running:
         return self.job.ingest.add(rows)
 
     def fit(self, counted: int) -> None:
-        job = self.job
+        job, self.is_fitted = self.job, True
         if counted != job.ingest.n:
             raise DuckclustError(f"{CORRELATED} (It got {job.ingest.n:,} rows for a source of {counted:,}.)")
         after = self.settings.progress_bar_time / 1000 if self.settings.shows_progress else None
@@ -72,7 +72,7 @@ class Running:
 
     def _tick(self, bar: progress.Bar) -> None:
         limit = self.settings.max_execution_time
-        if limit and time.monotonic() - self.started > limit / 1000:
+        if limit and time.monotonic() - self.settings.started > limit / 1000:
             raise DuckclustError(f"the query ran past max_execution_time, which is {limit:,} ms.")
         bar.show(self.job.work.progress)
 
@@ -86,7 +86,7 @@ def open_job(call: Call, given: Settings) -> int:
     job = _remote_job(call, given, models, paths) if call.remote else _local_job(call, given, models)
     interrupts.enrol(job.work, given.asker)
     number = next(_numbers) % 2 ** (63 - ROW_BITS)
-    _open[number] = Running(job, given, number << ROW_BITS, time.monotonic())
+    _open[number] = Running(job, given, number << ROW_BITS)
     return number
 
 

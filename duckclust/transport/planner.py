@@ -18,8 +18,6 @@ from duckclust.sqltext import fold, identifier, literal
 from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
 
-_SINK = PREFIX + "sink"
-
 
 @dataclass(frozen=True, eq=False)
 class Host:
@@ -79,6 +77,8 @@ class _Plan:
         self.job, self.used = own_name(call, "job"), own_name(call, "used")
         self.sent, self.fit, self.row, self.new = (own_name(call, part) for part in ("sent", "fit", "row", "new"))
         self.model = call.model_source and sources.relation(call.model_source, access, sources.FOR_MODELS)
+        self.joins_job = host.needs_windows or bool(self.model) or call.remote  # If not, the sink opens it.
+        self.sink = PREFIX + ("sink" if self.joins_job else "open_and_sink")
 
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""
@@ -87,9 +87,10 @@ class _Plan:
         kept = self._kept()
         if self.host.needs_windows:
             kept = f"(SELECT * REPLACE ({self.host.in_window(row)} AS {row}) FROM {kept})"
+        helpers = f"{self.job}, {self.used}" if self.joins_job else self.used
         results = self._replaced if self.call.output.replaces else self._added
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.job}, {self.used}), {self._sending(_SINK, self.row)})
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({helpers}), {self._sending(self.sink, self.row)})
             {results(f"{kept}, {fitted}")}"""
 
     def passing(self) -> str:
@@ -104,32 +105,40 @@ class _Plan:
         keys = {fold(name): name for name in carried}.values()
         kept = "".join(f"{identifier(name)}, " for name in keys)
         sampled = "".join(f"any_value(COLUMNS({literal([name])})), " for name in keys)
+        sent = f"SELECT {kept}{self._sending(self.sink, self.row)}"
         results = f"unnest({self.fetch}(max({self.row})), max_depth := 2)"
-        return f"""
-            SELECT {self._new_columns()}
-            FROM (SELECT {sampled}{results} FROM (SELECT {kept}{self._sending(_SINK, self.row)}) HAVING {self._fit()})"""
+        return f"SELECT {self._new_columns()} FROM (SELECT {sampled}{results} FROM ({sent}) HAVING {self._fit()})"
 
     def _sending(self, function: str, result: str) -> str:
         """The end of a SELECT that sends the source's rows to a new job, through this function.
 
-        Two things keep them in order. An empty branch stops DuckDB from taking the source for empty, and swapping the
-        join's sides. And `OFFSET 0` makes one thread carry them, a branch of a UNION at a time. A window would not:
-        over a UNION, it collects its input.
+        `OFFSET 0` makes one thread carry them, a UNION's branches in turn. A window would shuffle those.
         """
-        opened = f"{PREFIX}open({self.text}, {self._settings()})"
+        tables, serial = f"({self._packed()})", self.host.needs_windows or self._names_positions()
+        if self.joins_job:
+            opened = self.host.in_window(f"{PREFIX}open({self.text}, {self._settings()})")
+            tables += f", (SELECT {opened} AS {self.job})"
+            ticket = f"{self.job} + {PREFIX}traits({self._probes()})"
+        else:
+            ticket = f"{PREFIX}order({self.text}, {self._probes()}, {settings.OF_ORDER})"
+        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}{' OFFSET 0' if serial else ''}"
+
+    def _packed(self) -> str:
+        """The source, with its used columns once more as a struct.
+
+        The empty branch stops DuckDB from taking it for empty, which would swap a join's sides and lose the order.
+        """
         columns = f"COLUMNS(lambda {self.new}, {self.row}: {PREFIX}uses({self.text}, {self.new}, {self.row}))"
-        source = f"SELECT *, struct_pack(*{columns}) AS {self.used} FROM {self._source()}"
-        if self.call.output.adds_to_rows or self._names_positions():
-            source += f" UNION ALL BY NAME SELECT NULL AS {self.used} WHERE random() < 0"
-        tables = f"({source}), (SELECT {self.host.in_window(opened)} AS {self.job})"
-        serial = " OFFSET 0" if self.host.needs_windows or self._names_positions() else ""
-        return f"{function}({self.job} + {self._traits()}, {self.used}) AS {result} FROM {tables}{serial}"
+        packed = f"SELECT *, struct_pack(*{columns}) AS {self.used} FROM {self._source()}"
+        if self.call.output.adds_to_rows or (self.joins_job and self._names_positions()):
+            return f"{packed} UNION ALL BY NAME SELECT NULL AS {self.used} WHERE random() < 0"
+        return packed
 
     def _names_positions(self) -> bool:
         """Whether the result names rows by their positions, so that one thread must send them."""
         return any(column.type.key and not self._key_column(column) for column in self.call.shown)
 
-    def _traits(self) -> str:
+    def _probes(self) -> str:
         keys = self.call.texts(Role.GROUP, Role.KEY, Role.CATEGORICAL)
         features = self.call.texts(Role.FEATURES, Role.REGRESSORS)
         if self.call.output_name == "model":  # It will meet other spellings, so each category needs its own collation.

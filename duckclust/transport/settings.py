@@ -1,8 +1,9 @@
 """What a query tells a job as it opens: DuckDB's settings."""
 
 import re
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,13 +28,13 @@ _COPIED = {  # DuckDB's settings, with the types of the fields of `Settings` tha
     "max_execution_time": int,
 }
 
+# The optimizer evaluates `listen` and `order`, on the caller's thread and only for a query that will run. This argument
+# makes DuckDB plan a prepared statement again each time, where it would keep the last run's job.
+_EACH_RUN = "current_database()"
+
 # The SQL for the fields that every call has, and that are no settings.
-VARIABLES = {
-    "progress_variable": _PROGRESS_VARIABLE,
-    # The optimizer evaluates this, on the caller's thread and only for a query that will run. Its argument
-    # makes DuckDB plan a prepared statement again each time, where it would keep the last run's job.
-    "asker": f"{PREFIX}listen(current_database())",
-}
+VARIABLES = {"progress_variable": _PROGRESS_VARIABLE, "asker": f"{PREFIX}listen({_EACH_RUN})"}
+OF_ORDER = f"{_PROGRESS_VARIABLE}, {_EACH_RUN}"  # The arguments from which `order` finds the same.
 _MISSING = ["max_execution_time"] if duckdb.__version__.startswith("1.") else []
 EXPRESSIONS = {name: f"current_setting('{name}')" for name in _COPIED if name not in _MISSING} | VARIABLES
 
@@ -57,6 +58,7 @@ class Settings:
     axis_name: str | None = None  # What the query calls a model's axes, if the call does not say.
     dask_client: str | None = None
     time_zone: str = "UTC"
+    started: float = field(default_factory=time.monotonic)
 
     @property
     def shows_progress(self) -> bool:

@@ -6,6 +6,7 @@ any of its threads, several at once, and never query it.
 
 import functools
 import json
+import time
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -26,7 +27,7 @@ from duckclust.transport import binding, fetching, interrupts, jobs, macros, pla
 from duckclust.transport.macros import PREFIX
 from duckclust.transport.settings import Settings
 
-Part = Literal["plain", "listen", "open", "sink", "fit", "fetch", "score"]
+Part = Literal["plain", "listen", "open", "sink", "open and sink", "fit", "fetch", "score"]
 
 _VECTOR_SIZE = 2048
 
@@ -62,6 +63,9 @@ def listed(host: planner.Host) -> Iterator[Udf]:
     yield Udf(PREFIX + "listen", listen, "BIGINT", arrow=False, volatile=False, part="listen")
     yield Udf(PREFIX + "open", open_job, "BIGINT", part="open")
     yield Udf(PREFIX + "sink", sink, "BIGINT", part="sink")
+    if not host.needs_windows:
+        yield Udf(PREFIX + "order", order, "VARCHAR", arrow=False, volatile=False)
+        yield Udf(PREFIX + "open_and_sink", None, "BIGINT", part="open and sink")
     yield Udf(PREFIX + "fit", fit, "VARCHAR", arrow=False, part="fit")
     yield _fetcher(PREFIX + "number", fetching.number, "DOUBLE")
     yield _fetcher(PREFIX + "vector", fetching.vector, "DOUBLE[]")
@@ -149,7 +153,7 @@ def form(text: Any, described: Any) -> Any:
 
 
 def number_traits(probes: Any) -> Any:
-    return traits.number(**probes)
+    return traits.number(*probes.values())
 
 
 def listen(_: Any) -> Any:
@@ -163,13 +167,31 @@ def open_job(text: Any, given: Any) -> Any:
 def open_with(text: pa.Array, given: pa.Array, known: dict[str, Any]) -> pa.Array:
     """Returns the number of the job's first row, in a buffer. When the host lets go of the buffer, the job goes too."""
     call = _call(text[0].as_py())
+    if len(given) > 1:  # Each outer row has its own models.
+        raise DuckclustError(f"{call.function.name}: {jobs.CORRELATED}")
+    return arrow.from_numpy(_lease(call, known | given[0].as_py()))
+
+
+def order(text: Any, probes: Any, progress_variable: Any, _: Any) -> Any:
+    """All that a sink needs to open its own job, which saves the query a join and two calls."""
+    given = {"asker": interrupts.listen(), "progress_variable": progress_variable, "started": time.monotonic()}
+    return json.dumps([text, number_traits(probes), given])
+
+
+def open_as_ordered(order: str, known: dict[str, Any]) -> Ints:
+    """Returns the ticket for `sink`, which holds the job in the same way."""
+    text, number_of_traits, given = json.loads(order)
+    lease = _lease(_call(text), known | given)
+    lease += number_of_traits
+    return lease
+
+
+def _lease(call: Call, fields: dict[str, Any]) -> Ints:
     with speaking_as(call.function):
-        if len(given) > 1:  # Each outer row has its own models.
-            raise DuckclustError(jobs.CORRELATED)
-        number = jobs.open_job(call, Settings(**known | given[0].as_py()))
-    lease = np.full(len(text), number << jobs.ROW_BITS)
+        number = jobs.open_job(call, Settings(**fields))
+    lease = np.array([number << jobs.ROW_BITS])
     weakref.finalize(lease, jobs.close, number).atexit = False
-    return arrow.from_numpy(lease)
+    return lease
 
 
 def sink(ticket: Any, rows: Any) -> Any:

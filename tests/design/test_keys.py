@@ -119,7 +119,7 @@ def test_a_collation_reaches_a_feature_or_the_doubt_is_named(con):
 def test_traits_are_worked_out_once_and_not_for_each_row(con, monkeypatch):
     table(con, "i::VARCHAR")
     calls, number = [], traits.number
-    monkeypatch.setattr(traits, "number", lambda **probes: calls.append(probes) or number(**probes))
+    monkeypatch.setattr(traits, "number", lambda *probes: calls.append(probes) or number(*probes))
     rows(con, "FROM kmeans('t', 1, ['x', 'y'], per := 'g')")
     assert 1 <= len(calls) <= 2
 

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pytest
 from processes import TIMEOUT, environment, python, script
 from support import column, refused, rows
@@ -150,6 +151,21 @@ def test_a_fit_for_each_outer_row_is_refused_with_the_cure(con):
     )
     assert sorted(column(con, query)) == [0, 5, 10]
     assert not jobs._open
+
+
+def test_each_round_of_a_recursion_fits_its_own_rows(watched):
+    """The plan is run again, with a new job."""
+    query = """
+        WITH RECURSIVE r(i, x) AS (
+            SELECT 0, range::DOUBLE FROM range(5000)
+            UNION ALL
+            SELECT i + 1, 2 * cluster_distance FROM kmeans('r', 1, ['x'], scale := 'none') WHERE i < 3)
+        SELECT max(x) FROM r GROUP BY i ORDER BY i"""
+    x, expected = np.arange(5000.0), []
+    for _ in range(4):
+        expected.append(x.max())
+        x = 2 * abs(x - x.mean())
+    assert column(watched, query) == pytest.approx(expected)
 
 
 def test_a_model_for_each_outer_row_is_refused_too(wages):

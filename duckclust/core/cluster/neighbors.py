@@ -68,9 +68,7 @@ def _radius(rdists: Floats, metric: Metric) -> Floats:
 
 
 @kernel
-def _reach(
-    tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats
-) -> None:
+def _reach(tree: Tree, leaves: Ints, stack: Ints, halt: Flags, copies: Ints, need: int, l1: bool, out: Floats) -> None:
     room = min(2 * need, len(copies)) + LEAF
     rdists, counts, scanned = np.empty((LEAF, room)), np.empty((LEAF, room), np.int64), np.empty(LEAF)
     bounds, size, lacking = np.empty(LEAF), np.empty(LEAF, np.int64), np.empty(LEAF, np.int64)

@@ -88,10 +88,19 @@ def arrow_type(chunk: int) -> pa.StructType:
     return pa.DataType._import_from_c(ctypes.addressof(schema))
 
 
-def columns(chunk: int, kind: pa.StructType | None = None) -> list[pa.Array]:
-    """A copy. `kind` is the chunk's `arrow_type`, if that is known."""
-    rows = _rows(chunk, kind or arrow_type(chunk))
+def columns(chunk: int) -> list[pa.Array]:
+    """A copy."""
+    rows = _rows(chunk, arrow_type(chunk))
     return [rows.field(i) for i in range(rows.type.num_fields)]
+
+
+def column(chunk: int, i: int, kind: pa.DataType, n: int) -> pa.Array:
+    """A copy of the first n rows of one, which has this Arrow type."""
+    vector = api.data_chunk_get_vector(chunk, i)
+    alone = Chunk.like([vector])
+    api.vector_reference_vector(alone.vector, vector)
+    api.data_chunk_set_size(alone.address, n)
+    return _rows(alone.address, pa.struct({"": kind})).field(0)
 
 
 def stored_type(vector: int) -> int:

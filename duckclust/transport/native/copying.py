@@ -7,7 +7,7 @@ from duckclust.transport.native import api
 from duckclust.transport.native.memory import ARRAY_BYTES, array, callback, copy, record, struct
 
 
-class Tray(record("ticket", "first_row", "n", "capacity", "columns", "width", "others", "options", "batches", "room")):  # type: ignore[misc]
+class Tray(record("first_row", "n", "capacity", "columns", "width", "others", "options", "batches", "room")):  # type: ignore[misc]
     """Where one thread puts the rows of a piece.
 
     Numbers and dates are laid out alike in DuckDB and Arrow, and are copied to their place. The other columns go
@@ -28,9 +28,9 @@ _TRAY, _COLUMN, _WINDOW = np.dtype(Tray), np.dtype(Column), np.dtype(Window)
 
 @callback
 def sink(address: int, chunk: int, out: int) -> int:
-    """Add the rows to a tray, and number them."""
+    """Add the rows to a tray, and number them. A fit leaves every tray with no capacity, so none outlives its job."""
     tray, n = struct(address, _TRAY), api.data_chunk_get_size(chunk)
-    if array(argument(chunk, 0), n, np.int64)[0] != tray.ticket or tray.n + n > tray.capacity or not tray.room:
+    if tray.n + n > tray.capacity or not tray.room:
         return 0
     rows = api.data_chunk_get_vector(chunk, 1)
     for column in array(tray.columns, tray.width, _COLUMN):

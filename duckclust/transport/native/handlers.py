@@ -3,11 +3,15 @@
 import collections
 import ctypes
 import dataclasses
+import functools
+import threading
 import traceback
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from duckclust.core import forks
 from duckclust.core.kernels.jit import Callback
 from duckclust.design import arrow
 from duckclust.errors import DuckclustError
@@ -24,6 +28,8 @@ _Numbers = ctypes.c_int64 * api.VECTOR_SIZE
 
 
 _taken: collections.Counter[Callback] = collections.Counter()
+_opening = threading.Lock()
+forks.wait_for(_opening)
 
 
 def _is_worth(shortcut: Callback, work: int = 1) -> bool:
@@ -64,10 +70,9 @@ class Open(Plain):
     outlives_threads = has_state = True
 
     def handle(self, info: int, chunk: int, out: int) -> None:
-        context = _state(info).context
         text, given = converter.columns(chunk)
-        lease = udfs.open_with(text, given, settings.parse(lambda name: _setting(context, name)))
-        Cell.from_address(api.scalar_function_get_bind_data(info)).hold(lease)
+        lease = udfs.open_with(text, given, _settings(info))
+        _plan(info).hold(lease)
         _numbers(out, len(lease))[:] = arrow.raw(lease)
 
 
@@ -86,7 +91,7 @@ class Sink(Plain):
     has_state = True
 
     def handle(self, info: int, chunk: int, out: int) -> None:
-        cell, ticket = _state(info), int(_first_argument(chunk)[0])
+        cell, ticket = _state(info), self._ticket(info, chunk)
         running, sender = jobs.holding(ticket), cell.held
         if sender is None or sender.ticket != ticket:
             cell.shortcut = 0
@@ -97,6 +102,9 @@ class Sink(Plain):
                 self._into_a_tray(running, sender, cell, chunk, out)
             else:
                 self._onto_the_stack(running, sender, chunk, out)
+
+    def _ticket(self, info: int, chunk: int) -> int:
+        return int(_first_argument(chunk)[0])
 
     def _onto_the_stack(self, running: jobs.Running, sender: _Sender, chunk: int, out: int) -> None:
         rows = _sent_rows(chunk, sender.sent)
@@ -118,6 +126,20 @@ class Sink(Plain):
         sender.lane.start(running.hosted)
         if not cell.take(copying.sink, sender.lane.tray, chunk, out):
             raise DuckclustError("DuckDB could not convert a column to Arrow.")
+
+
+class OpenAndSink(Sink):
+    """Its first argument is an order. The first vector of each run of the plan opens a job, as `Open` would."""
+
+    outlives_threads = True
+
+    def _ticket(self, info: int, chunk: int) -> int:
+        plan = _plan(info)
+        with _opening:
+            if plan.held is None or jobs.holding(plan.held.item()).is_fitted:
+                order = converter.column(chunk, 0, arrow.TEXT, 1)[0].as_py()
+                plan.hold(udfs.open_as_ordered(order, _settings(info)))
+            return int(plan.held.item())
 
 
 class Listen(Plain):
@@ -206,6 +228,7 @@ BY_ROLE: dict[udfs.Part, type[Plain]] = {
     "listen": Listen,
     "open": Open,
     "sink": Sink,
+    "open and sink": OpenAndSink,
     "fit": Fit,
     "fetch": Fetch,
     "score": Score,
@@ -214,6 +237,10 @@ BY_ROLE: dict[udfs.Part, type[Plain]] = {
 
 def _state(info: int) -> Cell:
     return Cell.from_address(api.scalar_function_get_state(info))
+
+
+def _plan(info: int) -> Cell:
+    return Cell.from_address(api.scalar_function_get_bind_data(info))
 
 
 def _numbers(vector: int, n: int) -> np.ndarray:
@@ -248,7 +275,11 @@ def _sent_type(chunk: int, time_zone: str) -> pa.StructType:
 
 
 def _sent_rows(chunk: int, sent: pa.StructType) -> pa.StructArray:
-    return converter.columns(chunk, pa.struct({"0": pa.int64(), "1": sent}))[1]
+    return converter.column(chunk, 1, sent, api.data_chunk_get_size(chunk))
+
+
+def _settings(info: int) -> dict[str, Any]:
+    return settings.parse(functools.partial(_setting, _state(info).context))
 
 
 def _setting(context: int, name: str) -> str | None:

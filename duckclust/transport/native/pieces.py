@@ -110,7 +110,7 @@ class Lane:
         tray.room = capacity // _SHORTEST_VECTOR
         self._batches = np.empty(tray.room * ARRAY_BYTES, np.uint8)
         tray.batches = self._batches.ctypes.data
-        tray.ticket, tray.first_row, tray.capacity = pieces.ticket, pieces.reserve(), capacity
+        tray.first_row, tray.capacity = pieces.reserve(), capacity
 
     def hand_over(self, running: Running, pieces: Pieces) -> None:
         """Leaves the tray with no capacity."""

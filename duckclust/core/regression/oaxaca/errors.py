@@ -15,6 +15,7 @@ import numpy as np
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
 from duckclust.core.data.rows import Rows
+from duckclust.core.kernels.distinct import collapse
 from duckclust.core.regression import ols
 from duckclust.core.regression.oaxaca import influences
 from duckclust.core.regression.oaxaca.split import Dependence, Split
@@ -67,10 +68,11 @@ class _Tests:
     def __init__(self, figures: int) -> None:
         self.df, self.widening, self.shocked = np.full(figures, np.inf), np.ones(figures), np.zeros(figures, np.bool_)
 
-    def lower(self, figures: Ints, found: Variance) -> None:
-        self.df[figures] = np.minimum(self.df[figures], found.df)
-        self.widening[figures] = np.maximum(self.widening[figures], found.widening)
-        self.shocked[figures] |= found.shocked
+    def lower(self, figures: Ints, found: Variance, contrasts: Ints | int = 0) -> None:
+        """`contrasts` says which of those that were found belongs to each figure."""
+        self.df[figures] = np.minimum(self.df[figures], found.df[contrasts])
+        self.widening[figures] = np.maximum(self.widening[figures], found.widening[contrasts])
+        self.shocked[figures] |= found.shocked[contrasts]
 
 
 def _weakest(split: Split, fits: list[Dependence], clusters: tuple[str, ...]) -> _Tests:
@@ -81,11 +83,18 @@ def _weakest(split: Split, fits: list[Dependence], clusters: tuple[str, ...]) ->
     tests = _Tests(len(fits[0].gradient))
     for own in fits:
         used = np.flatnonzero(own.gradient[:, own.fit.kept].any(axis=1))
-        found = variance(own.fit, None, clusters, own.gradient[used], needs="df")
+        first, contrasts = _up_to_sign(own.gradient[used])
+        found = variance(own.fit, None, clusters, own.gradient[used[first]], needs="df")
         harmless = (own.side is None) & (used < split.unexplained_total + (split.reference == "neumark"))
-        tests.lower(used, found)
-        tests.df[used[found.alone & ~harmless]] = np.nan
+        tests.lower(used, found, contrasts)
+        tests.df[used[found.alone[contrasts] & ~harmless]] = np.nan
     return tests
+
+
+def _up_to_sign(rows: Floats) -> tuple[Ints, Ints]:
+    """As `collapse`. What a shared coefficient adds to an explained part, it takes from the unexplained one."""
+    leading = np.take_along_axis(rows, np.argmax(rows != 0, axis=1)[:, None], axis=1)
+    return collapse(rows * np.sign(leading))
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,7 @@ class _Side:
             return means.more(block) - more.mean[:, None] - more.remainder[:, None]
 
         regressors = Linear(spread.mean, by_x, -by_x @ spread.remainder)
-        return cls(rows, regressors, by_more, centred, more.weight, 1 / moments.effective_rows(rows))
+        return cls(rows, regressors, by_more, centred, more.weight, moments.design_effect(rows, more.weight) / rows.n)
 
     @property
     def figures(self) -> int:

@@ -125,6 +125,12 @@ def test_rows_come_back_in_the_order_of_the_source(con, source):
     assert np.array_equal(con.sql(query).fetchnumpy()["i"], con.sql(source).fetchnumpy()["i"])
 
 
+def test_rows_keep_their_order_beside_a_term_that_is_no_column(con):
+    con.execute("SET threads = 8; CREATE TABLE numbers AS FROM range(1, 400000) r(i)")
+    found = con.sql("SELECT i FROM standardize('numbers', ['ln(i)'])").fetchnumpy()["i"]
+    assert np.array_equal(found, np.arange(1, 400_000))
+
+
 def test_positions_count_the_branches_of_a_union_in_their_order(con):
     """The first branch is the slow one."""
     con.execute("""SET threads = 8; CREATE TABLE numbers AS FROM range(1000000) r(i);

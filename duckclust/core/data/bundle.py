@@ -13,11 +13,11 @@ import numpy as np
 
 from duckclust.core.arrays import Flags, Floats, Ints
 from duckclust.core.data.block import Block
-from duckclust.core.data.rows import Extent
+from duckclust.core.data.rows import Extent, ranges
 from duckclust.core.kernels.distinct import ascending
 from duckclust.core.kernels.jit import kernel
 from duckclust.core.kernels.prefetch import look_ahead
-from duckclust.core.kernels.simd import LANES, fused, greater, greatest, item, least, lesser, load, splat
+from duckclust.core.kernels.simd import LANES, fused, item
 from duckclust.core.lazy import lazy
 from duckclust.core.stats.linear import Linear
 
@@ -125,21 +125,8 @@ def _ends(values: Floats) -> tuple[Floats, Floats]:
     if values.ndim == 3 and not values.flags.c_contiguous:
         low, high = _ends(np.ascontiguousarray(values.swapaxes(0, 1)))
         return np.ascontiguousarray(low.T), np.ascontiguousarray(high.T)
-    low, high = _ranges(values.reshape(-1, values.shape[-1])).reshape(2, *values.shape[:-1])
+    low, high = ranges(values.reshape(-1, values.shape[-1])).reshape(2, *values.shape[:-1])
     return low, high
-
-
-@kernel
-def _ranges(values: Floats) -> Floats:
-    out = np.empty((2, len(values)))
-    for r in range(len(values)):
-        low, high = splat(np.inf), splat(-np.inf)
-        for i in range(0, values.shape[1], LANES):
-            own = load(values, (r, i))
-            low, high = lesser(own, low), greater(own, high)  # Each gives the second for a NaN.
-        lowest, highest = least(low) + 0.0, greatest(high) + 0.0
-        out[0, r], out[1, r] = (lowest, highest) if lowest <= highest else (np.nan, np.nan)
-    return out
 
 
 @kernel

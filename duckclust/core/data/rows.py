@@ -16,7 +16,7 @@ from duckclust.core.data.parts import LocalParts, Parts, Tally
 from duckclust.core.data.spill import Kept, SpillFile
 from duckclust.core.kernels import threads
 from duckclust.core.kernels.jit import kernel
-from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser, load
+from duckclust.core.kernels.simd import LANES, greater, greatest, least, lesser, load, splat
 from duckclust.core.lazy import lazy
 
 R = TypeVar("R")
@@ -260,12 +260,13 @@ def _extent(block: Block) -> Extent:
 
 @kernel
 def ranges(columns: Floats) -> Floats:
-    """The least and the greatest of each column, as two rows."""
+    """The least and the greatest of each column, as two rows. Gaps are passed over, and only gaps give NaN."""
     out = np.empty((2, len(columns)))
     for c in range(len(columns)):
-        low = high = load(columns, (c, 0))
-        for i in range(LANES, columns.shape[1], LANES):
+        low, high = splat(np.inf), splat(-np.inf)
+        for i in range(0, columns.shape[1], LANES):
             values = load(columns, (c, i))
-            low, high = lesser(low, values), greater(high, values)
-        out[0, c], out[1, c] = least(low), greatest(high)
+            low, high = lesser(values, low), greater(values, high)  # Each gives the second for a NaN.
+        lowest, highest = least(low) + 0.0, greatest(high) + 0.0
+        out[0, c], out[1, c] = (lowest, highest) if lowest <= highest else (np.nan, np.nan)
     return out

@@ -13,6 +13,7 @@ from duckclust.core.arrays import Floats
 from duckclust.core.kernels import sphere
 from duckclust.core.kernels.jit import inline, kernel
 from duckclust.core.kernels.simd import (
+    HAS_AVX512,
     LANES,
     Vec,
     absolute,
@@ -28,7 +29,7 @@ from duckclust.core.kernels.simd import (
 )
 
 TIE = 1 + 1e-12  # Reduced distances within this factor are a tie, so that rounding never picks a row's centre.
-_MANY_COLUMNS = 24  # From here on, eight sums at a time are quicker than four.
+_MANY_COLUMNS = 24  # From here on, eight sums at a time are quicker than four, if the registers hold them.
 FARTHEST = float(np.finfo(np.float64).max)  # A bound that takes in every rdist but an infinite one.
 
 
@@ -141,7 +142,7 @@ def nearest_two(columns: Floats, i: int, points: Floats, l1: bool) -> tuple[Vec,
     """For eight rows: the least rdist to a point, that point (the first, on a tie), and the next rdist."""
     k = len(points)
     best, label, second = splat(np.inf), splat(0.0), splat(np.inf)
-    by_eights = k - k % 8 if len(columns) >= _MANY_COLUMNS else 0
+    by_eights = k - k % 8 if HAS_AVX512 and len(columns) >= _MANY_COLUMNS else 0
     for p in range(0, by_eights, 8):
         found = rdists8(columns, i, points, p, l1)
         for offset in range(8):

@@ -10,11 +10,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
+from duckclust.core.kernels.simd import HAS_AVX512
+
 # Rows on either side. Their sums must stay in registers: twelve of AVX-512's 32, or eight of AVX2's 16.
-PATCH, PANEL = 6 if "+avx512f" in get_host_cpu_features() else 2, 32
+PATCH, PANEL = 6 if HAS_AVX512 else 2, 32
 
 _WORDS = ir.VectorType(ir.IntType(32), PANEL // 2)
 _SHORTS = ir.VectorType(ir.IntType(16), PANEL)

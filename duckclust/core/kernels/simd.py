@@ -11,9 +11,11 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+HAS_AVX512 = "+avx512f" in get_host_cpu_features()  # Then 32 vectors fit the registers. With AVX2, eight do.
 Vec: TypeAlias = Any
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)

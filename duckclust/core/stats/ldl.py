@@ -37,22 +37,31 @@ def ldl(gram: Gram, wanted: Flags, tolerance: float = COLLINEAR) -> Ldl:
 
     The matrices of a bundle's groups are factored one by one.
     """
-    magnitude, noise = np.abs(gram.origin) / gram.unit + 1, np.zeros(wanted.shape)
+    magnitude, noise, d = np.abs(gram.origin) / gram.unit + 1, np.zeros(wanted.shape), np.empty(wanted.shape)
     rounding = (_ROUNDING * np.minimum(magnitude, 1 / _ROUNDING)) ** 2 * gram.high[..., 0, :1]
     noise[..., 1:] = np.where(magnitude > 1, rounding, 0.0)
     shape, m = gram.high.shape, wanted.shape[-1]
     high, low = gram.high.reshape(-1, m, m).copy(), gram.low.reshape(-1, m, m).copy()
     lower, inverse, kept = np.zeros(high.shape), np.zeros(high.shape), wanted.copy()
-    _factor(high, low, lower, inverse, kept.reshape(-1, m), noise.reshape(-1, m), tolerance, threads.current().stop)
+    by_column = kept.reshape(-1, m), d.reshape(-1, m), noise.reshape(-1, m)
+    _factor(high, low, lower, inverse, *by_column, tolerance, threads.current().stop)
     threads.checkpoint()
-    return Ldl(kept, noise, inverse.reshape(shape), lower.reshape(shape))
+    return Ldl(kept, d, inverse.reshape(shape), lower.reshape(shape))
 
 
 @kernel
 def _factor(
-    high: Floats, low: Floats, lower: Floats, inverse: Floats, kept: Flags, d: Floats, tolerance: float, stop: Flags
+    high: Floats,
+    low: Floats,
+    lower: Floats,
+    inverse: Floats,
+    kept: Flags,
+    d: Floats,
+    noise: Floats,
+    tolerance: float,
+    stop: Flags,
 ) -> None:
-    """`kept` starts as the wanted columns, and `d` as the rounding noise of each."""
+    """`kept` starts as the wanted columns. `noise` is what the rounding of each column's values amounts to."""
     m = high.shape[1]
     inverse_low, size, column, column_low = np.empty((m, m)), np.empty(m), np.empty(m), np.empty(m)
     for g in range(len(high)):
@@ -64,7 +73,7 @@ def _factor(
             if j <= 1:  # Sizes are final once the constant has had its turn.
                 for i in range(m):
                     size[i] = high[g, i, i]
-            least = max(tolerance * tolerance * size[j], d[g, j] if kept[g, 0] else 0.0)
+            least = max(tolerance * tolerance * size[j], noise[g, j] if kept[g, 0] else 0.0)
             d[g, j] = max(high[g, j, j], 0.0)
             kept[g, j] = kept[g, j] and not stop[0] and d[g, j] > least
             if kept[g, j]:

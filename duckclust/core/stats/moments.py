@@ -119,7 +119,7 @@ def _add_rows(sums: Ints, x: Floats, w: Floats, labels: Ints, origin: Floats, an
     for i in range(len(labels)):
         if len(sums) > _MANY_CLASSES:
             look_ahead(sums, labels, i)
-        shift_row(sums, x, w[i], i, origin, anchors, np.int64(-1), labels[i])  # type: ignore[arg-type]
+        shift_row(sums, x, w[i], i, origin, anchors, -1, labels[i])
         sums[np.uint64(labels[i]), len(anchors), 0] += 1
 
 

@@ -111,17 +111,16 @@ def _split(x: Floats, mass: Floats, rows: Ints, error: float, anchors: Floats, s
     tolerance = _TOLERANCE * error / weight / x.shape[1]
     sampled = len(rows) >= 2 * _SAMPLE
     few, few_w = _coreset(columns, w, weight, error) if sampled else (columns, w)
-    two, limit, yes = np.int64(2), np.int64(_MAX_ITER), np.bool_(True)  # A literal would compile its callee again.
-    settings = origin, anchors, limit, tolerance, stop, np.bool_(False)
+    settings = origin, anchors, _MAX_ITER, tolerance, stop, False
     best, least = np.zeros((2, x.shape[1])), np.inf
     for attempt in range(_STARTS):
-        seeds = seed_centers(few, few_w, two, yes, mix(mix(seed, rows[0]), attempt), stop)  # type: ignore[arg-type]
-        centers, loss, _, _ = lloyd(few, few_w, seeds, *settings)  # type: ignore[arg-type]
+        seeds = seed_centers(few, few_w, 2, True, mix(mix(seed, rows[0]), attempt), stop)
+        centers, loss, _, _ = lloyd(few, few_w, seeds, *settings)
         if loss < least * (1 - 1e-9):
             best, least = centers, loss
     if sampled:
-        best = lloyd(columns, w, best, *settings)[0]  # type: ignore[arg-type]
-    side = nearest(columns, best, np.bool_(False))[1]  # type: ignore[arg-type]
+        best = lloyd(columns, w, best, *settings)[0]
+    side = nearest(columns, best, False)[1]
     return _partition(rows, side, np.empty(len(rows), np.int64))
 
 

@@ -12,7 +12,7 @@ from duckclust.core.kernels.rng import uniform
 def breathe(x: Floats, w: Floats, centers: Floats, change: int, seed: int) -> Floats:
     """Add `change` centres where the loss is greatest or, if negative, remove the least useful."""
     k, d = centers.shape
-    found = nearest(x, centers, np.bool_(False))  # type: ignore[arg-type]
+    found = nearest(x, centers, False)
     loss, utility = np.zeros(k), np.zeros(k)
     for i in range(len(w)):
         p = int(found[1, i])

@@ -158,8 +158,9 @@ class _Solver:
         coreset = refine(self.sampler, self.sample, self.size, k)
         complete = coreset.sample.complete
         tolerance = settings.tol * coreset.variance
-        search = Search(coreset.sample, self.rows.extent, settings.max_iter // 2, tolerance, settings.spherical)
-        search.seeded = coreset.seeded
+        search = Search(
+            coreset.sample, self.rows.extent, settings.max_iter // 2, tolerance, settings.spherical, coreset.seeded
+        )
         if settings.starts:
             found = search.starts(k, settings.starts, settings.spread_out, settings.seed)
             contenders = found[:1] if complete else found

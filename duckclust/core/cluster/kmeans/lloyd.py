@@ -93,7 +93,7 @@ def recenter(
         for c in range(d):
             moved += (means[p, c] - centers[p, c]) * (means[p, c] - centers[p, c])
     if empty >= 0:
-        found = nearest(spare, means, np.bool_(False))  # type: ignore[arg-type]
+        found = nearest(spare, means, False)
         far = 0
         for i in range(spare.shape[1]):
             far = i if found[0, i] > found[0, far] else far

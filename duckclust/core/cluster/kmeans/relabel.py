@@ -59,7 +59,7 @@ def by_rdists(state: Labelled, centers: Floats, doubtful: Ints) -> None:
         for c in range(len(batch)):
             for b in range(size):
                 batch[c, b] = item(state.x, (c, doubtful[first + b]))
-        found = nearest(batch, centers, np.bool_(False))  # type: ignore[arg-type]
+        found = nearest(batch, centers, False)
         for b in range(size):
             slack = np.sqrt(found[2, b]) * SAFE - np.sqrt(found[0, b])
             _give(state, doubtful[first + b], int(found[1, b]), slack, batch, b)

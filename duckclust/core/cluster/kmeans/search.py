@@ -38,10 +38,17 @@ _WORTH_THREADS, _WORTH_BOUNDS = 1 << 15, 3 << 20  # Cells times centres.
 
 class Search:
     def __init__(
-        self, sample: Sample, extent: Extent, max_iter: int, tolerance: float, spherical: bool = False
+        self,
+        sample: Sample,
+        extent: Extent,
+        max_iter: int,
+        tolerance: float,
+        spherical: bool = False,
+        seeded: dict[int, Floats] | None = None,
     ) -> None:
+        """`seeded` has, by seed, the centres that k-means++ has found on this sample already."""
         self.sample = sample
-        self.seeded: dict[int, Floats] = {}  # By seed: centres that k-means++ has found on this sample already.
+        self.seeded = seeded or {}
         self.x, self.w = sample.block.padded_x, sample.block.padded_w
         self.max_iter, self.tolerance, self.spherical = max_iter, tolerance, spherical
         self.extent = Extent(extent.low, extent.high, float(self.w.max()))

@@ -18,6 +18,10 @@ from duckclust.sqltext import fold, identifier, literal
 from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
 
+# Neither drops a row. A seeded sample runs on one thread, and an offset takes a UNION's branches in turn. A window
+# would do both, but over a UNION it collects its input and shuffles it.
+_ONE_BY_ONE = " USING SAMPLE 100% (system, 0) OFFSET 0"
+
 
 @dataclass(frozen=True, eq=False)
 class Host:
@@ -110,10 +114,7 @@ class _Plan:
         return f"SELECT {self._new_columns()} FROM (SELECT {sampled}{results} FROM ({sent}) HAVING {self._fit()})"
 
     def _sending(self, function: str, result: str) -> str:
-        """The end of a SELECT that sends the source's rows to a new job, through this function.
-
-        `OFFSET 0` makes one thread carry them, a UNION's branches in turn. A window would shuffle those.
-        """
+        """The end of a SELECT that sends the source's rows to a new job, through this function."""
         tables, serial = f"({self._packed()})", self.host.needs_windows or self._names_positions()
         if self.joins_job:
             opened = self.host.in_window(f"{PREFIX}open({self.text}, {self._settings()})")
@@ -121,7 +122,7 @@ class _Plan:
             ticket = f"{self.job} + {PREFIX}traits({self._probes()})"
         else:
             ticket = f"{PREFIX}order({self.text}, {self._probes()}, {settings.OF_ORDER})"
-        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}{' OFFSET 0' if serial else ''}"
+        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}{_ONE_BY_ONE if serial else ''}"
 
     def _packed(self) -> str:
         """The source, with its used columns once more as a struct.

@@ -139,6 +139,13 @@ def test_positions_count_the_branches_of_a_union_in_their_order(con):
     assert rows(con, "FROM distances('s', features := ['x'], scale := 'none')") == [(1, 2, 1), (1, 3, 10), (2, 3, 9)]
 
 
+def test_positions_hold_where_duckdb_need_not_keep_the_order(con):
+    """Only the last two rows are usable, and they are in a short row group of their own."""
+    con.execute("""SET threads = 8; CREATE TABLE s AS SELECT if(range >= 245760, range, NULL) AS x FROM range(245762);
+                   SET preserve_insertion_order = false""")
+    assert rows(con, "FROM distances('s', features := ['x'], scale := 'none')") == [(245761, 245762, 1)]
+
+
 def test_the_files_of_a_pattern_keep_their_order_when_the_first_is_empty(con, tmp_path):
     """DuckDB then takes the whole source for empty."""
     con.execute("SET threads = 8")

@@ -18,10 +18,6 @@ from duckclust.sqltext import fold, identifier, literal
 from duckclust.transport import settings, sources, traits, wire
 from duckclust.transport.macros import PREFIX
 
-# Neither drops a row. A seeded sample runs on one thread, and an offset takes a UNION's branches in turn. A window
-# would do both, but over a UNION it collects its input and shuffles it.
-_ONE_BY_ONE = " USING SAMPLE 100% (system, 0) OFFSET 0"
-
 
 @dataclass(frozen=True, eq=False)
 class Host:
@@ -115,14 +111,23 @@ class _Plan:
 
     def _sending(self, function: str, result: str) -> str:
         """The end of a SELECT that sends the source's rows to a new job, through this function."""
-        tables, serial = f"({self._packed()})", self.host.needs_windows or self._names_positions()
+        tables = f"({self._packed()})"
         if self.joins_job:
             opened = self.host.in_window(f"{PREFIX}open({self.text}, {self._settings()})")
             tables += f", (SELECT {opened} AS {self.job})"
             ticket = f"{self.job} + {PREFIX}traits({self._probes()})"
         else:
             ticket = f"{PREFIX}order({self.text}, {self._probes()}, {settings.OF_ORDER})"
-        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables}{_ONE_BY_ONE if serial else ''}"
+        return f"{function}({ticket}, {self.used}) AS {result} FROM {tables} {self._in_turn()}"
+
+    def _in_turn(self) -> str:
+        """What makes one thread carry the rows, and drops none. A window would shuffle the branches of a UNION.
+
+        An offset does so wherever DuckDB keeps an order, and a seeded sample everywhere else.
+        """
+        if self._names_positions():
+            return "USING SAMPLE 100% (system, 0) OFFSET 0"
+        return "OFFSET 0" if self.host.needs_windows else ""
 
     def _packed(self) -> str:
         """The source, with its used columns once more as a struct.

@@ -79,6 +79,7 @@ class _Plan:
         self.model = call.model_source and sources.relation(call.model_source, access, sources.FOR_MODELS)
         self.joins_job = host.needs_windows or bool(self.model) or call.remote  # If not, the sink opens it.
         self.sink = PREFIX + ("sink" if self.joins_job else "open_and_sink")
+        self.helpers = f"{self.job}, {self.used}" if self.joins_job else self.used  # The columns that sending adds.
 
     def rows(self) -> str:
         """The sink numbers the rows and the fetcher looks those numbers up, so order cannot mislabel."""
@@ -87,17 +88,15 @@ class _Plan:
         kept = self._kept()
         if self.host.needs_windows:
             kept = f"(SELECT * REPLACE ({self.host.in_window(row)} AS {row}) FROM {kept})"
-        helpers = f"{self.job}, {self.used}" if self.joins_job else self.used
         results = self._replaced if self.call.output.replaces else self._added
         return f"""
-            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({helpers}), {self._sending(self.sink, self.row)})
+            WITH {sent} AS MATERIALIZED (SELECT * EXCLUDE ({self.helpers}), {self._sending(self.sink, self.row)})
             {results(f"{kept}, {fitted}")}"""
 
     def passing(self) -> str:
         """Stored models need no fit, so nothing waits for the last row."""
         scored = self._sending(scorer(self.call.function, self.call.output_name), self.new)
-        helpers = f"{self.job}, {self.used}, {self.new}"
-        return f"SELECT * EXCLUDE ({helpers}), {self._new_columns()} FROM (SELECT *, {scored})"
+        return f"SELECT * EXCLUDE ({self.helpers}, {self.new}), {self._new_columns()} FROM (SELECT *, {scored})"
 
     def table(self) -> str:
         """Nothing is materialised. One value of each carried column is kept, for its type."""
